@@ -1,0 +1,1 @@
+"""What builds on counted patterns: ranking, approximate patterns, strata, shuffles, findings."""

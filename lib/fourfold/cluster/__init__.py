@@ -1,0 +1,1 @@
+"""Everything that talks to Spark itself: the session, tasks, broadcasts and file systems."""

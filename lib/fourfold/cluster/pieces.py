@@ -1,0 +1,104 @@
+"""An ordered collection that lies on the driver or on the executors, behind one interface."""
+
+import functools
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+from fourfold.cluster import session, tasks
+
+if TYPE_CHECKING:
+    from pyspark import RDD
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+
+class Pieces(ABC, Generic[T]):
+    """Batches or blocks of one table, in order. Code written against this runs on either side."""
+
+    @abstractmethod
+    def flat_map(self, function: Callable[[T], Iterable[U]]) -> "Pieces[U]": ...
+
+    @abstractmethod
+    def fold(self, function: Callable[[T], U], merge: Callable[[U, U], U]) -> U:
+        """Apply `function` to each piece and merge the answers in any order. Needs a piece."""
+
+    @abstractmethod
+    def collect(self) -> list[T]:
+        """Bring the pieces to the driver: only for what is known to be small."""
+
+    @abstractmethod
+    def keep(self) -> "Pieces[T]":
+        """The same pieces, computed once however often they are used."""
+
+    @abstractmethod
+    def rdd(self) -> "RDD[T]": ...
+
+    def map(self, function: Callable[[T], U]) -> "Pieces[U]":
+        return self.flat_map(lambda piece: [function(piece)])
+
+
+class Held(Pieces[T]):
+    """Pieces in the driver's memory. Work on them is done at once, in threads, without Spark."""
+
+    def __init__(self, pieces: Iterable[T]) -> None:
+        self.pieces = list(pieces)
+
+    def flat_map(self, function: Callable[[T], Iterable[U]]) -> "Held[U]":
+        lists = in_threads(lambda piece: list(function(piece)), self.pieces)
+        return Held(each for made in lists for each in made)
+
+    def fold(self, function: Callable[[T], U], merge: Callable[[U, U], U]) -> U:
+        def fold_share(first: int) -> U:
+            return functools.reduce(merge, map(function, self.pieces[first :: driver_cores()]))
+
+        shares = range(min(driver_cores(), len(self.pieces)))
+        return functools.reduce(merge, in_threads(fold_share, shares))
+
+    def collect(self) -> list[T]:
+        return self.pieces
+
+    def keep(self) -> "Held[T]":
+        return self
+
+    def rdd(self) -> "RDD[T]":
+        return session.context().parallelize(self.pieces, min(len(self.pieces), tasks.cores()) or 1)
+
+
+class Spread(Pieces[T]):
+    """Pieces in an RDD. Work on them is done by the executors, when an answer is asked for."""
+
+    def __init__(self, rdd: "RDD[T]") -> None:
+        self._rdd = rdd
+
+    def flat_map(self, function: Callable[[T], Iterable[U]]) -> "Spread[U]":
+        return Spread(self._rdd.flatMap(function))
+
+    def fold(self, function: Callable[[T], U], merge: Callable[[U, U], U]) -> U:
+        return self._rdd.map(function).treeReduce(merge)
+
+    def collect(self) -> list[T]:
+        return tasks.gather(self._rdd)
+
+    def keep(self) -> "Spread[T]":
+        from pyspark import StorageLevel
+
+        return Spread(self._rdd.persist(StorageLevel.MEMORY_AND_DISK))
+
+    def rdd(self) -> "RDD[T]":
+        return self._rdd
+
+
+def driver_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def in_threads(function: Callable[[T], U], items: Sequence[T]) -> list[U]:
+    """`map` on every core of the driver, for work that releases the interpreter's lock."""
+    if len(items) < 2:
+        return [function(item) for item in items]
+    with ThreadPoolExecutor(driver_cores()) as pool:
+        return list(pool.map(function, items))

@@ -1,0 +1,1 @@
+"""Files and frames become Arrow batches, then variables and packed blocks."""

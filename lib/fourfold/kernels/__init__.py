@@ -1,0 +1,1 @@
+"""Packed data and the compiled loops over it: no Spark, no names."""

@@ -1,0 +1,110 @@
+"""Patterns and their tables as flat arrays: the form they keep from the search to Parquet."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fourfold.kernels.sets import Sets
+
+
+@dataclass(frozen=True)
+class Patterns:
+    """Pattern i is the responses `responses.at(side[i])` with `explanatory.at(i)`.
+
+    Many patterns share a response side, so it is stored apart; two stored sides may be equal. Every
+    set holds variable numbers in ascending order, which is the order of their names.
+    """
+
+    responses: Sets
+    side: NDArray[np.int32]
+    explanatory: Sets
+
+    @classmethod
+    def of(cls, pairs: Iterable[tuple[Iterable[int], Iterable[int]]]) -> "Patterns":
+        """From (responses, explanatory variables) pairs: for a few patterns, not for millions."""
+        listed = [(tuple(sorted(r)), sorted(e)) for r, e in pairs]
+        sides = {r: i for i, r in enumerate(dict.fromkeys(r for r, _ in listed))}
+        side = np.array([sides[r] for r, _ in listed], np.int32)
+        return cls(Sets.of(sides), side, Sets.of(e for _, e in listed))
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Patterns"]) -> "Patterns":
+        offsets = np.cumsum([0] + [part.responses.number for part in parts], dtype=np.int32)
+        return cls(
+            Sets.concatenate([part.responses for part in parts]),
+            _join([part.side + offset for part, offset in zip(parts, offsets)], np.int32),
+            Sets.concatenate([part.explanatory for part in parts]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.side)
+
+    def take(self, which: NDArray[np.integer]) -> "Patterns":
+        return Patterns(self.responses, self.side[which], self.explanatory.take(which))
+
+    def to_pairs(self) -> list[tuple[list[int], list[int]]]:
+        """The inverse of `of`."""
+        sides = self.responses.to_lists()
+        return [(sides[s], e) for s, e in zip(self.side, self.explanatory.to_lists())]
+
+
+@dataclass(frozen=True)
+class Counted:
+    """Patterns with their 2×2 tables and their cores."""
+
+    patterns: Patterns
+    cells: NDArray[np.int64]  # [patterns, 4]: a, b, c, d
+    in_core: NDArray[np.bool_]  # for each entry of patterns.explanatory.items
+    core_size: NDArray[np.int32]  # for each pattern, the size of its explanatory core
+    response_core_size: NDArray[np.int32]  # for each stored response side
+
+    # What a later stage knows beyond the cells, for each pattern; None where none does.
+    approximate: NDArray[np.bool_] | None = None
+    log_p: NDArray[np.float64] | None = None  # natural log, in place of the cells' own test
+    odds_ratio: NDArray[np.float64] | None = None  # [patterns, 3]: estimate, low, high
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Counted"]) -> "Counted":
+        if len(parts) == 1:
+            return parts[0]
+        extras = {
+            name: np.concatenate([getattr(part, name) for part in parts])
+            for name in _EXTRAS
+            if parts and getattr(parts[0], name) is not None
+        }
+        return cls(
+            Patterns.concatenate([part.patterns for part in parts]),
+            _join([part.cells for part in parts], np.int64).reshape(-1, 4),
+            _join([part.in_core for part in parts], np.bool_),
+            _join([part.core_size for part in parts], np.int32),
+            _join([part.response_core_size for part in parts], np.int32),
+            **extras,
+        )
+
+    def __len__(self) -> int:
+        return len(self.patterns)
+
+    @property
+    def core(self) -> Sets:
+        return Sets.of_sizes(self.core_size, self.patterns.explanatory.items[self.in_core])
+
+    def take(self, which: NDArray[np.integer]) -> "Counted":
+        extras = {n: getattr(self, n)[which] for n in _EXTRAS if getattr(self, n) is not None}
+        return Counted(
+            self.patterns.take(which),
+            self.cells[which],
+            self.in_core[self.patterns.explanatory.positions(which)],
+            self.core_size[which],
+            self.response_core_size,
+            **extras,
+        )
+
+
+_EXTRAS = ("approximate", "log_p", "odds_ratio")
+
+
+def _join(arrays: list[NDArray[Any]], dtype: type) -> NDArray[Any]:
+    return np.concatenate(arrays, dtype=dtype) if arrays else np.empty(0, dtype)

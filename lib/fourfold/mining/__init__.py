@@ -1,0 +1,1 @@
+"""The Spark stages: the two miners and cell counting."""

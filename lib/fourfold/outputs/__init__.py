@@ -1,0 +1,1 @@
+"""Schemas, the result folder, the summary and the report."""

@@ -1,0 +1,1 @@
+"""Mixed records against one outcome: fields, terms and models."""

@@ -1,0 +1,1 @@
+"""Measures, tests and corrections: arrays in, arrays out, no Spark."""
