@@ -45,6 +45,12 @@ class Patterns:
     def take(self, which: NDArray[np.integer]) -> "Patterns":
         return Patterns(self.responses, self.side[which], self.explanatory.take(which))
 
+    def compacted(self) -> "Patterns":
+        """The same patterns, without the stored response sides that none of them uses."""
+        used = np.bincount(self.side, minlength=self.responses.number) > 0
+        side = (np.cumsum(used, dtype=np.int32) - 1)[self.side]
+        return Patterns(self.responses.take(np.flatnonzero(used)), side, self.explanatory)
+
     def to_pairs(self) -> list[tuple[list[int], list[int]]]:
         """The inverse of `of`."""
         sides = self.responses.to_lists()

@@ -1,0 +1,259 @@
+"""The cells and the cores of patterns, in one pass over the rows.
+
+A side's variables are taken in core order, and two chains of bitsets follow them: the rows that are
+still on, and the rows that nothing has spoiled. A variable that takes a row off the first chain is
+in the core. Consecutive patterns share the links of their common prefix.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fourfold.kernels.blocks import BLOCK_ROWS, LANE, Block, Words, words_for
+from fourfold.kernels.jit import inline, lean_kernel
+from fourfold.kernels.lanes import any_set, load, popcounts, splat, store, total
+from fourfold.kernels.patterns import Counted, Patterns
+from fourfold.kernels.sets import Sets
+from fourfold.kernels.sheets import ABSENT, Sheet, aligned, sheets_of
+from fourfold.kernels.sorting import relabel
+
+
+class Tally(NamedTuple):
+    """What some rows say of some patterns. The tallies of different rows add up."""
+
+    cells: NDArray[np.int64]
+    in_core: NDArray[np.bool_]  # for each explanatory entry
+    in_response_core: NDArray[np.bool_]  # for each entry of the response sides
+
+    def merge(self, other: "Tally") -> "Tally":
+        return Tally(*(mine + theirs for mine, theirs in zip(self, other)))
+
+
+class Columns(NamedTuple):
+    """Variables numbered anew so that each role is in core order, as the kernels want them."""
+
+    variables: NDArray[np.int32]  # of each column
+
+    @classmethod
+    def of(cls, patterns: Patterns, core_rank: NDArray[np.int32]) -> "Columns":
+        used = np.zeros(len(core_rank), np.bool_)
+        used[patterns.responses.items] = used[patterns.explanatory.items] = True
+        variables = np.flatnonzero(used).astype(np.int32)
+        return cls(variables[np.argsort(core_rank[variables])])
+
+    def number(self, patterns: Patterns) -> Patterns:
+        """The same patterns, with columns in place of variables."""
+        labels = np.zeros(self.variables.max(initial=0) + 1, np.int32)
+        labels[self.variables] = np.arange(len(self.variables))
+        responses, explanatory = (
+            relabel(sets, labels, np.zeros(len(sets.items), np.bool_))[0]
+            for sets in (patterns.responses, patterns.explanatory)
+        )
+        return Patterns(responses, patterns.side, explanatory)
+
+    def counted(self, numbered: Patterns, tally: Tally) -> Counted:
+        """Numbered patterns and the tally of all the rows, in terms of variables again."""
+        responses, _ = relabel(numbered.responses, self.variables, tally.in_response_core)
+        explanatory, in_core = relabel(numbered.explanatory, self.variables, tally.in_core)
+        return Counted(
+            Patterns(responses, numbered.side, explanatory),
+            tally.cells,
+            in_core,
+            core_sizes(explanatory, in_core),
+            core_sizes(numbered.responses, tally.in_response_core),
+        )
+
+
+def count_blocks(
+    blocks: Sequence[Block], patterns: Patterns, core_rank: NDArray[np.int32], pure: bool
+) -> Counted:
+    """Count any patterns in the given blocks. Neighbours that begin alike share their work."""
+    columns = Columns.of(patterns, core_rank)
+    numbered = columns.number(patterns)
+    sheets = sheets_of(blocks, columns.variables, pure)
+    return columns.counted(numbered, tally_sheets(sheets, numbered, pure))
+
+
+def tally_sheets(sheets: Sequence[Sheet], numbered: Patterns, pure: bool) -> Tally:
+    """Count patterns whose sets hold the sheets' columns, in ascending order."""
+    responses, explanatory = numbered.responses, numbered.explanatory
+    tally = Tally(
+        np.zeros((len(numbered), 4), np.int64),
+        np.zeros(len(explanatory.items), np.bool_),
+        np.zeros(len(responses.items), np.bool_),
+    )
+    work = _Work(responses, numbered.side, explanatory, np.zeros(len(numbered), np.int32), pure)
+    longest = _find_prefixes(explanatory, work.shared)
+    width = max((len(sheet.every) for sheet in sheets), default=words_for(BLOCK_ROWS))
+    chains = _chains(int(responses.sizes.max(initial=0)), width), _chains(longest, width)
+    for sheet in sheets:
+        _tally(sheet, work, *chains, tally)
+    _copy_prefixes(explanatory, work.shared, tally.in_core)
+    return tally
+
+
+def core_sizes(sets: Sets, in_core: NDArray[np.bool_]) -> NDArray[np.int32]:
+    sizes = np.empty(sets.number, np.int32)
+    _core_sizes(sets.starts, in_core, sizes)
+    return sizes
+
+
+class _Work(NamedTuple):
+    responses: Sets
+    side: NDArray[np.int32]
+    explanatory: Sets
+    shared: NDArray[np.int32]  # how many leading columns each pattern has from the one before
+    pure: bool
+
+
+class _Chains(NamedTuple):
+    """`on[k]` and `clear[k]` say where in `words` the bitsets after k variables lie.
+
+    The first four bitsets of `words` are fixed: no rows, all rows, scratch, and a side's off rows.
+    A link that changes nothing points at the one before, and an empty one at no rows.
+    """
+
+    words: Words
+    on: NDArray[np.int64]
+    clear: NDArray[np.int64]
+
+
+_NONE, _EVERY, _SCRATCH, _OFF, _LINKS = range(5)
+
+
+def _chains(links: int, width: int) -> _Chains:
+    places = np.zeros((2, links + 1), np.int64)
+    return _Chains(aligned((_LINKS + 2 * links) * width), places[0], places[1])
+
+
+@lean_kernel
+def _tally(sheet: Sheet, work: _Work, left: _Chains, right: _Chains, tally: Tally) -> None:
+    """Add one sheet's rows to the tally. `left` follows the responses, `right` the other side."""
+    width, side, on, off = len(sheet.every), -1, 0, _OFF * len(sheet.every)
+    _reset(left, sheet)
+    _reset(right, sheet)
+    for i in range(len(work.side)):
+        if work.side[i] != side:
+            side = work.side[i]
+            end = _follow(sheet, left, work.responses, side, 0, tally.in_response_core)
+            on = left.on[end]
+            for w in range(0, width, LANE):
+                clear = load(left.words, left.clear[end] + w)
+                store(left.words, off + w, clear & ~load(left.words, on + w))
+        end = _follow(sheet, right, work.explanatory, i, work.shared[i], tally.in_core)
+        a, c = _split(right.words, right.on[end], left.words, on, off, width)
+        b, d = _split(right.words, right.clear[end], left.words, on, off, width)
+        tally.cells[i, 0] += a
+        tally.cells[i, 1] += b if work.pure else b - a
+        tally.cells[i, 2] += c
+        tally.cells[i, 3] += d if work.pure else d - c
+
+
+@inline
+def _reset(chains: _Chains, sheet: Sheet) -> None:
+    width = len(sheet.every)
+    for w in range(0, width, LANE):
+        store(chains.words, _NONE * width + w, splat(0))
+        store(chains.words, _EVERY * width + w, load(sheet.every, w))
+        store(chains.words, _SCRATCH * width + w, splat(0))
+    chains.on[0] = chains.clear[0] = _EVERY * width
+
+
+@inline
+def _follow(
+    sheet: Sheet, chains: _Chains, sets: Sets, i: int, shared: int, in_core: NDArray[np.bool_]
+) -> int:
+    """Extend both chains from link `shared` to the end of set i, and return its size."""
+    start, width = sets.starts[np.uint64(i)], len(sheet.every)
+    size = sets.starts[np.uint64(i + 1)] - start
+    on, clear = chains.on[np.uint64(shared)], chains.clear[np.uint64(shared)]
+    for k in range(shared, size):
+        column = np.uint32(sets.items[np.uint64(start + k)])
+        link = (_LINKS + 2 * k) * width
+        if on != _NONE:
+            before, on = on, _narrow(sheet, chains.words, on, link, sheet.ones[column], 0)
+            in_core[np.uint64(start + k)] |= on != before
+        if clear != _NONE:
+            clear = _narrow(sheet, chains.words, clear, link + width, sheet.spoils[column], -1)
+        chains.on[np.uint64(k + 1)], chains.clear[np.uint64(k + 1)] = on, clear
+    return size
+
+
+@inline
+def _narrow(sheet: Sheet, words: Words, source: int, target: int, slot: int, flip: int) -> int:
+    """Intersect a non-empty bitset with a column (xor `flip`), and say where the result lies."""
+    width = len(sheet.every)
+    if slot >= 0:
+        return _intersect(words, source, target, sheet.bits, slot * width, width, flip)
+    if slot == ABSENT:
+        return source if flip else _NONE
+    first, last = sheet.lists.starts[-2 - slot], sheet.lists.starts[-1 - slot]
+    for row in sheet.lists.items[first:last]:
+        words[np.uint64(_SCRATCH * width + (row >> 6))] |= np.uint64(1) << np.uint64(row & 63)
+    result = _intersect(words, source, target, words, _SCRATCH * width, width, flip)
+    for row in sheet.lists.items[first:last]:
+        words[np.uint64(_SCRATCH * width + (row >> 6))] = 0
+    return result
+
+
+@inline
+def _intersect(
+    words: Words, source: int, target: int, bits: Words, at: int, width: int, flip: int
+) -> int:
+    lost = kept = splat(0)
+    for w in range(0, width, LANE):
+        rows, column = load(words, source + w), load(bits, at + w) ^ splat(flip)
+        store(words, target + w, rows & column)
+        kept |= rows & column
+        lost |= rows & ~column
+    changed = target if any_set(lost) else source
+    return changed if any_set(kept) else _NONE
+
+
+@inline
+def _split(words: Words, at: int, sides: Words, on: int, off: int, width: int) -> tuple[int, int]:
+    """How many rows of a bitset have the responses on, and how many off."""
+    if at == _NONE:
+        return 0, 0
+    both = splat(0)
+    for w in range(0, width, LANE):
+        rows = load(words, at + w)
+        both += popcounts(rows & load(sides, on + w)) << splat(32)
+        both += popcounts(rows & load(sides, off + w))
+    packed = total(both)
+    return packed >> 32, packed & 0xFFFFFFFF
+
+
+@lean_kernel
+def _find_prefixes(sets: Sets, shared: NDArray[np.int32]) -> int:
+    """Fill `shared`, and return the size of the largest set."""
+    longest = before = 0
+    for i in range(len(shared)):
+        start = sets.starts[i]
+        size, k = sets.starts[i + 1] - start, 0
+        limit = min(size, before)
+        while (
+            k < limit
+            and sets.items[np.uint64(start + k)] == sets.items[np.uint64(start - before + k)]
+        ):
+            k += 1
+        shared[i], before, longest = k, size, max(longest, size)
+    return longest
+
+
+@lean_kernel
+def _copy_prefixes(sets: Sets, shared: NDArray[np.int32], in_core: NDArray[np.bool_]) -> None:
+    for i in range(1, len(shared)):
+        for k in range(shared[i]):
+            in_core[np.uint64(sets.starts[i] + k)] = in_core[np.uint64(sets.starts[i - 1] + k)]
+
+
+@lean_kernel
+def _core_sizes(starts: NDArray[np.int64], flags: NDArray[np.bool_], sizes: NDArray) -> None:
+    for i in range(len(sizes)):
+        size = 0
+        for j in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+            size += flags[j]
+        sizes[i] = size
