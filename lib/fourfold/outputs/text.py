@@ -1,0 +1,95 @@
+"""Numbers, names and tables as people read them, for the summaries and the report."""
+
+import math
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+NOTHING = "n/a"
+
+# Control characters, and the marks that break a line or reverse the direction of what follows.
+_UNSAFE = [*range(0x20), *range(0x7F, 0xA0), *range(0x2028, 0x202F), *range(0x2066, 0x206A)]
+_ESCAPES = {code: ascii(chr(code))[1:-1] for code in [*_UNSAFE, *range(0xD800, 0xE000)]}
+
+
+def plain(text: object) -> str:
+    r"""One line that cannot steer a terminal: a control character is spelt out, as `\x1b`."""
+    return str(text).translate(_ESCAPES)
+
+
+def lines(parts: Iterable[str]) -> str:
+    """A summary from its lines, each made plain."""
+    return "\n".join(plain(line).rstrip() for line in parts)
+
+
+def count(number: int, noun: str, plural: str | None = None) -> str:
+    """As in "1 row" and "2,048 rows"."""
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def percent(share: float | None) -> str:
+    """As in "74%" and "0.31%". Only none reads 0%, and only all reads 100%."""
+    if share is None or math.isnan(share):
+        return NOTHING
+    gap = 100 * min(share, 1 - share)
+    if gap <= 0 or gap >= 9.5:
+        return f"{share:.0%}"
+    return f"{share:.{1 - math.floor(math.log10(gap))}%}".replace(".0%", "%")
+
+
+def rates(one: float | None, other: float | None) -> tuple[str, str]:
+    """Two shares as percentages, with more decimals if they differ and would read alike."""
+    shown = percent(one), percent(other)
+    if one is None or other is None or shown[0] != shown[1] or not abs(one - other) > 0:
+        return shown
+    decimals = max(1, math.ceil(-math.log10(100 * abs(one - other))))
+    return f"{one:.{decimals}%}", f"{other:.{decimals}%}"
+
+
+def number(value: float | None) -> str:
+    """A ratio or a statistic to three digits: "0.0412", "12.3", "1,204", "inf"."""
+    if value is None or math.isnan(value):
+        return NOTHING
+    return f"{value:,.0f}" if 999.5 <= abs(value) < 1e9 else f"{value:.3g}"
+
+
+def probability(log10: float | None) -> str:
+    """A p- or q-value from its base-10 logarithm, also beyond floats: "0.012", "5.0e-360"."""
+    if log10 is None or math.isnan(log10):
+        return NOTHING
+    if log10 >= -3 or math.isinf(log10):
+        return f"{10**log10:.2g}"
+    exponent = math.floor(log10)
+    digits, carry = f"{10 ** (log10 - exponent):.1e}".split("e")
+    return f"{digits}e{exponent + int(carry)}"
+
+
+def listing(names: Sequence[str], most: int = 5) -> str:
+    """As in "a, b and c", or "a, b, c, d, e and 12 more"."""
+    shown = list(names) if len(names) <= most + 1 else [*names[:most], f"{len(names) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def shorten(text: str, most: int) -> str:
+    """At most `most` characters. The middle goes, as names often differ only at their ends."""
+    if len(text) <= most:
+        return text
+    tail = (most - 3) // 2
+    return text[: most - 3 - tail] + "..." + text[len(text) - tail :]
+
+
+def table(rows: Iterable[Sequence[object]], align: str, indent: int = 2) -> list[str]:
+    """Lines with the cells in columns. `align` has a `<` or a `>` for each column."""
+    cells = [[plain(cell) for cell in row] for row in rows]
+    widths = [max(map(_width, column)) for column in zip(*cells)]
+
+    def padded(cell: str, width: int, side: str) -> str:
+        space = " " * (width - _width(cell))
+        return cell + space if side == "<" else space + cell
+
+    return [(" " * indent + "  ".join(map(padded, row, widths, align))).rstrip() for row in cells]
+
+
+def _width(text: str) -> int:
+    """The columns that text takes in a terminal."""
+    spacing = (char for char in text if not unicodedata.combining(char))
+    return sum(1 + (unicodedata.east_asian_width(char) in "WF") for char in spacing)
