@@ -6,7 +6,7 @@ from fourfold.kernels import sheets
 from fourfold.kernels.counting import count_blocks
 from fourfold.kernels.patterns import Patterns
 from fourfold.kernels.sets import Sets
-from fourfold.kernels.sorting import relabel
+from fourfold.kernels.members import relabel
 from tables import dataset_of, random_matrix
 
 

@@ -17,7 +17,7 @@ from fourfold.kernels.lanes import any_set, load, popcounts, splat, store, total
 from fourfold.kernels.patterns import Counted, Patterns
 from fourfold.kernels.sets import Sets
 from fourfold.kernels.sheets import ABSENT, Sheet, aligned, sheets_of
-from fourfold.kernels.sorting import relabel
+from fourfold.kernels.members import relabel
 
 
 class Tally(NamedTuple):

@@ -2,7 +2,7 @@
 
 A lane is LLVM's <8 x i64>: one register with AVX-512, two with AVX2, four with NEON. Writing lanes
 out, in place of hoping for the vectoriser, matters most on short bitsets: its loops start to pay
-at 32 words, and a table of 600 rows has 10. Lanes support `&`, `|`, `^`, `~`, `+` and `<<`.
+at 32 words, and a table of 600 rows has 10. Lanes support `&`, `|`, `^`, `~`, `+` and shifts.
 """
 
 import operator
@@ -66,6 +66,18 @@ def store(_: Any, words: Any, at: Any, lane: Any) -> Any:
         builder.store(arguments[2], _address(context, builder, signature, arguments), align=8)
 
     return (types.void(words, types.int64, _lane), build) if _is_words(words) else None
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, at: Any) -> Any:
+    """Start to bring flat position `at` of any contiguous array into the cache."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        for_reading, keep, data = (ir.IntType(32)(value) for value in (0, 3, 1))
+        place = _address(context, builder, signature, arguments)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), place, for_reading, keep, data)
+
+    return types.void(array, types.int64), build
 
 
 @intrinsic
@@ -144,6 +156,7 @@ for _symbols, _instruction in [
     ((operator.xor, operator.ixor), "xor"),
     ((operator.add, operator.iadd), "add"),
     ((operator.lshift,), "shl"),
+    ((operator.rshift,), "lshr"),
 ]:
     for _symbol in _symbols:
         _define(_symbol, _instruction)

@@ -1,12 +1,13 @@
 """Patterns and their tables as flat arrays: the form they keep from the search to Parquet."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fourfold.kernels.members import flagged, take_flagged
 from fourfold.kernels.sets import Sets
 
 
@@ -74,8 +75,6 @@ class Counted:
 
     @classmethod
     def concatenate(cls, parts: Sequence["Counted"]) -> "Counted":
-        if len(parts) == 1:
-            return parts[0]
         extras = {
             name: np.concatenate([getattr(part, name) for part in parts])
             for name in _EXTRAS
@@ -95,17 +94,30 @@ class Counted:
 
     @property
     def core(self) -> Sets:
-        return Sets.of_sizes(self.core_size, self.patterns.explanatory.items[self.in_core])
+        return Sets.of_sizes(self.core_size, flagged(self.patterns.explanatory.items, self.in_core))
 
     def take(self, which: NDArray[np.integer]) -> "Counted":
         extras = {n: getattr(self, n)[which] for n in _EXTRAS if getattr(self, n) is not None}
+        patterns, which = self.patterns, np.ascontiguousarray(which, np.int64)
+        explanatory, in_core = take_flagged(patterns.explanatory, self.in_core, which)
         return Counted(
-            self.patterns.take(which),
-            self.cells[which],
-            self.in_core[self.patterns.explanatory.positions(which)],
+            Patterns(patterns.responses, patterns.side[which], explanatory),
+            self.cells.take(which, axis=0),
+            in_core,
             self.core_size[which],
             self.response_core_size,
             **extras,
+        )
+
+    def narrowed(self) -> "Counted":
+        """The same in a third of the bytes, to be sent. Only `concatenate` may be given it."""
+        patterns = self.patterns
+        explanatory = Sets(*map(_narrow, patterns.explanatory))
+        return replace(
+            self,
+            patterns=Patterns(patterns.responses, _narrow(patterns.side), explanatory),
+            cells=_narrow(self.cells),
+            core_size=_narrow(self.core_size),
         )
 
 
@@ -113,4 +125,9 @@ _EXTRAS = ("approximate", "log_p", "odds_ratio")
 
 
 def _join(arrays: list[NDArray[Any]], dtype: type) -> NDArray[Any]:
-    return np.concatenate(arrays, dtype=dtype) if arrays else np.empty(0, dtype)
+    return np.concatenate(arrays, dtype=dtype, casting="unsafe") if arrays else np.empty(0, dtype)
+
+
+def _narrow(values: NDArray[Any]) -> NDArray[Any]:
+    largest = values.max(initial=0)
+    return values.astype(np.min_scalar_type(largest)) if largest < 2**32 else values

@@ -29,7 +29,8 @@ class Sets(NamedTuple):
         if not parts:
             return cls.of([])
         sizes = np.concatenate([part.sizes for part in parts])
-        return cls.of_sizes(sizes, np.concatenate([part.items for part in parts]))
+        items = np.concatenate([part.items for part in parts], dtype=np.int32, casting="unsafe")
+        return cls.of_sizes(sizes, items)
 
     @property
     def number(self) -> int:

@@ -1,10 +1,10 @@
-"""Sorting the members of many small sets."""
+"""Sorting, renaming, picking and copying the members of millions of small sets."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fourfold.kernels.jit import inline, lean_kernel
-from fourfold.kernels.lanes import lowest_bit
+from fourfold.kernels.lanes import lowest_bit, prefetch
 from fourfold.kernels.sets import Sets
 
 
@@ -68,3 +68,51 @@ def _relabel(
         sort_distinct(items, start, stop, marks)
         for j in range(np.uint64(start), np.uint64(stop)):
             moved[j] = flag_of[np.uint32(items[j])]
+
+
+def take_flagged(
+    sets: Sets, flags: NDArray[np.bool_], which: NDArray[np.int64]
+) -> tuple[Sets, NDArray[np.bool_]]:
+    """The sets `which`, and the flags of their members."""
+    first, starts = np.empty(len(which), np.int64), np.zeros(len(which) + 1, np.int64)
+    _locate(sets.starts, which, first, starts)
+    taken, moved = Sets(starts, np.empty(starts[-1], np.int32)), np.empty(starts[-1], np.bool_)
+    _copy(sets.items, flags, first, taken, moved)
+    return taken, moved
+
+
+def flagged(items: NDArray[np.int32], flags: NDArray[np.bool_]) -> NDArray[np.int32]:
+    """`items[flags]`, without the branch that NumPy mispredicts on every other item."""
+    kept = np.empty(np.count_nonzero(flags) + 1, np.int32)
+    _keep(items, flags, kept)
+    return kept[:-1]
+
+
+@lean_kernel
+def _locate(
+    source: NDArray[np.int64], which: NDArray[np.int64], first: NDArray, starts: NDArray
+) -> None:
+    # Apart from the copying, so that the cache misses of many sets overlap.
+    for i in range(len(which)):
+        first[i] = source[np.uint64(which[i])]
+        starts[i + 1] = starts[i] + source[np.uint64(which[i] + 1)] - first[i]
+
+
+@lean_kernel
+def _copy(items: NDArray, flags: NDArray, first: NDArray, taken: Sets, moved: NDArray) -> None:
+    for i in range(len(first)):
+        ahead = first[min(i + 16, len(first) - 1)]
+        prefetch(items, ahead)
+        prefetch(flags, ahead)
+        source, target = np.uint64(first[i]), np.uint64(taken.starts[i])
+        for k in range(np.uint64(taken.starts[i + 1] - taken.starts[i])):
+            taken.items[target + k] = items[source + k]
+            moved[target + k] = flags[source + k]
+
+
+@lean_kernel
+def _keep(items: NDArray[np.int32], flags: NDArray[np.bool_], kept: NDArray[np.int32]) -> None:
+    end = 0
+    for j in range(len(items)):
+        kept[np.uint64(end)] = items[j]
+        end += flags[j]
