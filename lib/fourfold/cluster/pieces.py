@@ -1,13 +1,16 @@
 """An ordered collection that lies on the driver or on the executors, behind one interface."""
 
+import contextvars
 import functools
+import itertools
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from fourfold.cluster import session, tasks
+from fourfold.cluster.watching import watched
 
 if TYPE_CHECKING:
     from pyspark import RDD
@@ -33,6 +36,10 @@ class Pieces(ABC, Generic[T]):
     @abstractmethod
     def keep(self) -> "Pieces[T]":
         """The same pieces, computed once however often they are used."""
+
+    @abstractmethod
+    def with_offsets(self, size: Callable[[T], Any]) -> "Pieces[tuple[Any, T]]":
+        """Each piece after the sum of the sizes, numbers or arrays, of all those before it."""
 
     @abstractmethod
     def rdd(self) -> "RDD[T]": ...
@@ -64,6 +71,9 @@ class Held(Pieces[T]):
     def keep(self) -> "Held[T]":
         return self
 
+    def with_offsets(self, size: Callable[[T], Any]) -> "Held[tuple[Any, T]]":
+        return Held(_offset(self.pieces, size, 0))
+
     def rdd(self) -> "RDD[T]":
         return session.context().parallelize(self.pieces, min(len(self.pieces), tasks.cores()) or 1)
 
@@ -78,7 +88,8 @@ class Spread(Pieces[T]):
         return Spread(self._rdd.flatMap(function))
 
     def fold(self, function: Callable[[T], U], merge: Callable[[U, U], U]) -> U:
-        return self._rdd.map(function).treeReduce(merge)
+        with watched():
+            return self._rdd.map(function).treeReduce(merge)
 
     def collect(self) -> list[T]:
         return tasks.gather(self._rdd)
@@ -88,8 +99,21 @@ class Spread(Pieces[T]):
 
         return Spread(self._rdd.persist(StorageLevel.MEMORY_AND_DISK))
 
+    def with_offsets(self, size: Callable[[T], Any]) -> "Spread[tuple[Any, T]]":
+        sums = tasks.gather(self._rdd.mapPartitions(lambda some: [sum(map(size, some))]))
+        starts = list(itertools.accumulate(sums, initial=0))
+        return Spread(
+            self._rdd.mapPartitionsWithIndex(lambda i, some: _offset(some, size, starts[i]))
+        )
+
     def rdd(self) -> "RDD[T]":
         return self._rdd
+
+
+def _offset(pieces: Iterable[T], size: Callable[[T], Any], start: Any) -> Iterator[tuple[Any, T]]:
+    for piece in pieces:
+        yield start, piece
+        start = start + size(piece)
 
 
 def driver_cores() -> int:
@@ -101,4 +125,5 @@ def in_threads(function: Callable[[T], U], items: Sequence[T]) -> list[U]:
     if len(items) < 2:
         return [function(item) for item in items]
     with ThreadPoolExecutor(driver_cores()) as pool:
-        return list(pool.map(function, items))
+        caller = contextvars.copy_context()  # so that the threads report to the caller's clock
+        return list(pool.map(lambda item: caller.copy().run(function, item), items))

@@ -1,15 +1,16 @@
-"""Numba's options, set once, and the cache of compiled kernels."""
+"""Numba's options, set once, and kernels that are compiled once for all processes."""
 
-import functools
-import hashlib
-import re
 from collections.abc import Callable
-from importlib import resources
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-import platformdirs
+from numba.core import caching
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import CPUDispatcher
+
+from fourfold import progress
+from fourfold.kernels import cache
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -18,12 +19,12 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 def kernel(function: F) -> F:
     """Compile a function that Python calls, and keep the machine code on disk."""
-    return _cached(function)
+    return cast(F, _Kernel(function, _OPTIONS))
 
 
 def lean_kernel(function: F) -> F:
     """A `kernel` that allocates nothing, and so pays for no reference counts in its loops."""
-    return _cached(function, _nrt=False)
+    return cast(F, _Kernel(function, _OPTIONS | {"_nrt": False}))
 
 
 def inline(function: F) -> F:
@@ -32,23 +33,59 @@ def inline(function: F) -> F:
     return cast(F, numba.njit(**options)(function))
 
 
-def _cached(function: F, **options: Any) -> F:
-    # Numba notices a change only in a kernel's own file, and would go on running the old code of
-    # a helper from another. A folder named after all the sources involved rules that out.
-    chosen = numba.config.CACHE_DIR
-    base = Path(chosen or platformdirs.user_cache_dir("fourfold"))
-    numba.config.CACHE_DIR = str(base / "kernels" / _digest(function.__module__.split(".")[-1]))
-    try:
-        return cast(F, numba.njit(cache=True, **_OPTIONS, **options)(function))
-    except RuntimeError:  # no folder is writable: compile in every process
-        return cast(F, numba.njit(**_OPTIONS, **options)(function))
-    finally:
-        numba.config.CACHE_DIR = chosen
+class _Kernel(CPUDispatcher):
+    """What `numba.njit(cache=True)` gives, but with our cache, and pickled by name."""
+
+    def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
+        super().__init__(function, locals={}, targetoptions=options | {"nopython": True})
+        if cache.root():
+            self._cache = _Cache(function)
+
+    def __reduce__(self) -> str:
+        return self.py_func.__qualname__  # Numba's own pickles compile again in every worker
+
+    def compile(self, sig: Any) -> Any:
+        if not isinstance(self._cache, _Cache) or self.is_compiling:
+            return super().compile(sig)
+        folder = Path(self._cache.cache_path)
+        folder.mkdir(parents=True, exist_ok=True)
+        # Whoever has to wait finds the kernel in the cache afterwards.
+        with global_compiler_lock, cache.turn(folder / f"{self.py_func.__name__}.lock"):
+            if self._cache.holds(sig, self.targetctx):
+                return super().compile(sig)
+            clock = progress.clock()
+            before, clock.detail = clock.detail, cache.COMPILING
+            try:
+                with cache.compiling():
+                    return super().compile(sig)
+            finally:
+                clock.detail = before
 
 
-@functools.cache
-def _digest(module: str) -> str:
-    """A hash of a kernel module's source and of the kernel modules that it imports."""
-    source = resources.files("fourfold.kernels").joinpath(f"{module}.py").read_text("utf-8")
-    imported = re.findall(r"^from fourfold\.kernels\.(\w+) import", source, re.MULTILINE)
-    return hashlib.sha256("".join([source, *map(_digest, imported)]).encode()).hexdigest()[:16]
+class _Locator(caching._CacheLocator):
+    """Names a kernel's folder after its sources, wherever those lie."""
+
+    def __init__(self, function: Callable[..., Any], file: str) -> None:
+        self._py_file = file
+        self._digest = cache.digest(function.__module__.rpartition(".")[2])
+
+    @classmethod
+    def from_function(cls, py_func: Callable[..., Any], py_file: str) -> "_Locator":
+        return cls(py_func, py_file)
+
+    def get_cache_path(self) -> str:
+        return f"{cache.root()}/{Path(self._py_file).stem}-{self._digest}"
+
+    def get_source_stamp(self) -> str:
+        return self._digest
+
+    def get_disambiguator(self) -> str:
+        return numba.__version__
+
+
+class _Cache(caching.FunctionCache):
+    class _impl_class(caching.CompileResultCacheImpl):
+        _locator_classes = (_Locator,)
+
+    def holds(self, sig: Any, context: Any) -> bool:
+        return self._index_key(sig, context.codegen()) in self._cache_file._load_index()

@@ -1,0 +1,64 @@
+# Everything is set up on first use, inside this folder: .venv/ and, if need be, .jdk/.
+
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/ready java
+RUN := scripts/with-java env PATH="$(CURDIR)/$(BIN):$$PATH"
+
+.PHONY: help setup java demo test lint bench cluster-test install-test wheel dist docs clean
+
+help:  ## list the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-13s %s\n", $$1, $$2}' Makefile
+
+setup: $(READY)  ## install fourfold in .venv, and a JDK in .jdk if there is no Java 17 or later
+
+demo: $(READY)  ## run the main job on made-up data with planted patterns
+	@$(BIN)/python -m fourfold.example out/example
+	$(RUN) fourfold mine out/example/example.csv --response liver --response kidney \
+		--out out/demo --overwrite
+
+test: $(READY) .venv/dev  ## run the tests
+	$(RUN) pytest -q $(ARGS)
+
+lint: .venv/dev  ## check style, types and the direction of imports
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(READY) .venv/dev  ## time fourfold beside its peers
+	$(RUN) python benchmarks/run.py $(ARGS)
+
+cluster-test: $(READY) .venv/dev dist  ## run on a standalone cluster of this machine
+	$(RUN) pytest -q -m cluster $(ARGS)
+
+install-test: $(READY) .venv/dev wheel  ## install the wheel, and from git, and run the main job
+	$(RUN) pytest -q -m installed $(ARGS)
+
+wheel: .venv/dev  ## build dist/fourfold-*.whl
+	rm -f dist/*.whl
+	$(BIN)/python -m build --wheel --outdir dist > /dev/null
+
+dist: .venv/ready  ## build what spark-submit needs on a cluster with none of the dependencies
+	$(BIN)/python scripts/dist.py dist
+
+docs: .venv/ready  ## write docs/options.md from the declarations of the options
+	$(BIN)/python -c 'from fourfold import manual; print(manual.options_page(), end="")' \
+		> docs/options.md
+
+clean:  ## remove all that the targets made
+	rm -rf .venv .jdk dist out/demo out/example
+
+java: .venv/ready
+	@scripts/with-java --provide
+
+.venv/ready: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
+		"fourfold needs Python 3.11 or later: make PYTHON=/path/to/python3.11 ...")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
+	@touch $@
+
+.venv/dev: .venv/ready
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@touch $@

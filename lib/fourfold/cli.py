@@ -1,0 +1,162 @@
+"""The command line, which the scripts in jobs/ share."""
+
+import argparse
+import io
+import os
+import re
+import sys
+import traceback
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, NoReturn
+
+from fourfold import manual
+from fourfold.cluster import lifetime, session
+from fourfold.errors import InputError, nearest
+from fourfold.options import Option, flag
+from fourfold.settings import COMMANDS, Settings, options_of
+from fourfold.version import __version__
+
+_SHORT_RUN_BYTES = 256 << 20
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    """Run one command as the whole of this process."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # names may not fit its encoding
+    lifetime.live(lambda: execute(sys.argv[1:] if arguments is None else arguments))
+
+
+def execute(arguments: Sequence[str]) -> int:
+    """Run one command, and return its exit status."""
+    try:
+        settings, inputs = parse(arguments)
+        if _is_short(settings, inputs[-1]):
+            session.expect_short_run()
+        from fourfold import api
+
+        summary = api.run(settings, *inputs).summary()
+    except SystemExit:  # --help and --version
+        return 0
+    except Exception as error:
+        return _fail(error)
+    with suppress(BrokenPipeError):  # a reader such as `head` has seen enough
+        print(summary.rstrip("\n"), flush=True)
+    return 0
+
+
+def parse(arguments: Sequence[str]) -> tuple[Settings, list[str]]:
+    """A command's settings and its inputs."""
+    command, *rest = arguments or [""]
+    if command not in COMMANDS:
+        _answer_without_command(command)
+    parser = _parser_of(command)
+    known, unknown = parser.parse_known_args(rest)
+    given = vars(known)
+    if unknown:
+        raise InputError(_surplus(command, unknown))
+    inputs = [given.pop(name) for name in manual.USES[command].inputs]
+    settings = Settings.of(command, **given)
+    if settings.out is None:
+        raise InputError("Give --out, the folder for the result.")
+    return settings, inputs
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message[0].upper()}{message[1:]}. See {self.prog} --help.")
+
+
+def _parser_of(command: str) -> _Parser:
+    use = manual.USES[command]
+    parser = _Parser(
+        prog=f"fourfold {command}",
+        usage=f"%(prog)s {' '.join(use.inputs)} {use.needs} [options]",
+        description=f"{use.purpose.capitalize()}. For example:\n\n  {use.example}",
+        epilog=f"Defaults are in [brackets].\nExit status: {manual.EXIT_STATUS}.",
+        formatter_class=_Formatter,
+        allow_abbrev=False,
+        add_help=False,
+    )
+    group = parser.add_argument_group("Input")
+    for name in use.inputs:
+        group.add_argument(name, help=manual.INPUTS[name])
+    for heading, options in manual.groups(command).items():
+        group = parser.add_argument_group(heading)
+        for name, option in options.items():
+            group.add_argument(flag(name), **_described(name, option))
+    group.add_argument("--config", metavar="FILE", help=manual.CONFIG)
+    group.add_argument("-h", "--help", action="help", help="show this help")
+    return parser
+
+
+class _Formatter(argparse.RawDescriptionHelpFormatter):
+    def __init__(self, prog: str) -> None:
+        super().__init__(prog, max_help_position=29)
+
+
+def _described(name: str, option: Option) -> dict[str, Any]:
+    default = manual.default_of(name)
+    text = (option.help + (default and f" [{default}]")).replace("%", "%%")
+    if option.is_switch:
+        return {"action": "store_true", "default": None, "help": text}
+    action = "append" if option.repeatable else "store"
+    return {"action": action, "metavar": option.metavar, "help": text}
+
+
+def _answer_without_command(word: str) -> NoReturn:
+    if word == "--version":
+        print(f"fourfold {__version__}")
+    elif word in ("-h", "--help", "help"):
+        print("usage: fourfold COMMAND INPUT --out DIR [options]\n\nCommands:")
+        print(*(f"  {name:8}{use.purpose}" for name, use in manual.USES.items()), sep="\n")
+        print(f"\nFor example:\n\n  {manual.USES['mine'].example}\n")
+        print("fourfold COMMAND --help lists a command's options; --version gives the release.")
+    else:
+        fault = f"{word!r} is not a command.{nearest(word, COMMANDS)} " if word else ""
+        raise InputError(f"{fault}Start with one of {', '.join(COMMANDS)}; see fourfold --help.")
+    raise SystemExit
+
+
+def _surplus(command: str, unknown: list[str]) -> str:
+    """Say what is wrong with arguments that no option took."""
+    flags = [each.partition("=")[0] for each in unknown if each.startswith("-")]
+    if not flags:
+        return (
+            f"{unknown[0]!r} is one argument too many. Put globs and names with spaces in quotes, "
+            "and repeat a flag for each of its values."
+        )
+    owners = [other for other in COMMANDS if flags[0] in map(flag, options_of(other))]
+    close = nearest(flags[0], ["--config", *map(flag, options_of(command))])
+    hint = f" It belongs to {', '.join(owners)}." if owners else close
+    return f"{command} has no option {flags[0]}.{hint} See fourfold {command} --help."
+
+
+def _is_short(settings: Settings, data: str) -> bool:
+    """Whether the JVM will have little to do but pass tasks to Python."""
+    small = os.path.isfile(data) and os.path.getsize(data) <= _SHORT_RUN_BYTES
+    return small and settings.miner != "fpgrowth"
+
+
+def _fail(error: Exception) -> int:
+    if session.shows_detail():
+        traceback.print_exception(error)
+    if not lifetime.signalled.is_set():
+        print(f"fourfold: {_explain(error)}", file=sys.stderr)
+    return 2 if isinstance(error, InputError) else 1
+
+
+def _explain(error: Exception) -> str:
+    """One line for any failure. Spark buries the cause of its own in stack traces."""
+    text = str(error)
+    if isinstance(error, InputError):
+        return text
+    if isinstance(error, MemoryError) or re.search(r"MemoryError|exited unexpectedly", text):
+        return (
+            "The run ran out of memory, or one of its processes was killed. Raise --min-support, "
+            "or give Spark more memory (docs/clusters.md)."
+        )
+    causes = re.findall(r"^(?:: |Caused by: )?([\w.]+(?:Error|Exception): .+)$", text, re.MULTILINE)
+    plain = [cause for cause in causes if "Traceback" not in cause]
+    cause = plain[-1] if plain else f"{type(error).__name__}: {text}".splitlines()[0]
+    return f"The run failed: {cause.rstrip('.')}. Set FOURFOLD_DEBUG=1 to see the details."

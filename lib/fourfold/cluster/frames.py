@@ -1,0 +1,34 @@
+"""Arrow batches as a Spark DataFrame."""
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from fourfold.cluster import session
+from fourfold.cluster.pieces import Pieces
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+    from pyspark.sql.types import StructType
+
+
+def to_frame(
+    batches: Pieces[pa.RecordBatch], schema: pa.Schema, spark_schema: "StructType | None" = None
+) -> "DataFrame":
+    """The batches in order, cast to `schema`. They stay where they are, and never become rows.
+
+    `spark_schema` names types that Arrow has only the storage of, such as Spark ML's vectors.
+    """
+    from pyspark.sql.pandas.types import from_arrow_schema
+
+    def pack(batch: pa.RecordBatch) -> tuple[bytes]:
+        return (batch.cast(schema).serialize().to_pybytes(),)
+
+    def unpack(packed: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in packed:
+            for cell in batch.column(0):
+                yield pa.ipc.read_record_batch(cell.as_buffer(), schema)
+
+    packed = session.get().createDataFrame(batches.rdd().map(pack), "batch binary")
+    return packed.mapInArrow(unpack, spark_schema or from_arrow_schema(schema))

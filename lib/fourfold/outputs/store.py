@@ -1,0 +1,348 @@
+"""Result folders: written beside their place, swapped in whole, and read back.
+
+`run.json` is written last and lists the other files. It marks a folder as complete, and tells an
+earlier result, which may be replaced, from anything else, which may not.
+"""
+
+import json
+import os
+import re
+import secrets
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote, urlsplit
+
+from fourfold.cluster import files, scratch, session, tasks
+from fourfold.cluster.files import Place
+from fourfold.cluster.pieces import Pieces, Spread
+from fourfold.errors import InputError
+from fourfold.version import FORMAT_VERSION
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+    from pyspark.sql import DataFrame
+
+RUN = "run.json"
+
+_LITTER = re.compile(r"\.DS_Store|Thumbs\.db|\..*\.crc")  # of file managers, and of Hadoop
+_PART = re.compile(r"part-\d+-.*\.parquet|_SUCCESS")
+_OTHER_OUT = "Give --out another folder."
+
+PathLike = str | os.PathLike[str]
+
+
+def check_target(out: PathLike, overwrite: bool, inputs: Iterable[Any] = ()) -> None:
+    """Refuse an `out` that cannot be written, or only at a loss. `inputs` is all that is read."""
+    if not os.fspath(out):
+        raise InputError("--out is empty; give it a folder's name.")
+    with _refusing(f"Cannot write --out {out}", _OTHER_OUT):
+        place = files.at(out)
+        _check_apart(out, place, inputs)
+        _check_local(out, place)
+        _restore(place)
+        _check_replaceable(out, place, overwrite)
+        _check_writable(out, place)
+
+
+@contextmanager
+def staged(out: PathLike, overwrite: bool) -> Iterator["Draft"]:
+    """A folder that becomes `out` if the block ends well. Until then `out` is not touched."""
+    check_target(out, overwrite)
+    place = files.at(out)
+    draft = _draft_of(place)
+    with scratch.swept(draft.local) if draft.local else nullcontext():
+        try:
+            draft.make_dir()
+            yield Draft(draft)
+            _check_whole(draft)
+            _check_replaceable(out, place, overwrite)  # again, as a run can take hours
+            _publish(draft, place)
+        finally:
+            draft.delete()
+    _sweep(place)
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A result folder that is being written. `finish` comes last."""
+
+    place: Place
+
+    def writing(self, name: str) -> AbstractContextManager[Path]:
+        """A path on the driver's disk at which to write the file `name`."""
+        return (self.place / name).writing()
+
+    def write_text(self, name: str, text: str) -> None:
+        with self.writing(name) as path:
+            path.write_text(text, "utf-8", errors="backslashreplace", newline="")
+
+    def write_json(self, name: str, value: Any) -> None:
+        self.write_text(name, json.dumps(value, indent=2, ensure_ascii=False) + "\n")
+
+    def write_parquet(
+        self,
+        name: str,
+        schema: "pa.Schema",
+        batches: "pa.Table | Iterable[pa.RecordBatch | pa.Table]",
+        **options: Any,
+    ) -> None:
+        """One file, a batch at a time. `options` are those of pyarrow's ParquetWriter."""
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        with self.writing(name) as path, pq.ParquetWriter(path, schema, **options) as writer:
+            for batch in [batches] if isinstance(batches, pa.Table) else batches:
+                writer.write(batch if batch.schema == schema else batch.cast(schema))
+
+    def write_pieces(
+        self, name: str, schema: "pa.Schema", batches: "Pieces[pa.RecordBatch]"
+    ) -> None:
+        """Batches in order. Those on the executors become a folder of parts, written there."""
+        from fourfold.cluster.frames import to_frame
+
+        if not isinstance(batches, Spread):
+            self.write_parquet(name, schema, batches.collect())
+        elif self.place.local and not session.is_local():  # they may not see the driver's disk
+            self.write_parquet(name, schema, tasks.stream(batches.rdd()))
+        else:
+            to_frame(batches, schema).write.parquet((self.place / name).uri)
+
+    def finish(self, run: dict[str, Any]) -> None:
+        self.write_json(RUN, run | {"files": [each.name for each in _contents(self.place)]})
+
+
+def stored(path: PathLike) -> "Stored":
+    """Open a result folder, to read only."""
+    remedy = "Give the folder that --out named."
+    with _refusing(f"Cannot read {path}", remedy):
+        place = files.at(path)
+        if not place.exists():
+            place = _aside(place)
+        if not place.exists():
+            raise InputError(f"{path} does not exist. {remedy}")
+        run = _run_of(place)
+    if run is None:
+        raise InputError(f"{path} is not a whole fourfold result: it has no valid {RUN}. {remedy}")
+    if run["format_version"] > FORMAT_VERSION:
+        raise InputError(
+            f"{path} was written by fourfold {run['version']}, in format {run['format_version']}; "
+            f"this one reads format {FORMAT_VERSION}. Upgrade fourfold."
+        )
+    return Stored(place, run)
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A complete result folder, and its run.json."""
+
+    place: Place
+    run: dict[str, Any]
+
+    def has(self, name: str) -> bool:
+        return (self.place / name).exists()
+
+    def read_text(self, name: str) -> str:
+        with self._reading(name) as path:
+            return path.read_text("utf-8")
+
+    def read_json(self, name: str) -> Any:
+        with self._reading(name) as path:
+            return json.loads(path.read_bytes())
+
+    def read_parquet(self, name: str) -> "pa.Table":
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        with self._reading(name) as path:
+            return pa.concat_tables(pq.ParquetFile(part).read() for part in _parts(path))
+
+    def batches(self, name: str) -> "Iterator[pa.RecordBatch]":
+        """A table in its order, a batch at a time."""
+        import pyarrow.parquet as pq
+
+        with self._reading(name) as path:
+            for part in _parts(path):
+                with pq.ParquetFile(part) as file:
+                    yield from file.iter_batches()
+
+    def frame(self, name: str) -> "DataFrame":
+        from fourfold.cluster.frames import to_frame
+        from fourfold.cluster.pieces import Held
+
+        if self.place.local and not session.is_local():  # they may not see the driver's disk
+            table = self.read_parquet(name)
+            return to_frame(Held(table.to_batches()), table.schema)
+        literal = re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", (self.place / name).uri)  # not a glob
+        return session.get().read.parquet(literal)
+
+    @contextmanager
+    def _reading(self, name: str) -> Iterator[Path]:
+        place, remedy = self.place / name, "Run the command that wrote it again."
+        with _refusing(f"Cannot read {place}", remedy, ValueError), place.fetched() as path:
+            yield path
+
+
+def _parts(path: Path) -> list[Path]:
+    """The files of a table, in order."""
+    if not path.is_dir():
+        return [path]
+    return sorted(path.glob("part-*"), key=lambda part: (int(part.name.split("-")[1]), part.name))
+
+
+@contextmanager
+def _refusing(what: str, remedy: str, *also: type[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (OSError, *also) as error:
+        cause = str(getattr(error, "strerror", None) or error).rstrip(".")
+        raise InputError(f"{what}: {cause}. {remedy}") from None
+
+
+def _contents(folder: Place) -> list[Place]:
+    return [each for each in folder.list() if not _LITTER.fullmatch(each.name)]
+
+
+def _run_of(folder: Place) -> dict[str, Any] | None:
+    """A folder's run.json, if it is fourfold's."""
+    if not folder.is_dir() or not (folder / RUN).exists():
+        return None
+    with (folder / RUN).fetched() as path:
+        try:
+            run = json.loads(path.read_bytes())
+        except ValueError:
+            return None
+    marks = {"format_version": int, "version": str, "files": list}
+    ours = isinstance(run, dict) and all(isinstance(run.get(k), t) for k, t in marks.items())
+    return run if ours else None
+
+
+def _check_apart(out: PathLike, place: Place, inputs: Iterable[Any]) -> None:
+    target = _comparable(place.uri)
+    for given in inputs:
+        for path in _paths_of(given):
+            source = _comparable(path)
+            if source.startswith(target):
+                raise InputError(f"--out {out} would replace the input {path}. {_OTHER_OUT}")
+            if target.startswith(source):
+                raise InputError(f"--out {out} lies inside the input {path}. {_OTHER_OUT}")
+
+
+def _paths_of(given: Any) -> list[str]:
+    if isinstance(given, str | os.PathLike):
+        return [os.fsdecode(given)] if os.fspath(given) else []
+    if hasattr(type(given), "inputFiles"):  # a Spark DataFrame
+        return [unquote(uri) for uri in given.inputFiles()]
+    return []
+
+
+def _comparable(path: str) -> str:
+    """One spelling of a path or URI, with which those of all that lies inside it begin."""
+    if not files.is_uri(path) or urlsplit(path).scheme == "file":
+        return os.path.join(str(files.at(re.sub(r"^file:(//[^/]*)?", "", path))), "")
+    return files.at(path).uri.removesuffix("/") + "/"
+
+
+def _check_local(out: PathLike, place: Place) -> None:
+    if not place.local:
+        return
+    if session.driver_is_in_cluster():
+        raise InputError(
+            f"--out {out} is on the driver's own disk, which is lost in cluster deploy mode. "
+            "Give a URI, such as hdfs:///results/run, or file:///mnt/run for a shared mount."
+        )
+    if os.path.ismount(place.local) or place.local == Path.cwd():
+        raise InputError(
+            f"--out {out} is the current folder or a mount point, which cannot be replaced. "
+            f"Give a folder inside it, such as {os.path.join(out, 'result')}."
+        )
+
+
+def _check_replaceable(out: PathLike, place: Place, overwrite: bool) -> None:
+    if not place.exists():
+        return
+    if not place.is_dir():
+        raise InputError(f"--out {out} is a file, and a result is a folder. {_OTHER_OUT}")
+    run = _run_of(place)
+    foreign = list(_foreign(place, [] if run is None else [*run["files"], RUN]))
+    if foreign:
+        raise InputError(
+            f"--out {out} already exists and holds {foreign[0]!r}, which is no part of a fourfold "
+            f"result, so not even --overwrite replaces it. {_OTHER_OUT}"
+        )
+    if run is not None and not overwrite:
+        raise InputError(
+            f"--out {out} already exists and holds an earlier result. "
+            "Add --overwrite to replace it, or give another folder."
+        )
+
+
+def _foreign(folder: Place, own: list[str]) -> Iterator[str]:
+    for each in _contents(folder):
+        if each.name not in own:
+            yield each.name
+        elif each.is_dir():
+            yield from (f"{each.name}/{x.name}" for x in _contents(each) if not _PART.match(x.name))
+
+
+def _check_writable(out: PathLike, place: Place) -> None:
+    """Try it: permission bits know nothing of read-only mounts, quotas or long names."""
+    while not place.parent.exists():
+        place = place.parent
+    if not place.parent.is_dir():
+        raise InputError(f"Cannot write --out {out}: {place.parent} is a file. {_OTHER_OUT}")
+    if place.local and place.exists() and not os.access(place.local, os.W_OK):
+        raise InputError(f"Cannot write --out {out}: the folder is read-only. {_OTHER_OUT}")
+    probe = _draft_of(place)
+    probe.make_dir()
+    probe.delete()
+
+
+def _check_whole(draft: Place) -> None:
+    run = _run_of(draft)
+    if run is None or {*run["files"], RUN} != {each.name for each in _contents(draft)}:
+        raise OSError(f"{draft} is not complete, so it does not become the result")
+
+
+def _draft_of(place: Place) -> Place:
+    return place.parent / f".{place.name}.fourfold-{secrets.token_hex(4)}"
+
+
+def _aside(place: Place) -> Place:
+    """Where the earlier result waits during a swap that takes two steps."""
+    return place.parent / f".{place.name}.fourfold-earlier"
+
+
+def _restore(place: Place) -> None:
+    """Undo a swap that was stopped between its steps."""
+    if not place.exists() and _aside(place).exists():
+        _aside(place).rename(place)
+
+
+def _publish(draft: Place, place: Place) -> None:
+    if place.exists() and draft.exchange(place):
+        return
+    try:
+        if place.exists():
+            _aside(place).delete()
+            place.rename(_aside(place))
+        if draft.local:
+            draft.rename(place)
+        else:  # an object store renames file by file, and the mark must be the last to arrive
+            (draft / RUN).rename(draft / f"_{RUN}")
+            draft.rename(place)
+            (place / f"_{RUN}").rename(place / RUN)
+    finally:
+        _restore(place)
+
+
+def _sweep(place: Place) -> None:
+    """Remove the earlier result, and any draft that a run left when its machine went down."""
+    ours = re.compile(re.escape(f".{place.name}.fourfold-") + "([0-9a-f]{8}|earlier)")
+    for each in place.parent.list():
+        if ours.fullmatch(each.name):
+            each.delete()
