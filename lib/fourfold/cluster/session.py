@@ -68,7 +68,7 @@ def warm_up() -> None:
     def start() -> None:
         with contextlib.suppress(Exception):  # `context` meets the same fault, and reports it
             started = _ready_context()
-            if _LOCAL.fullmatch(started.master):
+            if _is_local(started):
                 started.parallelize([0], 1).count()  # the workers start with the first task
 
     if _running() is None and _state.starting.acquire(blocking=False):
@@ -99,7 +99,7 @@ def get() -> "SparkSession":
 
 def is_local() -> bool:
     """Whether tasks run beside the driver, and so see its disk."""
-    return _LOCAL.fullmatch(context().master) is not None
+    return _is_local(context())
 
 
 def is_submitted() -> bool:
@@ -112,9 +112,10 @@ def driver_is_in_cluster() -> bool:
     if not is_submitted():
         return False
     submitted = jvm_view().System.getProperty
-    return submitted("spark.submit.deployMode") == "cluster" or submitted(
-        "spark.kubernetes.submitInDriver"
-    ) == "true"
+    return (
+        submitted("spark.submit.deployMode") == "cluster"
+        or submitted("spark.kubernetes.submitInDriver") == "true"
+    )
 
 
 def jvm_view() -> Any:
@@ -143,7 +144,7 @@ def stop() -> None:
         with contextlib.suppress(Exception):  # its JVM may be gone, and the run is over
             own.stop()
     elif own is not None:  # this server would print a trace when the JVM hangs up
-        own._accumulatorServer.handle_error = lambda *_: None
+        own._accumulatorServer.handle_error = lambda *_: None  # type: ignore[method-assign]
     if _state.jvm is not None:
         _state.jvm.kill()
 
@@ -151,6 +152,10 @@ def stop() -> None:
 def shows_detail() -> bool:
     """Whether the user asked for Spark's log and for stack traces."""
     return bool(os.environ.get("FOURFOLD_DEBUG"))
+
+
+def _is_local(running: "SparkContext") -> bool:
+    return _LOCAL.fullmatch(str(running.master)) is not None
 
 
 def _spark_context_class() -> Any:
@@ -191,7 +196,7 @@ def _ready_context() -> "SparkContext":
         running = _running() or _start()
         if running not in _state.ready:
             _choose_python(running)
-            if not _LOCAL.fullmatch(running.master):
+            if not _is_local(running):
                 shipping.supply_cluster(running)
             elif running is not _state.own:
                 shipping.supply_local(running)
@@ -210,9 +215,10 @@ def _start() -> "SparkContext":
         conf.setAppName("fourfold")
     for key, value in _defaults(conf).items():
         conf.setIfMissing(key, value)
-    _quieten(jvm, conf)
+    if is_submitted() and not shows_detail():
+        _quieten(jvm, conf)
     _state.own = own = SparkContext(conf=conf)
-    local = _LOCAL.fullmatch(own.master) is not None
+    local = _is_local(own)
     _state.signs_off = not local or conf.get("spark.eventLog.enabled") == "true"
     root = str(Path(__file__).parents[2])
     if local and (root != sysconfig.get_path("purelib") or "PYSPARK_PYTHON" in os.environ):
@@ -245,10 +251,11 @@ def _defaults(conf: "SparkConf") -> dict[str, str]:
 
 def _quieten(jvm: Any, conf: "SparkConf") -> None:
     """Turn down Spark's log, unless the user has said what it should hold."""
-    log4j, utilities = jvm.org.apache.logging.log4j, jvm.org.apache.spark.util.Utils
-    utilities.initializeForcefully(False, True)  # now and silently, or it would undo our level
+    log4j = jvm.org.apache.logging.log4j
+    utilities = getattr(getattr(jvm, "org.apache.spark.util.Utils$"), "MODULE$")
+    utilities.initializeLogIfNecessary(False, True)  # now and silently, or it would undo our level
     source = log4j.LogManager.getContext(False).getConfiguration().getConfigurationSource()
-    if shows_detail() or not (source.getLocation() or "").endswith("log4j2-defaults.properties"):
+    if not (source.getLocation() or "").endswith("log4j2-defaults.properties"):
         return
     # In local mode a fault comes back as an exception. On a cluster, warnings explain a wait.
     level = "OFF" if conf.get("spark.master", "local").startswith("local") else "WARN"
@@ -257,7 +264,7 @@ def _quieten(jvm: Any, conf: "SparkConf") -> None:
 
 def _choose_python(running: "SparkContext") -> None:
     """On this machine, workers get the driver's Python unless the user has named one."""
-    if running.master.startswith("local") and "PYSPARK_PYTHON" not in os.environ:
+    if str(running.master).startswith("local") and "PYSPARK_PYTHON" not in os.environ:
         on_path = shutil.which(running.pythonExec) or ""
         if os.path.dirname(on_path) != os.path.dirname(sys.executable):
             running.pythonExec = sys.executable

@@ -32,6 +32,7 @@ _PART = re.compile(r"part-\d+-.*\.parquet|_SUCCESS")
 _OTHER_OUT = "Give --out another folder."
 
 PathLike = str | os.PathLike[str]
+_Faults = tuple[type[Exception], ...]
 
 
 def check_target(out: PathLike, overwrite: bool, inputs: Iterable[Any] = ()) -> None:
@@ -181,7 +182,8 @@ class Stored:
     @contextmanager
     def _reading(self, name: str) -> Iterator[Path]:
         place, remedy = self.place / name, "Run the command that wrote it again."
-        with _refusing(f"Cannot read {place}", remedy, ValueError), place.fetched() as path:
+        damage = (OSError, ValueError)
+        with _refusing(f"Cannot read {place}", remedy, damage), place.fetched() as path:
             yield path
 
 
@@ -193,12 +195,12 @@ def _parts(path: Path) -> list[Path]:
 
 
 @contextmanager
-def _refusing(what: str, remedy: str, *also: type[Exception]) -> Iterator[None]:
+def _refusing(what: str, remedy: str, faults: _Faults = (OSError,)) -> Iterator[None]:
     try:
         yield
     except InputError:
         raise
-    except (OSError, *also) as error:
+    except faults as error:
         cause = str(getattr(error, "strerror", None) or error).rstrip(".")
         raise InputError(f"{what}: {cause}. {remedy}") from None
 
