@@ -1,6 +1,49 @@
 """Find the combinations of variables that go with an outcome, and tell them from luck."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from fourfold.errors import InputError
 from fourfold.version import __version__
 
-__all__ = ["InputError", "__version__"]
+_FUNCTIONS = ("check", "fields", "fit", "load", "mine", "score")
+
+if TYPE_CHECKING:
+    from fourfold.api import check, fields, fit, load, mine, score
+    from fourfold.results.result import (
+        CheckResult,
+        FieldsResult,
+        FitResult,
+        MineResult,
+        Result,
+        ScoreResult,
+    )
+else:
+
+    def __getattr__(name: str) -> Any:
+        """Import on first use, so that `import fourfold` costs nothing on a driver or a worker."""
+        if name not in __all__:
+            raise AttributeError(f"module 'fourfold' has no attribute {name!r}")
+        home = "fourfold.api" if name in _FUNCTIONS else "fourfold.results.result"
+        return getattr(import_module(home), name)
+
+    def __dir__() -> list[str]:
+        return __all__
+
+
+__all__ = [
+    "CheckResult",
+    "FieldsResult",
+    "FitResult",
+    "InputError",
+    "MineResult",
+    "Result",
+    "ScoreResult",
+    "__version__",
+    "check",
+    "fields",
+    "fit",
+    "load",
+    "mine",
+    "score",
+]

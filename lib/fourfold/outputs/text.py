@@ -65,7 +65,9 @@ def probability(log10: float | None) -> str:
 
 def listing(names: Sequence[str], most: int = 5) -> str:
     """As in "a, b and c", or "a, b, c, d, e and 12 more"."""
-    shown = list(names) if len(names) <= most + 1 else [*names[:most], f"{len(names) - most:,} more"]
+    shown = (
+        list(names) if len(names) <= most + 1 else [*names[:most], f"{len(names) - most:,} more"]
+    )
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 

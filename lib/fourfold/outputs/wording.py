@@ -1,10 +1,12 @@
 """A pattern, and the reading of an input, in the words that the summary and the report share."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from fourfold.dataset import LeftOut
 from fourfold.outputs import text
+
+T = TypeVar("T")
 
 Row = Mapping[str, Any]
 """A row of patterns.parquet or findings.parquet."""
@@ -50,15 +52,25 @@ def two_rates(row: Row, contrast: str) -> str:
     return f"{on} with, {off} {without(row, contrast)}"
 
 
-def by_reason(named: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
-    """The names of (name, reason) pairs, under their reasons."""
-    groups: dict[str, list[str]] = {}
-    for name, reason in named:
-        groups.setdefault(reason, []).append(name)
+def grouped(pairs: Iterable[tuple[T, str]]) -> dict[str, list[T]]:
+    """The items of (item, heading) pairs, under their headings."""
+    groups: dict[str, list[T]] = {}
+    for item, heading in pairs:
+        groups.setdefault(heading, []).append(item)
     return groups
 
 
 def left_out_lines(left_out: Iterable[LeftOut]) -> list[str]:
     """As in "Left out (identifier): Name and Ticket."."""
-    groups = by_reason((each.column, each.why) for each in left_out)
+    groups = grouped((each.column, each.why) for each in left_out)
     return [f"Left out ({why}): {text.listing(names)}." for why, names in groups.items()]
+
+
+def by_response(findings: Iterable[Row]) -> dict[str, list[Row]]:
+    """Findings under their response, both in the order in which they come."""
+    return grouped((row, side(row["response"])) for row in findings)
+
+
+def expectation(row: Row) -> str:
+    """A line of expectations.parquet, as in "liver more often with a + b"."""
+    return f"{row['response']} {row['direction']} often with {side(row['variables'])}"

@@ -1,0 +1,114 @@
+"""The tables of a result that is not stored yet, and their way to Arrow, Spark and Parquet."""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from fourfold.cluster import frames, tasks
+from fourfold.cluster.pieces import Held, Pieces, Spread
+from fourfold.outputs.store import Draft
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+Batches = Iterator[pa.RecordBatch]
+
+_BATCH_ROWS = 2**16
+
+
+@dataclass(frozen=True)
+class DriverTable:
+    """A table that the driver makes a batch at a time, as often as it is asked."""
+
+    schema: pa.Schema
+    batches: Callable[[], Batches]
+    to_arrow: Callable[[], pa.Table]
+
+    @classmethod
+    def of(cls, table: pa.Table) -> "DriverTable":
+        table = table.cast(plain_schema(table.schema))
+        return cls(table.schema, lambda: iter(table.to_batches(_BATCH_ROWS)), lambda: table)
+
+    def frame(self) -> "DataFrame":
+        """The batches travel as compressed Parquet, a small share of their size in memory."""
+        packed = Held([_pack(batch) for batch in _ahead(self.batches())])
+        unpacked = Spread(tasks.spread(packed.collect())).flat_map(_unpack)
+        return frames.to_frame(unpacked, plain_schema(self.schema))
+
+    def write(self, draft: Draft, name: str) -> None:
+        batches = _ahead(self.batches())
+        draft.write_parquet(name, self.schema, batches, **_parquet_options(self.schema))
+
+
+@dataclass(frozen=True)
+class PiecedTable:
+    """A table whose batches may lie on the executors, where they stay unless they are asked for."""
+
+    schema: pa.Schema
+    pieces: Pieces[pa.RecordBatch]
+
+    def batches(self) -> Batches:
+        spread = isinstance(self.pieces, Spread)
+        return iter(tasks.stream(self.pieces.rdd()) if spread else self.pieces.collect())
+
+    def to_arrow(self) -> pa.Table:
+        return pa.Table.from_batches(self.batches(), self.schema)
+
+    def frame(self) -> "DataFrame":
+        return frames.to_frame(self.pieces, self.schema)
+
+    def write(self, draft: Draft, name: str) -> None:
+        draft.write_pieces(name, self.schema, self.pieces)
+
+
+Table = DriverTable | PiecedTable
+
+
+def plain_schema(schema: pa.Schema) -> pa.Schema:
+    """The schema with strings in place of dictionaries, as it reads back from Parquet."""
+
+    def plain(kind: pa.DataType) -> pa.DataType:
+        if pa.types.is_list(kind):
+            return pa.list_(plain(kind.value_type))
+        return kind.value_type if pa.types.is_dictionary(kind) else kind
+
+    return pa.schema([field.with_type(plain(field.type)) for field in schema])
+
+
+def head(batches: Iterable[pa.RecordBatch], rows: int) -> Batches:
+    """The first rows, without making the batches that follow them."""
+    for batch in batches:
+        yield batch.slice(0, rows)
+        rows -= len(batch)
+        if rows <= 0:
+            return
+
+
+def _ahead(batches: Batches) -> Batches:
+    """The same batches, each made in another thread while the one before it is used."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = pool.submit(next, batches, None)
+            yield batch
+
+
+def _parquet_options(schema: pa.Schema) -> dict[str, Any]:
+    return {"store_schema": False, "compression": "zstd"}
+
+
+def _pack(batch: pa.RecordBatch) -> bytes:
+    import pyarrow.parquet as pq
+
+    sink = pa.BufferOutputStream()
+    pq.write_table(pa.table(batch), sink, **_parquet_options(batch.schema))
+    return sink.getvalue().to_pybytes()
+
+
+def _unpack(packed: bytes) -> Batches:
+    import pyarrow.parquet as pq
+
+    return pq.ParquetFile(pa.BufferReader(packed)).iter_batches(_BATCH_ROWS // 4)

@@ -1,0 +1,89 @@
+"""The text that `mine` prints: how the table was read, the findings, and the top patterns."""
+
+from fourfold.outputs import text, wording
+from fourfold.outputs.wording import Row
+from fourfold.results.digest import Digest
+
+FINDINGS, PATTERNS = 30, 5  # the most that are shown
+
+_ALIGNED = 44  # characters of a label, beyond which it takes a line of its own
+
+
+def mine_summary(digest: Digest) -> str:
+    parts = [_reading(digest), _findings(digest), _patterns(digest), [digest.advice or ""]]
+    return "\n\n".join(text.lines(part) for part in parts if any(part))
+
+
+def _reading(digest: Digest) -> list[str]:
+    lines = [*digest.mined.dataset.notes, f"{digest.shape}."]
+    lines += wording.left_out_lines(digest.left_out)
+    if names := digest.not_searched:
+        responses = text.count(len(names), "response")
+        lines.append(f"Not searched ({responses} with too few 1s): {text.listing(names)}.")
+    return lines
+
+
+def _findings(digest: Digest) -> list[str]:
+    settings, rows = digest.mined.settings, digest.finding_rows
+    if not settings.max_findings:
+        return ["No findings were sought, as --max-findings is 0."]
+    within = f", within strata of {text.listing(settings.strata)}" if settings.strata else ""
+    lines = [f"{text.count(len(rows), 'finding')}{within}:" if rows else f"No findings{within}."]
+    shown = wording.by_response(rows[:FINDINGS])
+    entries = iter(
+        _entries([(_claim(row), row) for group in shown.values() for row in group], digest, 4)
+    )
+    for response, group in shown.items():
+        lines.append(f"  {response}")
+        lines += [line for _ in group for line in next(entries)]
+    if len(rows) > FINDINGS:
+        lines.append(f"  ... and {len(rows) - FINDINGS:,} more, in findings.parquet.")
+    if stopped := digest.findings.stopped:
+        lines.append(f"Stopped at --max-findings {settings.max_findings}: {text.listing(stopped)}.")
+    if missed := digest.missed_expectations:
+        claims = [wording.expectation(row) for row in missed]
+        lines.append(f"Expected, but not found: {text.listing(claims)}.")
+    return lines
+
+
+def _claim(row: Row) -> str:
+    mark = f" [{row['expectation']}]" if "expectation" in row else ""
+    return f"{wording.direction(row)} often with {wording.by_core(row)}{mark}"
+
+
+def _patterns(digest: Digest) -> list[str]:
+    ranked, settings = digest.mined.ranked, digest.mined.settings
+    if not digest.support:
+        return ["No patterns."]
+    kind = "closed or approximate" if settings.approximate else "closed"
+    lines = [
+        f"{text.count(len(ranked), kind + ' pattern')} at a minimum support of {digest.support}; "
+        f"{ranked.significant:,} significant "
+        f"(q <= {settings.alpha:g}, {settings.correction}, contrast {settings.contrast})."
+    ]
+    if settings.family == "mined" and settings.correction != "permutation":
+        lines.append("--family mined does not charge for the search, so noise can be significant.")
+    if top := ranked.head(PATTERNS).to_pylist():
+        lines.append("Top patterns:" if ranked.significant else "Top patterns, none significant:")
+        labels = [f"{wording.side(row['response'])} ~ {wording.by_core(row)}" for row in top]
+        lines += [line for entry in _entries(list(zip(labels, top)), digest, 2) for line in entry]
+    return lines
+
+
+def _entries(labelled: list[tuple[str, Row]], digest: Digest, indent: int) -> list[list[str]]:
+    """For each row, its label and its figures: on one line, or on two if a label is long."""
+    contrast = digest.mined.settings.contrast
+    figures = [
+        (
+            wording.two_rates(row, contrast),
+            f"odds ratio {text.number(row['odds_ratio'])}",
+            f"q {text.probability(row['log10_q'])}",
+        )
+        for _, row in labelled
+    ]
+    labels = [label for label, _ in labelled]
+    if all(len(label) <= _ALIGNED for label in labels):
+        cells = [(label, *each) for label, each in zip(labels, figures)]
+        return [[line] for line in text.table(cells, "<<<<", indent)]
+    below = text.table(figures, "<<<", indent + 4)
+    return [[" " * indent + label, line] for label, line in zip(labels, below)]
