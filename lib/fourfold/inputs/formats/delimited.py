@@ -1,0 +1,130 @@
+"""CSV and its relatives.
+
+Arrow reads a file for as long as it is plain. From the first uneven row or line break in a cell, the
+slower reader of `quoting` takes over, which bears stray quote marks and knows its line numbers.
+"""
+
+import re
+from collections.abc import Generator, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+
+import pyarrow as pa
+
+from fourfold.errors import InputError
+from fourfold.inputs.formats.file import File, Opened, Text, string_batches, string_schema
+from fourfold.inputs.formats.header import NO_HEADER, Header, without_end
+from fourfold.inputs.formats.quoting import Record, delimiter_name, given_delimiter, records
+from fourfold.outputs.text import count
+from fourfold.settings import Settings
+
+_BASKETS = " If each line lists one row's items, give --format baskets."
+_DELIMITERS = "\t;|, "  # where several fit equally, the one that text is least likely to hold
+
+
+def open_csv(file: File, settings: Settings) -> Opened:
+    text = Text.of(file, settings.encoding)
+    lines = text.sample()
+    delimiter = given_delimiter(settings.delimiter) or _guess_delimiter(lines, settings)
+    sample = list(islice(records(lines, delimiter), 200))
+    if not any(cell.strip() for record in sample for cell in record.cells):
+        raise text.file_is_empty()
+    header = Header.find([record.cells for record in sample], settings)
+    reader = _Reader(text, delimiter, header, sample, bool(settings.columns))
+    reader.check_sample()
+    notes = header.notes
+    return Opened(
+        string_schema(header.names),
+        lambda _: header.records(reader.batches(), file.name, notes),
+        f"text separated by {delimiter_name(delimiter)}, in {text.encoding}",
+        notes,
+        decimal="," if delimiter == ";" else ".",
+        advice="" if settings.columns else NO_HEADER + _BASKETS,
+    )
+
+
+def _guess_delimiter(lines: list[str], settings: Settings) -> str:
+    """The delimiter that cuts the most lines into the same number of cells."""
+    if declared := re.fullmatch(r'"?sep=(.)"?\s*', lines[0]):
+        return declared[1]
+
+    def evenness(delimiter: str) -> tuple[bool, float]:
+        rows = [r.cells for r in islice(records(lines, delimiter), 200) if any(r.cells)]
+        sizes = [len(row) for row in rows] or [1]
+        later = sizes[len(sizes) // 2 :]
+        usual = len(settings.columns) or max(set(later), key=later.count)
+        share = sizes.count(usual) / len(sizes) * (usual > 1) + 0.01 * (max(sizes) > 1)
+        return share > (0.9 if delimiter == " " else 0), share - 0.5 * (delimiter == " ")
+
+    scores = {delimiter: evenness(delimiter) for delimiter in _DELIMITERS}
+    best = max(scores, key=scores.__getitem__)
+    return best if scores[best][0] else ","
+
+
+@dataclass(frozen=True)
+class _Reader:
+    text: Text
+    delimiter: str
+    header: Header
+    sample: list[Record]
+    has_given_names: bool
+
+    def check_sample(self) -> None:
+        for record in self.sample[self.header.first_row : -1]:  # the last may be cut short
+            if self.sample[-1].standard:
+                self._fitted(record)
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        done = 0
+        body = self.sample[self.header.first_row :]
+        if body and self.delimiter.isascii() and all(record.standard for record in body):
+            done = yield from self._plain_batches(body)
+        if done is not None:
+            rest = islice(records(self.text.lines(), self.delimiter), self.header.first_row, None)
+            rows = filter(None, map(self._fitted, rest))
+            yield from string_batches(islice(rows, done, None), self.header.names)
+
+    def _plain_batches(self, body: list[Record]) -> Generator[pa.RecordBatch, None, int | None]:
+        """Yield batches; return None at the end of the file, else how many rows there were."""
+        from pyarrow import csv
+
+        names, done = self.header.names, 0
+        longest = max(sum(map(len, r.cells)) + len(r.cells) for r in self.sample)
+        reading = csv.ReadOptions(
+            column_names=names,
+            skip_rows=body[0].line - 1,
+            encoding=self.text.encoding,
+            block_size=min(max(2**22, 2**11 * longest), 2**26),
+        )
+        parsing = csv.ParseOptions(delimiter=self.delimiter, newlines_in_values=True)
+        as_text = csv.ConvertOptions(column_types=string_schema(names))
+        with suppress(pa.ArrowInvalid), self.text.file.open() as stream:
+            for batch in csv.open_csv(stream, reading, parsing, as_text):
+                if _has_line_break(batch):
+                    return done
+                done += batch.num_rows
+                yield batch
+            return None
+        return done
+
+    def _fitted(self, record: Record) -> list[str] | None:
+        """A record's cells, one for each column; None for an empty line."""
+        cells, width = record.cells, len(self.header.names)
+        if len(cells) == width and cells != [""]:
+            return cells
+        if not (filled := without_end(cells)) and len(cells) < max(2, width):
+            return None
+        if len(filled) <= width < len(cells):
+            return cells[:width]
+        expected = f"--columns names {width}" if self.has_given_names else f"the header has {width}"
+        raise InputError(
+            f"Line {record.line} of {self.text.file.name} has {count(len(cells), 'cell')}, but "
+            f"{expected}. Correct the line, or give --delimiter if cells are not separated by "
+            f"{delimiter_name(self.delimiter)}.{_BASKETS}"
+        )
+
+
+def _has_line_break(batch: pa.RecordBatch) -> bool:
+    contents = (column.buffers()[2].to_pybytes() for column in batch.columns)
+    return any(b"\n" in content or b"\r" in content for content in contents)

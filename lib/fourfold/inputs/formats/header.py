@@ -1,0 +1,136 @@
+"""Where a sheet or a text file's table begins, and which of its rows are not records."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from statistics import median_high
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from fourfold.errors import InputError
+from fourfold.inputs.roles import matching
+from fourfold.inputs.values import mask_of
+from fourfold.outputs.text import count
+from fourfold.settings import Settings
+
+NO_HEADER = " If the file has no header, name its columns with --columns."
+
+_MOST_TITLES = 50
+
+
+@dataclass(frozen=True)
+class Header:
+    names: list[str]
+    first_row: int  # the number of rows before the records
+    titles: int  # how many of those are neither empty nor the header
+    keeps_empty_rows: bool
+
+    @classmethod
+    def find(cls, rows: Sequence[list[str]], settings: Settings) -> "Header":
+        """From a file's first rows, not all of which are empty."""
+        trimmed = [[cell.strip() for cell in row] for row in rows]
+        filled = [i for i, row in enumerate(trimmed) if any(row)]
+        if settings.columns:
+            names = list(settings.columns)
+            at = next((i for i in filled[:_MOST_TITLES] if len(rows[i]) > len(names) / 2), 0)
+            first_row = at + (without_end(trimmed[at]) == names)
+        else:
+            at = filled[_header_among([trimmed[i] for i in filled], settings)]
+            first_row = at + 1
+            names = _named(trimmed[at], trimmed[first_row:])
+        # Where a blank is 0 a row of blanks is a record, unless all others have, say, an id.
+        body = [trimmed[i] for i in filled if i >= first_row]
+        keeps = settings.missing == "absent" and not any(map(all, zip(*body)))
+        return cls(names, first_row, sum(i < at for i in filled), keeps)
+
+    @property
+    def notes(self) -> list[str]:
+        return [f"Skipped {count(self.titles, 'title row')}."] if self.titles else []
+
+    def records(
+        self, batches: Iterable[pa.RecordBatch], source: str, notes: list[str]
+    ) -> Iterator[pa.RecordBatch]:
+        """The batches without their empty rows, whose number goes in `notes`."""
+        before = skipped = 0
+        for batch in batches:
+            empty = [] if self.keeps_empty_rows else _rows_like(batch, [""] * len(self.names))
+            if len(empty):
+                batch = batch.take(np.delete(np.arange(batch.num_rows), empty))
+            named = ["" if name == _unnamed(i) else name for i, name in enumerate(self.names)]
+            # Names such as 0 and 1, or "y" alone, may also be a record's values.
+            if max(map(len, named)) > 1 or len(named) > 2:
+                for row in _rows_like(batch, named)[:1]:
+                    raise InputError(
+                        f"{source} repeats its header in row {before + row + 1} of the data. "
+                        "Delete that row; tables in separate files can be given as a folder."
+                    )
+            before, skipped = before + batch.num_rows, skipped + len(empty)
+            yield batch
+        if skipped and (note := f"Skipped {count(skipped, 'empty row')}.") not in notes:
+            notes.append(note)
+
+
+def wanted_among(cells: Iterable[str], settings: Settings) -> int:
+    """How many of the columns that the options ask for these cells name."""
+    names = dict.fromkeys(cells)
+    asked = [*settings.response, *settings.explanatory, *settings.text, *settings.strata]
+    asked += filter(None, [settings.id, settings.item, settings.on])
+    return sum(any(matching(p, names) for p in (each, each.split("=")[0])) for each in asked)
+
+
+def without_end(cells: list[str]) -> list[str]:
+    """A row without the empty cells at its end."""
+    size = len(cells)
+    while size and not cells[size - 1].strip():
+        size -= 1
+    return cells[:size]
+
+
+def _header_among(rows: Sequence[list[str]], settings: Settings) -> int:
+    """The header is the first row that fills its columns, or one above it that the options name."""
+    width = median_high(map(len, rows[len(rows) // 2 :]))
+    used = {i for row in rows if len(row) == width for i, cell in enumerate(row) if cell}
+    sizes = [sum(map(bool, row)) for row in rows[:_MOST_TITLES]]
+    complete = (
+        i
+        for i, row in enumerate(rows[:_MOST_TITLES])
+        if sizes[i] >= min(2, len(used))
+        and all(j < len(row) and row[j] for j in used - {min(used)})  # an index has no name
+        and len(without_end(row)) <= width
+        and not (row[0].startswith("#") and not wanted_among(row, settings))
+    )
+    last = next(complete, len(sizes))
+    named = [i for i in range(min(last + 1, len(sizes))) if wanted_among(rows[i], settings)]
+    if last in named:
+        return last
+    if wide := [i for i in named if sizes[i] > 1] or named:
+        return max(wide, key=sizes.__getitem__)
+    return next(
+        (i for i, size in enumerate(sizes[:last]) if _is_most(size, len(used))), last % len(sizes)
+    )
+
+
+def _is_most(cells: int, columns: int) -> bool:
+    return cells > max(2, columns / 2)
+
+
+def _named(header: list[str], body: Sequence[list[str]]) -> list[str]:
+    size = max(len(without_end(row[: len(header)])) for row in (header, *body))
+    return [name or _unnamed(i) for i, name in enumerate(header[:size])]
+
+
+def _unnamed(position: int) -> str:
+    return f"column {position + 1}"
+
+
+def _rows_like(batch: pa.RecordBatch, cells: list[str]) -> NDArray[np.intp]:
+    """The rows that hold exactly `cells`. Mostly the first column or two rule out every row."""
+    rows = np.arange(batch.num_rows)
+    for i, cell in enumerate(cells):
+        column = batch.column(i) if len(rows) == batch.num_rows else batch.column(i).take(rows)
+        rows = rows[mask_of(pc.equal(pc.utf8_trim(column, " \t\u00a0\ufeff"), cell))]
+        if not len(rows):
+            break
+    return rows

@@ -1,0 +1,99 @@
+"""JSON Lines, or one JSON array of objects. A nested object's keys become `outer.inner`."""
+
+import json
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any
+
+import pyarrow as pa
+
+from fourfold.errors import InputError
+from fourfold.inputs.column import is_list
+from fourfold.inputs.formats.file import File, Opened, Text, batch_rows
+from fourfold.inputs.frames import arrow_of
+from fourfold.settings import Settings
+
+
+def open_jsonl(file: File, settings: Settings) -> Opened:
+    """Any line may bring a new key, so the whole file is parsed for its columns."""
+    text = Text.of(file, settings.encoding)
+    is_array = "".join(text.sample()).lstrip().startswith("[")
+
+    def batches(_: list[str]) -> Iterator[pa.RecordBatch]:
+        for table in _array(text) if is_array else _lines(text):
+            while any(map(pa.types.is_struct, table.schema.types)):
+                table = table.flatten()
+            yield from table.to_batches()
+
+    schema = union(batch.schema for batch in batches([]))
+    return Opened(schema, batches, f"JSON, in {text.encoding}")
+
+
+def union(schemas: Iterable[pa.Schema]) -> pa.Schema:
+    """Every column of some schemas, as a list if it is one anywhere."""
+    types: dict[str, pa.DataType] = {}
+    for schema in schemas:
+        for name, kind in zip(schema.names, schema.types):
+            if (
+                name not in types
+                or (is_list(kind) and kind.value_type != pa.null())
+                or types[name] == pa.null()
+            ):
+                types[name] = kind
+    return pa.schema(types.items())
+
+
+def _lines(text: Text) -> Iterator[pa.Table]:
+    from pyarrow import json as arrow_json
+
+    lines, first, columns = text.lines(), 1, 1024
+    while chunk := list(islice(lines, batch_rows(columns))):
+        filled = [(number, line) for number, line in enumerate(chunk, first) if line.strip()]
+        content = "\n".join(line for _, line in filled).encode()
+        try:
+            table = arrow_json.read_json(pa.BufferReader(content))
+        except pa.ArrowException:  # a key whose type varies, or a fault: Python tells them apart
+            table = None
+        if table is None or table.num_rows != len(filled) or not _is_faithful(table):
+            table = _table([_parse(line, text, number) for number, line in filled], text, filled)
+        yield table
+        first, columns = first + len(chunk), table.num_columns
+
+
+def _is_faithful(table: pa.Table) -> bool:
+    """Whether Arrow left the values as they are, rather than taking strings for times."""
+    return not any("timestamp" in str(kind) for kind in table.schema.types)
+
+
+def _array(text: Text) -> Iterator[pa.Table]:
+    objects = _parse("".join(text.lines()), text, 1)
+    yield _table(objects, text, None)
+
+
+def _parse(source: str, text: Text, first_line: int) -> Any:
+    try:
+        return json.loads(source.rstrip(), object_pairs_hook=_object)
+    except (ValueError, RecursionError) as error:
+        line = first_line + getattr(error, "lineno", 1) - 1
+        raise InputError(
+            f"Line {line} of {text.file.name} is not valid JSON: {getattr(error, 'msg', error)}. "
+            "Give one object on each line."
+        ) from None
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    flat = []
+    for key, value in pairs:
+        is_object = isinstance(value, dict)
+        flat += [(f"{key}.{k}", v) for k, v in value.items()] if is_object else [(key, value)]
+    if len(found := dict(flat)) < len(flat):
+        raise ValueError("an object repeats a key")
+    return found
+
+
+def _table(objects: list[Any], text: Text, lines: list[tuple[int, str]] | None) -> pa.Table:
+    for i, each in enumerate(objects):
+        if not isinstance(each, dict):
+            where = f"Line {lines[i][0]}" if lines else f"Element {i + 1}"
+            raise InputError(f"{where} of {text.file.name} is no object. Give one for each row.")
+    return arrow_of(objects)

@@ -1,0 +1,132 @@
+"""Any input, as variables and packed blocks."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from operator import add
+from typing import Any
+
+import numpy as np
+
+from fourfold import progress
+from fourfold.cluster.pieces import Pieces
+from fourfold.dataset import EXPLANATORY, RESPONSE, STRATUM, Dataset, Variables
+from fourfold.errors import InputError
+from fourfold.inputs import shuffle
+from fourfold.inputs.catalogue import Catalogue
+from fourfold.inputs.cells import Cells, Parsing
+from fourfold.inputs.encoder import IS_BLANK, NOT, Encoder
+from fourfold.inputs.reading import read
+from fourfold.inputs.strays import refuse_unreadable
+from fourfold.inputs.survey import Survey, parse, survey
+from fourfold.inputs.table import Table, quoted
+from fourfold.kernels.blocks import Block
+from fourfold.settings import Settings
+
+
+def load(data: Any, settings: Settings) -> Dataset:
+    """Read a path, or a Spark, pandas or Arrow table, and turn its columns into variables."""
+    seen = survey(data, settings)
+    with progress.stage("read", "encoding the table"):
+        catalogue = Catalogue.of(seen, settings)
+        names = sorted(catalogue.role)
+        encoder = Encoder.of(catalogue.rules.values(), names, seen.parsing.na, settings.missing)
+        dataset = _encode(seen.table, seen.cells, encoder, names, catalogue.column, catalogue.role)
+        _refuse_useless(dataset.variables, seen, settings)
+        encoding = {
+            "na": list(seen.parsing.na),
+            "missing": settings.missing,
+            "columns": [rule.as_json() for rule in encoder.rules.values()],
+            "responses": [name for name in names if catalogue.role[name] == RESPONSE],
+        }
+    return replace(dataset, left_out=seen.left_out, notes=seen.notes, encoding=encoding)
+
+
+def load_like(
+    data: Any, settings: Settings, encoding: dict[str, Any], names: Sequence[str]
+) -> Dataset:
+    """Encode new records into the named variables of an earlier `Dataset.encoding`.
+
+    The cuts and the roles are the earlier ones. A category that was not seen then is 0 in each of
+    its column's variables. The variables are numbered in name order, as always.
+    """
+    with progress.stage("read", "reading the table"):
+        ordered = sorted(set(names))
+        encoder = Encoder.of_json(encoding, ordered)
+        table = read(data, settings)
+        table.require(encoder.columns, "the earlier result's variables")
+        na = Parsing.of((), (*encoding["na"], *settings.na)).na
+        cells = parse(table, encoder.columns, replace(encoder.parsing, na=na))
+        refuse_unreadable(table, cells, encoder.rules.values())
+        column = {
+            name: rule.column
+            for rule in encoder.rules.values()
+            for name in (rule.column + IS_BLANK, *(NOT + each for each in rule.names))
+        } | {name: rule.column for rule in encoder.rules.values() for name in rule.names}
+        role = {n: STRATUM if encoder.rules[column[n]].stratum else EXPLANATORY for n in ordered}
+        role |= dict.fromkeys(encoding["responses"], RESPONSE)
+        return _encode(table, cells, encoder, ordered, column, role)
+
+
+def _encode(
+    table: Table,
+    cells: Pieces[Cells],
+    encoder: Encoder,
+    names: list[str],
+    column: Mapping[str, str],
+    role: Mapping[str, str],
+) -> Dataset:
+    size = len(names)
+
+    def totals(block: Block) -> tuple:
+        return block.rows, block.nbytes, block.ones.counts(size), block.unknown.counts(size)
+
+    blocks = cells.map(encoder.block).keep()
+    summed = shuffle.fold_any(blocks, totals, lambda left, right: tuple(map(add, left, right)))
+    shuffle.release(cells)
+    table.check()
+    if summed is None:
+        raise table.no_rows()
+    rows, nbytes, ones, unknown = summed
+    columns = [column[name] for name in names]
+    kinds = np.array([encoder.rules[each].kind for each in columns], "U8")
+    roles = np.array([role[name] for name in names], "U11")
+    variables = Variables(names, columns, kinds, roles, ones, rows - ones - unknown, unknown)
+    return Dataset(variables, rows, blocks, nbytes, notes=tuple(table.notes))
+
+
+def _refuse_useless(variables: Variables, seen: Survey, settings: Settings) -> None:
+    """Refuse a table in which nothing could be found, whatever its rows say."""
+    source = seen.table.source
+    binary = variables.kind == "binary"
+    ticked = binary & (variables.zeros == 0) & (variables.ones > 0) & (variables.unknown > 0)
+    for side in (binary, variables.role == EXPLANATORY, variables.role == RESPONSE):
+        if settings.missing == "unknown" and ticked[side].any() and not variables.zeros[side].any():
+            examples = quoted([variables.name[i] for i in np.flatnonzero(ticked & side)], 3)
+            raise InputError(
+                f"In {source}, binary columns hold only 1s and blanks ({examples}), and a blank "
+                "is unknown. If it means 0, give --missing absent."
+            )
+    if not len(variables.usable(RESPONSE)):
+        raise InputError(
+            f"There is no usable response in {source}: {_why_unusable(variables, seen)}"
+        )
+    identifiers = [each.column for each in seen.left_out if each.why != "constant"]
+    if not (variables.role == EXPLANATORY).any() and len(identifiers) == len(seen.left_out):
+        why = f" It has only {quoted(identifiers)}, left out: give --text for free text, or --type."
+        raise InputError(
+            f"There is nothing in {source} to relate the response to."
+            + (why if identifiers else " Check --response, --explanatory and --ignore.")
+        )
+
+
+def _why_unusable(variables: Variables, seen: Survey) -> str:
+    for i in np.flatnonzero(variables.role == RESPONSE)[:1]:
+        lacks = 0 if variables.ones[i] else 1
+        return f"{variables.name[i]!r} is never {lacks}. Give a --response that has both outcomes."
+    for out in seen.left_out:
+        if out.column in seen.roles.response:
+            return (
+                f"{out.column!r} is left out ({out.why}). "
+                "Give another --response, or set its kind with --type."
+            )
+    return "--ignore or --strata takes all that --response picks. Narrow them."

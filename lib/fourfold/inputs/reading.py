@@ -1,0 +1,91 @@
+"""Whatever the user gives, as one table."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from fourfold.cluster import files, session
+from fourfold.cluster.pieces import Held
+from fourfold.errors import InputError, nearest
+from fourfold.inputs import folders
+from fourfold.inputs.formats.choice import batches_of, open_file
+from fourfold.inputs.formats.file import File
+from fourfold.inputs.frames import arrow_of, library_of, spark_read, spark_table
+from fourfold.inputs.reshaping import joined, long_form
+from fourfold.inputs.table import Table, in_blocks
+from fourfold.settings import Settings
+
+DRIVER_BYTES = 2**30
+"""A single local file of up to this size is read on the driver."""
+
+_EXPANSION = 8  # what a compressed file is taken to grow by
+_SLOW_BYTES = 2**22  # from here, reading takes long enough to start Spark meanwhile
+
+
+def read(data: Any, settings: Settings) -> Table:
+    """The input, after --id and --item have gathered its lines and --join has been matched."""
+    table = _read_one(data, settings, "the table")
+    if settings.id and settings.item:
+        table = long_form(table, settings.id, settings.item, settings)
+    if settings.join is None or settings.on is None:
+        return table
+    table.require([settings.on], "--on")
+    # The options of the format describe the first input only.
+    plain = replace(settings, format=None, columns=(), sheet=None, delimiter=None, encoding=None)
+    if settings.format == "table" and isinstance(settings.join, str):
+        is_path = files.is_uri(settings.join) or os.path.exists(settings.join)
+        plain = plain if is_path else replace(plain, format="table")
+    return joined(table, _read_one(settings.join, plain, "the --join table"), settings.on, settings)
+
+
+def _read_one(data: Any, settings: Settings, called: str) -> Table:
+    if isinstance(data, Table):
+        return data
+    if isinstance(data, str | os.PathLike):
+        return _read_path(os.fsdecode(data), settings)
+    if "pyspark" in library_of(data):
+        return spark_table(data.to_spark() if "to_spark" in dir(type(data)) else data, called)
+    return Table.of_arrow(arrow_of(data), called)
+
+
+def _read_path(path: str, settings: Settings) -> Table:
+    if settings.format == "table":
+        return spark_read(lambda spark: spark.table(path), path)
+    try:
+        local = None if files.is_uri(path) else Path(path).expanduser()
+        if local and local.exists() and not local.is_dir():
+            if not local.is_file():  # a pipe can be read only once
+                return _held_table(File(path, local.read_bytes()), 0, settings)
+            file = File(path, str(local))
+            size = local.stat().st_size * (_EXPANSION if file.is_packed else 1)
+            if size <= DRIVER_BYTES:
+                return _held_table(file, size, settings)
+        place = files.at(path)
+        places = [place] if place.exists() else folders.visible(place.glob())
+        parts = list(folders.parts_of(places, {}))
+        if parts:
+            return folders.spread_table(parts, path, settings)
+    except OSError as error:
+        reason = (error.strerror or str(error)).partition("\n")[0].rstrip(".")
+        raise InputError(f"Cannot read {path}: {reason}. Check the path and its rights.") from None
+    if places:
+        raise InputError(f"{path} is empty. Give a file or a folder that has rows.")
+    beside = [str(each) for each in local.parent.glob("*")] if local else []
+    raise InputError(f"There is no file {path}.{nearest(path, beside) or ' Check the path.'}")
+
+
+def _held_table(file: File, size: int, settings: Settings) -> Table:
+    opened = open_file(file, settings)
+    notes = [f"Read {file.name} as {opened.described}.", *opened.notes]
+
+    def scan(columns: list[str]) -> Held[pa.RecordBatch]:
+        if size >= _SLOW_BYTES and settings.command == "mine":
+            session.warm_up()
+        batches = Held(in_blocks(batches_of(file, opened, columns, {})))
+        notes.extend([note for note in opened.notes if note not in notes])
+        return batches
+
+    return Table(file.name, opened.schema, scan, notes, opened.decimal, opened.advice)

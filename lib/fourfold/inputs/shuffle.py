@@ -1,0 +1,117 @@
+"""What reading needs of pieces beyond mapping and folding, whichever side they lie on."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import groupby
+from operator import itemgetter
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from fourfold.cluster import session
+from fourfold.cluster.pieces import Held, Pieces, Spread
+from fourfold.errors import InputError
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+Place = tuple[int, int]
+"""A partition, and a position inside it. Places sort as the pieces do."""
+
+
+def partitions(*pieces: Pieces) -> int:
+    """How many partitions a shuffle of all these should have. Held pieces need one."""
+    return max(1, sum(each.rdd().getNumPartitions() for each in pieces if isinstance(each, Spread)))
+
+
+def placed(pieces: Pieces[T]) -> Pieces[tuple[Place, T]]:
+    """Each piece with its place."""
+
+    def number(partition: int, inside: Iterable[T]) -> Iterator[tuple[Place, T]]:
+        return (((partition, i), piece) for i, piece in enumerate(inside))
+
+    if isinstance(pieces, Held):
+        return Held(number(0, pieces.pieces))
+    return Spread(pieces.rdd().mapPartitionsWithIndex(number))
+
+
+def regroup(count: int, *sources: Pieces[tuple[Place, T]]) -> Pieces[list[T]]:
+    """Send values to their places among `count` partitions: one list for each place, in order."""
+
+    def gather(ordered: Iterable[tuple[Place, T]]) -> Iterator[list[T]]:
+        return ([value for _, value in group] for _, group in groupby(ordered, itemgetter(0)))
+
+    if all(isinstance(each, Held) for each in sources):
+        return Held(gather(sorted((x for s in sources for x in s.collect()), key=itemgetter(0))))
+    rdds = [each.rdd() for each in sources]
+    ordered = rdds[0].context.union(rdds).repartitionAndSortWithinPartitions(count, itemgetter(0))
+    return Spread(ordered.mapPartitions(gather))
+
+
+def fold_any(pieces: Pieces[T], function: Callable[[T], U], merge: Callable[[U, U], U]) -> U | None:
+    """As `Pieces.fold`, but None where there is no piece."""
+
+    def either(left: U | None, right: U | None) -> U | None:
+        return right if left is None else left if right is None else merge(left, right)
+
+    if isinstance(pieces, Held):
+        return pieces.fold(function, merge) if pieces.pieces else None
+    return pieces.rdd().map(function).treeAggregate(None, either, either)
+
+
+def release(pieces: Pieces) -> None:
+    """Free the executors' copy of kept pieces. They are computed again if they are needed."""
+    if isinstance(pieces, Spread):
+        pieces.rdd().unpersist()
+
+
+def hashes(values: pa.Array | NDArray) -> NDArray[np.uint64]:
+    """A 64-bit hash of each string or integer, the same on any machine. Integers never collide."""
+    from pandas.util import hash_array
+
+    plain = values.to_numpy(zero_copy_only=False) if isinstance(values, pa.Array) else values
+    return hash_array(plain, categorize=False)
+
+
+def buckets(keys: NDArray[np.uint64], count: int) -> Iterator[tuple[Place, NDArray[np.intp]]]:
+    """For each of `count` partitions that gets any of the hashes, its place and their positions."""
+    bucket = (keys % np.uint64(count)).astype(np.min_scalar_type(count))
+    order = np.argsort(bucket, kind="stable")
+    parts = np.split(order, np.cumsum(np.bincount(bucket, minlength=count))[:-1])
+    return (((i, 0), part) for i, part in enumerate(parts) if len(part))
+
+
+class Faults:
+    """Input faults that tasks meet. They come back as data, so no task fails or is tried again."""
+
+    def __init__(self) -> None:
+        self._sinks: list[Any] = []
+
+    def catching(self, task: Callable[[T], Iterable[U]]) -> Callable[[T], Iterator[U]]:
+        """The same task, ending quietly at an InputError, which `check` then raises."""
+        sink = session.context().accumulator("", _FirstMessage())
+        self._sinks.append(sink)
+
+        def caught(work: T) -> Iterator[U]:
+            try:
+                yield from task(work)
+            except InputError as fault:
+                sink.add(str(fault))
+
+        return caught
+
+    def check(self) -> None:
+        for sink in self._sinks:
+            if sink.value:
+                raise InputError(sink.value)
+
+
+class _FirstMessage:
+    """An accumulator's rule: the least message, so that it does not depend on the tasks' order."""
+
+    def zero(self, _: str) -> str:
+        return ""
+
+    def addInPlace(self, one: str, other: str) -> str:
+        return min(one, other) if one and other else one or other

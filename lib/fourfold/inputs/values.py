@@ -1,0 +1,115 @@
+"""What a single value means: blank, yes or no, a number, a date."""
+
+import re
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+BLANKS = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "null", "Null", "NULL", "?")
+
+PLAIN_PAIRS = (("0", "1"), ("false", "true"), ("no", "yes"))
+"""Spellings of (0, 1) that mean nothing else, so that a binary column may mix them."""
+
+PAIRS = (
+    *PLAIN_PAIRS,
+    ("f", "t"),
+    ("n", "y"),
+    ("inactive", "active"),
+    ("negative", "positive"),
+    ("absent", "present"),
+)
+
+_MEANING = {word: (pair, bit) for pair in PAIRS for bit, word in enumerate(pair)}
+_ZERO_OR_ONE = re.compile(r"[01](\.0*|,00?)")
+
+_GROUPING = " '\u2019\u00a0\u202f"  # what may separate thousands, besides the other mark
+_CURRENCY, _MINUS = "$€£¥", "\u2212"
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_TIME = r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)? ?(z|utc|[+-]\d\d(:?\d\d)?)?"
+_DAY = "|".join(
+    [
+        r"\d{4}[-/.](0?[1-9]|1[0-2])[-/.][0-3]?\d",
+        r"[0-3]?\d[-/.][0-3]?\d[-/.](\d\d|\d{4})",
+        rf"[0-3]?\d\.?[ -]{_MONTH}[ -](\d\d|\d{{4}})",
+        rf"{_MONTH} [0-3]?\d,? \d{{4}}",
+    ]
+)
+_DATE = rf"(?i)^(({_DAY})(,?[ T]{_TIME})?|{_TIME})$"
+
+
+def binary_word(label: str) -> tuple[tuple[str, str], int] | None:
+    """The pair that a spelling belongs to and the bit that it stands for, if it has one."""
+    return _MEANING.get(label[0] if _ZERO_OR_ONE.fullmatch(label) else label.lower())
+
+
+def number_label(number: float) -> str:
+    """The shortest spelling that reads back as the same number: 54, not 54.0."""
+    return repr(float(number) + 0.0).removesuffix(".0")
+
+
+def labels_of(values: pa.Array) -> pa.Array:
+    """Strings, integers or floats as strings, with whole floats spelt as integers."""
+    if pa.types.is_floating(values.type):
+        try:
+            values = values.cast(pa.int64())
+        except pa.ArrowInvalid:
+            return pa.array(map(number_label, values.to_numpy()), pa.string())
+    return values.cast(pa.string())
+
+
+def numbers_of(values: pa.Array, decimal: str = ".") -> NDArray[np.float64]:
+    """Each value as a number, or NaN. `decimal` is the mark before the fraction.
+
+    Thousands may be grouped, and a number may carry a per cent or currency sign.
+    """
+    if not pa.types.is_string(values.type):
+        return values.to_numpy().astype(np.float64, copy=False)
+    if decimal == ".":
+        with suppress(pa.ArrowInvalid):
+            values[:8].cast(pa.float64())  # a cast goes on after a failure, and slowly
+            return values.cast(pa.float64()).to_numpy()
+    grouping = ("," if decimal == "." else ".") + _GROUPING
+    whole = rf"(\d+|[1-9]\d{{0,2}}([{grouping}]\d{{3}})+)"
+    size = rf"({whole}([{decimal}]\d*)?|[{decimal}]\d+)(e[+-]?\d+)?|inf|infinity"
+    number = rf"(?i)^[+\-{_MINUS}]?([{_CURRENCY}] ?)?({size})([{_GROUPING}]?[%{_CURRENCY}])?$"
+    readable = pc.match_substring_regex(values, number)
+    plain = pc.replace_substring_regex(values.filter(readable), f"[{grouping}%{_CURRENCY}]", "")
+    plain = pc.replace_substring(pc.replace_substring(plain, ",", "."), _MINUS, "-")
+    numbers = np.full(len(values), np.nan)
+    numbers[mask_of(readable)] = plain.cast(pa.float64()).to_numpy()
+    return numbers
+
+
+def number_labels(values: pa.Array, decimal: str) -> list[str]:
+    """Each number in its shortest spelling. One that a float would round stays as it is written."""
+    return [
+        label if abs(number) >= 2**53 and label.lstrip("-").isdigit() else number_label(number)
+        for label, number in zip(labels_of(values).to_pylist(), numbers_of(values, decimal))
+    ]
+
+
+def dates_among(labels: pa.Array) -> NDArray[np.bool_]:
+    """Which of the strings are dates or times of day."""
+    return mask_of(pc.match_substring_regex(labels, _DATE))
+
+
+def mask_of(flags: pa.Array) -> NDArray[np.bool_]:
+    """An Arrow array of booleans without nulls, for NumPy."""
+    return bits_of(flags, flags.buffers()[1])
+
+
+def bits_of(array: pa.Array, bitmap: pa.Buffer | None) -> NDArray[np.bool_]:
+    """One of an array's bitmaps as booleans. An absent one is all set, as Arrow defines it."""
+    if bitmap is None:
+        return np.ones(len(array), np.bool_)
+    first, skip = divmod(array.offset, 8)
+    octets = np.frombuffer(bitmap, np.uint8)[first:]
+    return np.unpackbits(octets, count=skip + len(array), bitorder="little")[skip:].view(np.bool_)
+
+
+def positions_in(values: pa.Array, known: pa.Array) -> NDArray[np.int32]:
+    """Where each value is among `known`, or −1. A null is nowhere."""
+    return pc.index_in(values, known, skip_nulls=True).fill_null(-1).to_numpy()
