@@ -1,6 +1,25 @@
-"""Stratified tests by enumeration in exact integers. It shares no code with the package."""
+"""Stratified tests by enumeration in exact integers, and small tables that have strata."""
 
 import math
+from dataclasses import replace
+
+import numpy as np
+
+from tables import dataset_of
+
+
+def stratified_dataset(matrix, responses, columns, **layout):
+    """`dataset_of`, with the stratum columns s0, s1, ... after it. A negative value is a blank."""
+    values = [(i, value) for i, each in enumerate(columns) for value in np.unique(each[each >= 0])]
+    flags = [columns[i] == value for i, value in values]
+    dataset = dataset_of(np.column_stack([matrix, *flags]), responses, **layout)
+    width = matrix.shape[1]
+    variables = replace(
+        dataset.variables,
+        column=dataset.variables.column[:width] + [f"s{i}" for i, _ in values],
+        role=np.array([*dataset.variables.role[:width], *["stratum"] * len(values)]),
+    )
+    return replace(dataset, variables=variables)
 
 
 def exact_log_p(strata, alternative="two-sided"):
