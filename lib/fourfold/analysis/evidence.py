@@ -25,7 +25,7 @@ class OddsRatio(NamedTuple):
 
     @property
     def finite(self) -> float:
-        """The estimate, or the middle of the interval where an empty cell makes it 0 or infinite."""
+        """The estimate, or the middle of the interval if an empty cell makes it 0 or infinite."""
         return self.estimate if 0 < self.estimate < np.inf else (self.low * self.high) ** 0.5
 
     @np.errstate(divide="ignore", invalid="ignore")

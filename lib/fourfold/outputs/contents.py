@@ -13,7 +13,7 @@ from fourfold import progress
 from fourfold.errors import InputError
 from fourfold.outputs import store
 from fourfold.outputs.store import Draft, Stored
-from fourfold.outputs.tables import Batches, DriverTable, PiecedTable, head, plain_schema
+from fourfold.outputs.tables import Batches, DriverTable, PiecedTable
 from fourfold.version import FORMAT_VERSION, __version__
 
 if TYPE_CHECKING:
@@ -98,13 +98,6 @@ def opened(source: Any, command: str | None = None) -> Contents:
     if command and (actual := contents.run.get("command")) != command:
         raise InputError(f"{called} is a result of {actual}; give one that {command} made.")
     return contents
-
-
-def plain_rows(contents: Contents, name: str, rows: int | None = None) -> pa.Table:
-    """A table, or only its first rows, with names as plain strings."""
-    schema, batches = plain_schema(contents.schema(name)), contents.batches(name)
-    wanted = batches if rows is None else head(batches, rows)
-    return pa.Table.from_batches((batch.cast(schema) for batch in wanted), schema)
 
 
 def write_files(contents: Contents, draft: Draft) -> None:

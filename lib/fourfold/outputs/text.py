@@ -33,7 +33,7 @@ def percent(share: float | None) -> str:
     gap = 100 * min(share, 1 - share)
     if gap <= 0 or gap >= 9.5:
         return f"{share:.0%}"
-    return f"{share:.{1 - math.floor(math.log10(gap))}%}".replace(".0%", "%")
+    return f"{100 * share:.{1 - math.floor(math.log10(gap))}f}".rstrip("0").rstrip(".") + "%"
 
 
 def rates(one: float | None, other: float | None) -> tuple[str, str]:

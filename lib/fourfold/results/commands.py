@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from fourfold.outputs.contents import REPORT, SUMMARY, Fresh, opened, plain_rows
+from fourfold.outputs.contents import REPORT, SUMMARY, Fresh, opened
 from fourfold.outputs.tables import DriverTable, PiecedTable
 from fourfold.settings import Settings
 
@@ -72,26 +72,11 @@ def score(settings: Settings, data: Any) -> Fresh:
 
 
 def check(settings: Settings, result: Any, data: Any) -> Fresh:
-    from fourfold.analysis.checking import Earlier, check
-    from fourfold.outputs.check_summary import check_summary
+    from fourfold.analysis.checking import check
 
-    contents = opened(result, "mine")
-    earlier = Earlier(
-        settings=contents.run["settings"],
-        encoding=contents.read_json("encoding.json"),
-        variables=contents.read_parquet("variables.parquet"),
-        findings=contents.read_parquet("findings.parquet"),
-        significant=partial(plain_rows, contents, "patterns.parquet", contents.run["significant"]),
-    )
-    checked = check(earlier, data, settings)
-    table, rows = checked.table, checked.dataset.rows
-    makers: Makers = {
-        "checks.parquet": lambda: table,
-        SUMMARY: lambda: check_summary(table, checked.what, rows),
-    }
-    replicated = table.filter(table["replicates"])
-    facts = {"rows": rows, "checked": len(table), "replicated": len(replicated)}
-    return _fresh(checked.settings, data, facts, makers)
+    checked = check(opened(result, "mine"), data, settings)
+    makers = _tables(checked, "checks") | {SUMMARY: checked.summary}
+    return _fresh(checked.settings, data, checked.facts, makers)
 
 
 PIPELINES: dict[str, Callable[..., Fresh]] = {

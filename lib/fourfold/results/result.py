@@ -9,7 +9,8 @@ import pyarrow as pa
 
 from fourfold.errors import InputError, nearest
 from fourfold.outputs import store, text
-from fourfold.outputs.contents import REPORT, SUMMARY, Contents, plain_rows
+from fourfold.outputs.contents import REPORT, SUMMARY, Contents
+from fourfold.outputs.tables import head, plain_schema
 from fourfold.results import folder
 
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ class Result:
 
     def to_pandas(self, table: str | None = None) -> "pd.DataFrame":
         """A whole table, in the driver's memory. A list of names is an array of strings."""
-        return plain_rows(self.contents, self._file(table)).to_pandas()
+        return self._plain(table).to_pandas()
 
     def to_spark(self, table: str | None = None) -> "DataFrame":
         """A table of any size, in its order."""
@@ -61,7 +62,7 @@ class Result:
         """The first rows of a table, without making or reading the rest."""
         if rows < 0:
             raise InputError(f"head takes a number of rows, 0 or more, not {rows}.")
-        return plain_rows(self.contents, self._file(table), rows).to_pandas()
+        return self._plain(table, rows).to_pandas()
 
     def summary(self) -> str:
         """The text that the command prints."""
@@ -92,6 +93,12 @@ class Result:
                 f"it has {', '.join(self.tables)}.{nearest(table, self.tables)}"
             )
         return f"{table}.parquet"
+
+    def _plain(self, table: str | None, rows: int | None = None) -> pa.Table:
+        name = self._file(table)
+        schema, batches = plain_schema(self.contents.schema(name)), self.contents.batches(name)
+        wanted = batches if rows is None else head(batches, rows)
+        return pa.Table.from_batches((batch.cast(schema) for batch in wanted), schema)
 
 
 class _Reported(Result):
@@ -177,7 +184,7 @@ class ScoreResult(Result):
 class CheckResult(Result):
     """An earlier result's findings, tested on new data."""
 
-    command, main_table, _headline = "check", "checks", ("rows",)
+    command, main_table, _headline = "check", "checks", ("rows", "checked", "replicated")
 
     @property
     def checks(self) -> "pd.DataFrame":
