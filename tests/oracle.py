@@ -1,5 +1,8 @@
 """The method by brute force, straight from its definitions. It shares no code with the package."""
 
+from fractions import Fraction
+from math import comb
+
 import numpy as np
 
 
@@ -42,3 +45,36 @@ def core(matrix, side):
             kept.append(j)
         on &= matrix[:, j] == 1
     return tuple(sorted(kept))
+
+
+def within_limits(matrix, patterns, max_responses=None, max_explanatory=None):
+    return {
+        (r, e): support
+        for (r, e), support in patterns.items()
+        if len(core(matrix, r)) <= (max_responses or len(r))
+        and len(core(matrix, e)) <= (max_explanatory or len(e))
+    }
+
+
+def auto_supports(matrix, responses, auto_patterns, **limits):
+    """{response: its minimum support}, for the responses that are searched."""
+    searched = [j for j in usable(matrix) if j < responses and (matrix[:, j] == 1).sum() >= 5]
+    patterns = within_limits(matrix, closed_patterns(matrix, responses, 5), **limits)
+    thresholds = {}
+    for j in searched:
+        supports = [support for (r, _), support in patterns.items() if j in r]
+        thresholds[j] = 5
+        while sum(s >= thresholds[j] for s in supports) > auto_patterns / len(searched):
+            thresholds[j] += 1
+    return thresholds
+
+
+def fisher(a, b, c, d):
+    """The two-sided p, as an exact fraction."""
+    weights = [comb(a + b, k) * comb(c + d, a + c - k) for k in range(a + c + 1)]
+    return Fraction(sum(w for w in weights if w <= weights[a]), sum(weights))
+
+
+def charge(size, m, limit=None):
+    longest = min(m, limit or m)
+    return Fraction(comb(m, size) * size * (size + 1) * longest, longest + 1)

@@ -49,6 +49,7 @@ class Clock:
 
     def move(self, seconds: float, source: str, target: str) -> None:
         """Book part of one stage's time under another, for stages that share their tasks."""
+        self._charge()
         seconds = min(seconds, self.seconds.get(source, 0.0))
         self.seconds[source] = self.seconds.get(source, 0.0) - seconds
         self.seconds[target] = self.seconds.get(target, 0.0) + seconds

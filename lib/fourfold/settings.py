@@ -112,6 +112,8 @@ class Settings:
         "the most findings for one response")
     expected: str | None = option(None, o.string, "mine", "FILE",
         "associations that you expect (response, variables, direction), to mark the findings")
+    recheck: str = option("auto", o.choice("auto", "findings", "patterns"), "check", "WHAT",
+        "findings, or the significant patterns; auto takes these only where there are no findings")
 
     # Models
     model_kind: str = option("logistic", o.choice("logistic", "evidence"), "fit", "KIND",

@@ -1,12 +1,12 @@
 """Arrow batches as a Spark DataFrame."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from fourfold.cluster import session
-from fourfold.cluster.pieces import Pieces
+from fourfold.cluster.pieces import Pieces, Spread
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -32,3 +32,20 @@ def to_frame(
 
     packed = session.get().createDataFrame(batches.rdd().map(pack), "batch binary")
     return packed.mapInArrow(unpack, spark_schema or from_arrow_schema(schema))
+
+
+def to_batches(
+    frame: "DataFrame",
+    reshape: Callable[[Iterable[pa.RecordBatch]], Iterable[pa.RecordBatch]] = iter,
+) -> Spread[pa.RecordBatch]:
+    """The inverse of `to_frame`. `reshape` sees each partition's batches before they are packed."""
+
+    def pack(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in reshape(batches):
+            sink = pa.BufferOutputStream()
+            with pa.ipc.new_stream(sink, batch.schema) as writer:
+                writer.write_batch(batch)
+            yield pa.record_batch({"batch": [sink.getvalue().to_pybytes()]})
+
+    packed = frame.mapInArrow(pack, "batch binary").rdd
+    return Spread(packed.map(lambda row: pa.ipc.open_stream(row[0]).read_next_batch()))

@@ -116,3 +116,17 @@ def _keep(items: NDArray[np.int32], flags: NDArray[np.bool_], kept: NDArray[np.i
     for j in range(len(items)):
         kept[np.uint64(end)] = items[j]
         end += flags[j]
+
+
+def grouped(keys: NDArray[np.int32], values: NDArray[np.int32], number: int) -> Sets:
+    """For each key from 0 to `number` − 1, its values in their given order."""
+    sets = Sets.of_sizes(np.bincount(keys, minlength=number), np.empty_like(values))
+    _deal(keys, values, sets.starts.copy(), sets.items)
+    return sets
+
+
+@lean_kernel
+def _deal(keys: NDArray, values: NDArray, ends: NDArray[np.int64], items: NDArray) -> None:
+    for i in range(len(keys)):
+        items[ends[keys[i]]] = values[i]
+        ends[keys[i]] += 1

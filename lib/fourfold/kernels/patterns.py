@@ -46,6 +46,12 @@ class Patterns:
     def take(self, which: NDArray[np.integer]) -> "Patterns":
         return Patterns(self.responses, self.side[which], self.explanatory.take(which))
 
+    def copy(self) -> "Patterns":
+        responses, explanatory = (
+            Sets(*map(np.copy, s)) for s in (self.responses, self.explanatory)
+        )
+        return Patterns(responses, self.side.copy(), explanatory)
+
     def compacted(self) -> "Patterns":
         """The same patterns, without the stored response sides that none of them uses."""
         used = np.bincount(self.side, minlength=self.responses.number) > 0

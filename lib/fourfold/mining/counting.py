@@ -26,11 +26,7 @@ def count(
     columns = Columns.of(patterns, dataset.variables.core_rank)
     numbered, pure = columns.number(patterns), contrast == "pure"
     slight = rows.is_slight(dataset, len(patterns.explanatory.items))
-    size = min(_PIECE, max(1024, -(-len(patterns) // driver_cores())))
-    pieces = [
-        numbered.take(np.arange(start, min(start + size, len(patterns)))).compacted()
-        for start in range(0, len(patterns), size)
-    ]
+    pieces = cut(numbered)
     if slight:
         sheets = sheets_of(dataset.blocks.collect(), columns.variables, pure)
         parts = in_threads(
@@ -39,6 +35,13 @@ def count(
     else:
         parts = count_pieces(dataset, columns, pieces, pure, broadcast_limit)
     return Counted.concatenate(parts)
+
+
+def cut(patterns: Patterns) -> list[Patterns]:
+    """Consecutive pieces of the patterns, enough to keep every core busy."""
+    size = min(_PIECE, max(1024, -(-len(patterns) // driver_cores())))
+    ends = [*range(0, len(patterns), size), len(patterns)]
+    return [patterns.take(np.arange(*span)).compacted() for span in zip(ends, ends[1:])]
 
 
 def count_pieces(

@@ -1,0 +1,143 @@
+"""The textbook miner: Spark ML's FPGrowth lists every frequent set, and a join keeps the closed."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from fourfold import progress
+from fourfold.cluster import frames, tasks
+from fourfold.cluster.pieces import Pieces
+from fourfold.dataset import Dataset
+from fourfold.errors import InputError
+from fourfold.kernels.blocks import Block, Plane, pack
+from fourfold.kernels.members import grouped
+from fourfold.kernels.ordering import group_rows, rank_sets
+from fourfold.kernels.patterns import Counted, Patterns
+from fourfold.kernels.search import Branch, Scope, rows_as_lists
+from fourfold.kernels.sets import Sets
+from fourfold.mining.counting import count
+from fourfold.mining.sites import rows_with, sites_of
+from fourfold.mining.thresholds import least_support, lowest_supports
+from fourfold.settings import Settings
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+_BASKETS = pa.schema([("items", pa.list_(pa.int32()))])
+
+
+def fpgrowth(
+    dataset: Dataset, scope: Scope, settings: Settings
+) -> tuple[Counted, NDArray[np.int64]]:
+    """Every closed frequent pattern, counted, and the minimum support of each response item."""
+    threshold, responses = least_support(settings, dataset.rows), scope.variables[: scope.responses]
+    blocks = dataset.blocks.flat_map(lambda block: rows_with(block, responses)).keep()
+    # k variables that always go together would multiply the frequent sets by 2^k, so one stands
+    # for them all. Its item is that of the first, and so a response if any of them is.
+    twin, first = blocks.fold(lambda block: _twins(block, scope), _common_twins)
+    stand_ins = scope.variables[first]
+    with progress.stage("support", "checking the number of frequent sets"):
+        _refuse_too_many(replace(dataset, blocks=blocks), stand_ins, threshold, settings)
+    frequent = _frequent_sets(blocks, stand_ins, threshold)
+    closed = _collect(_closed(frequent, int(np.searchsorted(first, scope.responses))))
+    members = grouped(twin.astype(np.int32), scope.variables, len(first))
+    with progress.stage("count", "counting the cells"):
+        patterns = _patterns(closed, members, responses)
+        counted = count(dataset, patterns, settings.contrast, settings.broadcast_limit)
+    fits = counted.core_size <= (settings.max_explanatory or np.inf)
+    fits &= (counted.response_core_size <= (settings.max_responses or np.inf))[
+        counted.patterns.side
+    ]
+    return counted.take(np.flatnonzero(fits)), np.full(scope.responses, threshold)
+
+
+def _frequent_sets(
+    blocks: Pieces[Block], variables: NDArray[np.int32], threshold: int
+) -> "DataFrame":
+    from pyspark.ml.fpm import FPGrowth
+
+    def baskets(block: Block) -> pa.RecordBatch:
+        lists = _lists(block, variables)
+        return pa.record_batch(
+            [pa.ListArray.from_arrays(lists.starts, lists.items)], schema=_BASKETS
+        )
+
+    rows = blocks.fold(lambda block: block.rows, int.__add__)
+    # Spark rounds share × rows up in floating point, so aim half a row low.
+    miner = FPGrowth(minSupport=(threshold - 0.5) / rows, numPartitions=4 * tasks.cores())
+    return miner.fit(frames.to_frame(blocks.map(baskets), _BASKETS)).freqItemsets
+
+
+def _closed(frequent: "DataFrame", responses: int) -> "DataFrame":
+    """The sets with a response that are not one item short of a set with the same support."""
+    from pyspark.sql import functions as f
+
+    items = f.col("items")
+    sets = frequent.where(f.array_min(items) < responses)
+    sets = sets.select(f.sort_array(items).alias("items"), "freq")
+    one_short = f.explode(f.transform(items, lambda item: f.array_remove(items, item)))
+    absorbed = sets.select(one_short.alias("items"), "freq")
+    return sets.join(absorbed, ["items", "freq"], "left_anti").select("items")
+
+
+def _collect(sets: "DataFrame") -> Sets:
+    def flat(batch: pa.RecordBatch) -> Sets:
+        return Sets.of_sizes(batch.column(0).value_lengths(), batch.column(0).flatten())
+
+    return Sets.concatenate(frames.to_batches(sets).map(flat).collect())
+
+
+def _patterns(closed: Sets, members: Sets, responses: NDArray[np.int32]) -> Patterns:
+    """Put each stand-in's variables back, and split the sets into their two sides."""
+    whole = members.take(closed.items)
+    whole = Sets(whole.starts[closed.starts], whole.items)
+    is_response = np.isin(whole.items, responses)
+    sides = np.arange(whole.number, dtype=np.int32)
+    patterns = Patterns(whole.where(is_response), sides, whole.where(~is_response))
+    return patterns.take(np.flatnonzero(patterns.explanatory.sizes))
+
+
+def _lists(block: Block, variables: NDArray[np.int32]) -> Sets:
+    return rows_as_lists([block], [pack(np.ones(block.rows, np.bool_))], variables)
+
+
+def _twins(block: Block, scope: Scope) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The items grouped by the rows that have them."""
+    lists = _lists(block, scope.variables)
+    rows_of = grouped(lists.items, lists.owners.astype(np.int32), len(scope.variables))
+    return group_rows(rank_sets(rows_of)[:, None])
+
+
+def _common_twins(one: tuple, other: tuple) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    return group_rows(np.column_stack([one[0], other[0]]))
+
+
+def _refuse_too_many(
+    dataset: Dataset, variables: NDArray[np.int32], threshold: int, settings: Settings
+) -> None:
+    """Count the frequent sets with the other miner's kernel, which takes no time in comparison."""
+    seed = len(dataset.variables)  # a made-up response that every row has
+
+    def with_seed(block: Block) -> Block:
+        every = Plane.of_bits([seed], pack(np.ones((1, block.rows), np.bool_)))
+        return replace(block, ones=Plane.stack([block.ones, every]))
+
+    ones = np.append(dataset.variables.ones, dataset.rows)
+    seeded = replace(
+        dataset,
+        blocks=dataset.blocks.map(with_seed),
+        variables=replace(dataset.variables, ones=ones),
+    )
+    scope = Scope(np.append(np.int32(seed), variables), responses=1, unclosed=True)
+    with sites_of(seeded, scope, settings) as sites:
+        everything = [Branch(0, np.empty(0, int), threshold)]
+        [fitting] = lowest_supports(sites, [everything], settings.max_patterns)
+    if fitting > threshold:
+        raise InputError(
+            f"FPGrowth would list more than {settings.max_patterns:,} frequent sets "
+            f"(--max-patterns). Give --min-support {fitting} or more, or --miner growth, "
+            "which lists only the closed ones."
+        )

@@ -1,0 +1,54 @@
+"""All the closed frequent patterns of a table, counted, by whichever miner was chosen."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fourfold import progress
+from fourfold.dataset import Dataset
+from fourfold.kernels.patterns import Counted
+from fourfold.kernels.search import Scope
+from fourfold.mining.fpgrowth import fpgrowth
+from fourfold.mining.growth import grow, too_many
+from fourfold.mining.sites import scope_of
+from fourfold.mining.thresholds import least_support
+from fourfold.settings import Settings
+
+_MINERS = {"growth": grow, "fpgrowth": fpgrowth}
+
+
+@dataclass(frozen=True)
+class Found:
+    counted: Counted
+    min_support: NDArray[np.int64]  # of each variable; 0 unless it is a response that was searched
+
+
+def search(dataset: Dataset, settings: Settings) -> Found:
+    """Mine and count. `settings.contrast` must be resolved to `pure` or `rest`."""
+    least = least_support(settings, dataset.rows)
+    with progress.stage("mine", "mining patterns"):
+        scope = scope_of(dataset, least, settings)
+        counted, thresholds = Counted.concatenate([]), np.full(scope.responses, least)
+        if 0 < scope.responses < len(scope.variables):
+            miner = _each_alone if settings.correction == "permutation" else _MINERS[settings.miner]
+            counted, thresholds = miner(dataset, scope, settings)
+    min_support = np.zeros(len(dataset.variables), np.int64)
+    min_support[scope.variables[: scope.responses]] = thresholds
+    return Found(counted, min_support)
+
+
+def _each_alone(
+    dataset: Dataset, scope: Scope, settings: Settings
+) -> tuple[Counted, NDArray[np.int64]]:
+    """Mine each response without the others, as its shuffles will be."""
+    pieces, thresholds = [], []
+    for response in range(scope.responses):
+        variables = np.append(scope.variables[response], scope.variables[scope.responses :])
+        alone = Scope(variables, 1, scope.max_explanatory)
+        counted, threshold = _MINERS[settings.miner](dataset, alone, settings)
+        pieces.append(counted)
+        thresholds.append(threshold)
+        if sum(map(len, pieces)) > settings.max_patterns:
+            raise too_many(settings, "a higher --min-support")
+    return Counted.concatenate(pieces), np.concatenate(thresholds)

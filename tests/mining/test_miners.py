@@ -1,0 +1,160 @@
+import itertools
+import re
+
+import numpy as np
+import pytest
+
+import oracle
+from fourfold import InputError
+from fourfold.kernels.patterns import Patterns
+from fourfold.mining.counting import count
+from fourfold.mining.search import search
+from fourfold.settings import Settings
+from tables import dataset_of, random_matrix
+
+pytestmark = pytest.mark.usefixtures("spark")
+
+PATHS = ["broadcast", "broadcast responses", "shuffle"]
+
+
+def mined(matrix, responses, path="broadcast", contrast="pure", **options):
+    """({(R, E): (cells, core, size of R's core)}, each variable's minimum support)."""
+    dataset = dataset_of(matrix, responses, *([] if path == "broadcast" else [17, 3]))
+    limit = {"broadcast": 2**30, "broadcast responses": dataset.nbytes - 1, "shuffle": 0}[path]
+    settings = Settings.of(
+        "mine", response="r*", contrast=contrast, broadcast_limit=limit, **options
+    )
+    found = search(dataset, settings)
+    counted = found.counted
+    sizes = counted.response_core_size[counted.patterns.side]
+    rows = zip(counted.patterns.to_pairs(), counted.cells.tolist(), counted.core.to_lists(), sizes)
+    result = {(tuple(r), tuple(e)): (tuple(x), tuple(core), n) for (r, e), x, core, n in rows}
+    assert len(result) == len(counted)
+    return result, found.min_support
+
+
+def described(matrix, patterns, contrast="pure"):
+    return {
+        (r, e): (
+            oracle.cells(matrix, r, e, contrast),
+            oracle.core(matrix, e),
+            len(oracle.core(matrix, r)),
+        )
+        for r, e in patterns
+    }
+
+
+def awkward(seed, rows=64, responses=3):
+    """Unknowns, a pair of twins, a variable that another implies, and two constants."""
+    rng = np.random.default_rng(seed)
+    densities = np.r_[rng.uniform(0.2, 0.9 / responses + 0.1, responses), rng.uniform(0.4, 0.9, 6)]
+    matrix = random_matrix(seed, rows, responses + 6, densities, unknown=0.06 * (seed % 2))
+    matrix[:, responses - 1] = (
+        np.maximum(matrix[:, 0], matrix[:, responses - 1])
+        if seed % 3 == 0
+        else matrix[:, responses - 1]
+    )
+    implied = np.maximum(matrix[:, -1], matrix[:, -2])
+    return np.column_stack([matrix, matrix[:, -3], implied, np.ones(rows), np.zeros(rows)]).astype(
+        np.int8
+    )
+
+
+@pytest.mark.parametrize("path", PATHS)
+@pytest.mark.parametrize("seed", range(4))
+def test_growth_matches_brute_force(path, seed):
+    matrix, contrast = awkward(seed, 63 + seed), ["pure", "rest"][seed // 2]
+    expected = oracle.closed_patterns(matrix, 3, 1 + seed)
+    found, _ = mined(matrix, 3, path, contrast, min_support=1 + seed)
+    assert len(expected) > 20
+    assert found == described(matrix, expected, contrast)
+
+
+@pytest.mark.parametrize(
+    ("path", "limits"), [("broadcast", {}), ("shuffle", {"max_responses": 1, "max_explanatory": 2})]
+)
+def test_fpgrowth_matches_brute_force(path, limits):
+    matrix = awkward(3)
+    expected = oracle.within_limits(matrix, oracle.closed_patterns(matrix, 3, 3), **limits)
+    found, _ = mined(matrix, 3, path, miner="fpgrowth", min_support=3, **limits)
+    assert found == described(matrix, expected)
+
+
+@pytest.mark.parametrize("path", ["broadcast", "shuffle"])
+@pytest.mark.parametrize(
+    ("seed", "most_r", "most_e"), [(0, 1, None), (1, 2, 2), (3, None, 1), (6, 1, 3)]
+)
+def test_core_limits_keep_exactly_the_short_patterns(path, seed, most_r, most_e):
+    matrix, limits = awkward(seed, 80), {"max_responses": most_r, "max_explanatory": most_e}
+    expected = oracle.within_limits(matrix, oracle.closed_patterns(matrix, 3, 2), **limits)
+    assert mined(matrix, 3, path, min_support=2, **limits)[0] == described(matrix, expected)
+
+
+@pytest.mark.parametrize("path", ["broadcast", "shuffle"])
+@pytest.mark.parametrize(
+    ("seed", "budget", "limits"),
+    [
+        (0, 60, {}),
+        (1, 100, {}),
+        (2, 10**6, {}),
+        (3, 40, {"max_responses": 1, "max_explanatory": 2}),
+    ],
+)
+def test_auto_gives_each_response_its_own_support(path, seed, budget, limits):
+    matrix = awkward(seed, 300)
+    matrix[4:, 1] = 0 if seed == 1 else matrix[4:, 1]  # too few 1s to be searched
+    thresholds = oracle.auto_supports(matrix, 3, budget, **limits)
+    candidates = oracle.within_limits(matrix, oracle.closed_patterns(matrix, 3, 5), **limits)
+    expected = [(r, e) for (r, e), n in candidates.items() if any(n >= thresholds[j] for j in r)]
+    found, min_support = mined(matrix, 3, path, auto_patterns=budget, **limits)
+    assert {j: n for j, n in enumerate(min_support) if n} == thresholds
+    assert found == described(matrix, expected)
+
+
+def suggested_support(matrix, **options):
+    with pytest.raises(InputError, match="--max-patterns") as refusal:
+        mined(matrix, 1, **options)
+    return int(re.search(r"--min-support (\d+)", str(refusal.value))[1])
+
+
+@pytest.mark.parametrize("path", ["broadcast", "shuffle"])
+def test_too_many_patterns_are_refused_with_the_lowest_support_that_fits(path):
+    matrix = random_matrix(1, 120, 12, 0.7)
+    supports = sorted(oracle.closed_patterns(matrix, 1, 1).values(), reverse=True)
+    assert (
+        suggested_support(matrix, path=path, min_support=1, max_patterns=500) == supports[500] + 1
+    )
+    assert (
+        suggested_support(matrix, path=path, min_support=1, max_patterns=len(supports) - 1)
+        == supports[-1] + 1
+    )
+    assert len(mined(matrix, 1, path, min_support=1, max_patterns=len(supports))[0]) == len(
+        supports
+    )
+
+
+def test_a_result_too_large_to_take_on_trust_is_still_whole():
+    matrix = awkward(1)
+    expected = oracle.closed_patterns(matrix, 3, 1)
+    assert mined(matrix, 3, min_support=1, max_patterns=len(expected))[0] == described(
+        matrix, expected
+    )
+
+
+def test_fpgrowth_is_refused_by_its_frequent_sets():
+    matrix = random_matrix(2, 40, 11, 0.75)
+    rows = matrix[matrix[:, 0] == 1]
+    subsets = [s for size in range(1, 12) for s in itertools.combinations(range(11), size)]
+    supports = sorted((rows[:, s].all(axis=1).sum() for s in subsets), reverse=True)
+    assert (
+        suggested_support(matrix, miner="fpgrowth", min_support=1, max_patterns=700)
+        == supports[700] + 1
+    )
+
+
+@pytest.mark.parametrize("limit", [0, 2**30])
+def test_any_patterns_are_counted_on_the_executors(limit):
+    matrix = awkward(5, 100)
+    pairs = [((r,), e) for r in range(3) for e in itertools.combinations(range(3, 9), 2)]
+    counted = count(dataset_of(matrix, 3, 30, 3), Patterns.of(pairs), "rest", limit)
+    assert [tuple(x) for x in counted.cells] == [oracle.cells(matrix, *p, "rest") for p in pairs]
