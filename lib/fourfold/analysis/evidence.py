@@ -24,9 +24,13 @@ class OddsRatio(NamedTuple):
     high: float
 
     @property
+    def bounded(self) -> bool:
+        return 0 < self.estimate < np.inf
+
+    @property
     def finite(self) -> float:
         """The estimate, or the middle of the interval if an empty cell makes it 0 or infinite."""
-        return self.estimate if 0 < self.estimate < np.inf else (self.low * self.high) ** 0.5
+        return self.estimate if self.bounded else (self.low * self.high) ** 0.5
 
     @np.errstate(divide="ignore", invalid="ignore")
     def fades_to(self, other: "OddsRatio") -> bool:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
+from fourfold import progress
 from fourfold.outputs.contents import REPORT, SUMMARY, Fresh, opened
 from fourfold.outputs.tables import DriverTable, PiecedTable
 from fourfold.settings import Settings
@@ -94,9 +95,10 @@ def _tables(outcome: Any, *names: str) -> Makers:
 
 
 def _report(command: str, outcome: Any, data: Any) -> str:
-    from fourfold.results.report.page import render
+    with progress.stage("report", "making the report"):
+        from fourfold.results.report.page import render
 
-    return render(command, outcome, _name_of(data))
+        return render(command, outcome, _name_of(data))
 
 
 def _name_of(data: Any) -> str | None:

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from fourfold import progress
 from fourfold.analysis.evidence import Evidence, OddsRatio, evidence
 from fourfold.analysis.picture import LEAST_ROWS, View, pictures
 from fourfold.analysis.pipeline import Mined
@@ -45,9 +44,8 @@ def _findings(digest: Digest) -> list[Row]:
     """The best findings with their evidence, grouped by response and numbered in that order."""
     mined, rows = digest.mined, digest.finding_rows[:FINDINGS]
     counted = digest.findings.counted.take(np.arange(len(rows)))
-    with progress.stage("report", "weighing the findings"):
-        seen = evidence(counted, mined.dataset, mined.settings)
-        matrices = _matrices(counted.patterns, mined)
+    seen = evidence(counted, mined.dataset, mined.settings)
+    matrices = _matrices(counted.patterns, mined)
     weighed = [
         {**row, "evidence": each, "fading": _fading(each), "matrix": matrices.get(i)}
         for i, (row, each) in enumerate(zip(rows, seen))
