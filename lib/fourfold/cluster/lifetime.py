@@ -62,6 +62,7 @@ def _guard(signals: int) -> None:
 def _exit(status: int) -> NoReturn:
     """Exit without waiting for threads or tearing down modules."""
     _ending.acquire()
+    threading.excepthook = lambda _: None  # those that wait for Spark are about to fail
     try:
         for stream in (sys.stdout, sys.stderr):
             with suppress(OSError):

@@ -4,6 +4,7 @@ A caller's session is used as it is. Otherwise our settings only fill in what no
 """
 
 import contextlib
+import importlib
 import os
 import re
 import shutil
@@ -16,7 +17,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fourfold import progress
-from fourfold.cluster import scratch
+from fourfold.cluster import scratch, shipping
 from fourfold.errors import InputError
 
 if TYPE_CHECKING:
@@ -75,6 +76,8 @@ def warm_up() -> None:
         try:
             with contextlib.suppress(Exception):
                 _launch()
+                # Not in the thread: two threads that import one package can each get half of it.
+                importlib.import_module("pyspark")
                 threading.Thread(target=start, name="spark-start", daemon=True).start()
         finally:
             _state.starting.release()
@@ -189,8 +192,6 @@ def _launch() -> None:
 
 
 def _ready_context() -> "SparkContext":
-    from fourfold.cluster import shipping
-
     _refuse_connect()
     with _state.starting:
         running = _running() or _start()

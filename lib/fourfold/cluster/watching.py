@@ -53,7 +53,8 @@ def watched() -> Iterator[None]:
         if watcher.is_alive():
             watcher.join()
         clock.detail = before
-        context.removeJobTag(tag)
+        with suppress(Exception):
+            context.removeJobTag(tag)
 
 
 def _state_of(context: "SparkContext", tag: str) -> str:
