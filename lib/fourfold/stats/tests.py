@@ -1,9 +1,13 @@
 """Tests of independence. Every p-value is a natural logarithm, which does not underflow."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
 from fourfold.stats.measures import Floats, columns, contribution, phi
+
+_FEWEST_TO_FIT = 50  # shuffles
 
 
 def log_p(cells: NDArray[np.int64], test: str = "fisher", alternative: str = "two-sided") -> Floats:
@@ -38,3 +42,32 @@ def _fisher(cells: NDArray[np.int64], alternative: str) -> Floats:
     out = np.empty(len(tables))
     fill_fisher_log_p(tables, ALTERNATIVES[alternative], out)
     return out
+
+
+def chi2_log_p(chi2: float, df: float) -> float:
+    """ln of the chi-squared distribution's upper tail, for any positive degrees of freedom."""
+    from scipy.special import gammaincc
+
+    shape, x = df / 2, max(chi2, 0.0) / 2
+    if (p := gammaincc(shape, x)) > 1e-280:
+        return math.log(p)
+    fraction = 0.0  # Legendre's continued fraction, which this far out needs few terms
+    for i in range(20, 0, -1):
+        fraction = i * (shape - i) / (x + 2 * i + 1 - shape + fraction)
+    return shape * math.log(x) - x - math.lgamma(shape) - math.log(x + 1 - shape + fraction)
+
+
+def shuffled_log_p(observed: float, shuffled: Floats) -> float:
+    """ln p of a statistic like chi-squared: (1 + the shuffles that reach it) / (1 + shuffles).
+
+    Where none does, p is the tail of a shifted and scaled chi-squared distribution with their mean,
+    variance and skew, if that is smaller. It is never less skewed than an unshifted one.
+    """
+    reached = np.count_nonzero(shuffled >= observed * (1 - 1e-9) - 1e-9)
+    counted = math.log((1 + reached) / (1 + len(shuffled)))
+    if reached or len(shuffled) < _FEWEST_TO_FIT or not shuffled.std() > 1e-6:
+        return counted
+    mean, deviation = shuffled.mean(), shuffled.std(ddof=1)
+    skew = max(np.mean(((shuffled - mean) / deviation) ** 3), 2 * deviation / mean)
+    df = 8 / skew**2
+    return min(counted, chi2_log_p(df + (observed - mean) / deviation * math.sqrt(2 * df), df))

@@ -1,0 +1,174 @@
+"""A fitted model: a weight for each term and category, and all that is needed to find the terms."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse, special
+
+from fourfold.cluster.pieces import Pieces
+from fourfold.inputs.cells import Cells, Parsing, cells_of
+from fourfold.inputs.frames import arrow_of
+from fourfold.inputs.rules import Rule
+from fourfold.inputs.strays import refuse_unreadable
+from fourfold.inputs.table import Table
+from fourfold.outputs.record_schemas import SCORE_COLUMNS, schema_of
+from fourfold.outputs.record_summary import term_name
+from fourfold.records.priors import prior_of
+from fourfold.records.reasons import reasons
+from fourfold.records.terms import Field, Found, term_starts
+from fourfold.stats.measures import Floats
+from fourfold.version import FORMAT_VERSION
+
+
+@dataclass(frozen=True)
+class Model:
+    """A record's score for a category is the intercept plus the weights of the terms that it has.
+
+    The scores of a logistic model of three or more categories are multinomial. All others are each
+    category's log odds against the rest, and the probabilities are then scaled to sum to 1.
+    """
+
+    kind: str  # logistic or evidence
+    response: str
+    categories: dict[str, int]  # the records of each that it learnt from
+    fields: list[Field]
+    weights: Floats  # [terms, categories]; 0 for a term that it does not use
+    intercept: Floats  # for the sample's shares
+    is_flag: bool = False
+    prior: dict[str, float] | None = None
+    na: tuple[str, ...] = ()
+    id: str | None = None  # the column that identified its records
+
+    @classmethod
+    def of_json(cls, stored: Mapping[str, Any]) -> "Model":
+        fields, categories = stored["fields"], stored["categories"]
+        weights = [line for each in fields for line in each["weights"]]
+        return cls(
+            **{name: stored[name] for name in _PLAIN},
+            categories={each["name"]: each["records"] for each in categories},
+            fields=[Field(Rule.of_json(each), each["missing"]) for each in fields],
+            weights=np.array(weights, np.float64).reshape(-1, len(categories)),
+            intercept=np.array([each["intercept"] for each in categories]),
+            na=tuple(stored["na"]),
+        )
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "format_version": FORMAT_VERSION,
+            **{name: getattr(self, name) for name in _PLAIN},
+            "na": list(self.na),
+            "categories": [
+                {"name": name, "records": records, "intercept": intercept}
+                for (name, records), intercept in zip(
+                    self.categories.items(), self.intercept.tolist()
+                )
+            ],
+            "fields": [
+                field.rule.as_json() | {"missing": field.missing, "weights": weights.tolist()}
+                for field, weights in self._by_field()
+            ],
+        }
+
+    @property
+    def is_multinomial(self) -> bool:
+        return self.kind == "logistic" and len(self.categories) > 2
+
+    @property
+    def columns(self) -> list[str]:
+        return [field.name for field in self.fields]
+
+    def with_prior(self, given: Sequence[str]) -> "Model":
+        return (
+            replace(self, prior=prior_of(given, self.categories, self.is_flag)) if given else self
+        )
+
+    def pruned(self) -> "Model":
+        """Without the fields, stems and items that have no weight."""
+        fields, lines = [], [self.weights[:0]]
+        for field, weights in self._by_field():
+            keep = weights.any(axis=1)
+            if keep.any():
+                keep[len(field.rule.levels) if field.has_many else 0 :] = True
+                fields.append(field.only(keep.tolist()) if field.has_many else field)
+                lines.append(weights[keep])
+        return replace(self, fields=fields, weights=np.concatenate(lines))
+
+    def log_probabilities(self, present: sparse.csr_array) -> Floats:
+        """[records, categories], from the `presence` of the model's terms."""
+        scores = present @ self.weights + self._base
+        return special.log_softmax(scores if self.is_multinomial else special.log_expit(scores), 1)
+
+    def present(self, cells: Cells) -> sparse.csr_array:
+        found = (field.find(cells.column(field.name)) for field in self.fields)
+        return presence(self.fields, found, cells.rows)
+
+    def parse(self, batch: pa.RecordBatch) -> Cells:
+        parsing = Parsing.of([(field.name, field.rule.kind) for field in self.fields], self.na)
+        return cells_of(batch.select(self.columns), parsing)
+
+    def refuse_unreadable(self, table: Table, cells: Pieces[Cells]) -> None:
+        """A word among numbers is a fault. In any other field it is a value not seen before."""
+        refuse_unreadable(table, cells, [f.rule for f in self.fields if f.rule.kind == "number"])
+
+    def scores(self, cells: Cells, first_row: int = 1) -> pa.RecordBatch:
+        """The columns of SCORE_COLUMNS for one batch."""
+        present, names = self.present(cells), pa.array(list(self.categories), pa.string())
+        probabilities = np.exp(logs := self.log_probabilities(present))
+        best, second = np.argsort(-logs, axis=1, kind="stable")[:, :2].T
+        rival = second if self.is_multinomial else None
+        every = pa.MapArray.from_arrays(
+            np.arange(cells.rows + 1, dtype=np.int32) * len(names),
+            names.take(np.tile(np.arange(len(names)), cells.rows)),
+            probabilities.ravel(),
+        )
+        return pa.record_batch(
+            [
+                np.arange(first_row, first_row + cells.rows),
+                names.take(best),
+                probabilities.max(axis=1),
+                names.take(second),
+                *reasons(present, self.weights, self._names, best, rival),
+                every,
+            ],
+            schema=schema_of(SCORE_COLUMNS),
+        )
+
+    def score_one(self, record: Mapping[str, Any]) -> dict[str, Any]:
+        """One record's prediction, probability and reasons, without Spark. None is a blank."""
+        table = Table.of_arrow(arrow_of([dict(record) or {"": None}]), "the record")
+        table.require(self.columns, "the model")
+        cells = table.batches().map(self.parse)
+        self.refuse_unreadable(table, cells)
+        [row] = self.scores(cells.collect()[0]).drop_columns("row").to_pylist()
+        return row | {"probabilities": dict(row["probabilities"])}
+
+    def _by_field(self) -> Iterable[tuple[Field, Floats]]:
+        return zip(self.fields, np.split(self.weights, term_starts(self.fields)[1:-1]))
+
+    @cached_property
+    def _base(self) -> Floats:
+        """The intercept, moved from the sample's shares to the prior's."""
+        if self.prior is None:
+            return self.intercept
+        sample = np.array(list(self.categories.values())) / sum(self.categories.values())
+        link = np.log if self.is_multinomial else special.logit
+        return self.intercept + link([self.prior[name] for name in self.categories]) - link(sample)
+
+    @cached_property
+    def _names(self) -> list[str]:
+        return [term_name(f.name, f.rule.kind, each) for f in self.fields for each in f.spellings]
+
+
+_PLAIN = ("kind", "response", "is_flag", "prior", "id")
+
+
+def presence(fields: Sequence[Field], found: Iterable[Found], rows: int) -> sparse.csr_array:
+    """[records, terms]: 1 where a record has a term, with the terms of all fields in one run."""
+    starts, none = term_starts(fields).tolist(), np.empty(0, np.int32)
+    pairs = [(each.rows, each.terms + start) for each, start in zip(found, starts)]
+    owners, terms = map(np.concatenate, zip((none, none), *pairs))
+    return sparse.csr_array((np.ones(len(terms)), (owners, terms)), shape=(rows, starts[-1]))

@@ -1,0 +1,165 @@
+"""A table read for fields or fit: one response, the other fields, and the records in pieces."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from itertools import compress
+from operator import add
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fourfold import progress
+from fourfold.cluster.pieces import Pieces
+from fourfold.dataset import EXPLANATORY, LeftOut
+from fourfold.errors import InputError
+from fourfold.inputs.catalogue import Catalogue
+from fourfold.inputs.cells import Cells
+from fourfold.inputs.quantiles import quantiles
+from fourfold.inputs.rules import Indices
+from fourfold.inputs.shuffle import release
+from fourfold.inputs.survey import Survey, survey
+from fourfold.inputs.table import quoted
+from fourfold.outputs.text import count
+from fourfold.records.response import Response
+from fourfold.records.terms import Field, Found, term_starts
+from fourfold.settings import Settings
+from fourfold.stats.measures import Floats
+
+MOST_TABLES = 20_000_000  # terms × categories
+
+
+@dataclass(frozen=True)
+class Records:
+    """One batch. The terms of text and items, which are costly to find, have been found."""
+
+    cells: Cells
+    many: dict[str, Found]
+    category: Indices  # −1: the record is not used
+
+    def find(self, field: Field) -> Found:
+        return self.many.get(field.name) or field.find(self.cells.column(field.name))
+
+    def sizes(self, categories: int) -> NDArray[np.int64]:
+        return np.bincount(self.category + 1, minlength=categories + 1)[1:]
+
+    def only(self, used: NDArray[np.bool_]) -> "Records":
+        return replace(self, category=np.where(used, self.category, -1))
+
+
+@dataclass(frozen=True)
+class Study:
+    """Numbers are still cut as in the whole table: see `recut`."""
+
+    rows: int
+    response: str
+    categories: dict[str, int]  # the records of each, none empty, in the order of their codes
+    is_flag: bool  # whether the second of two categories means "yes"
+    fields: list[Field]
+    records: Pieces[Records]  # kept
+    na: tuple[str, ...]
+    notes: tuple[str, ...]
+    left_out: tuple[LeftOut, ...]
+
+    @property
+    def used(self) -> int:
+        return sum(self.categories.values())
+
+
+def study(data: Any, settings: Settings) -> Study:
+    seen = survey(data, settings)
+    with progress.stage("read", "finding the terms"):
+        catalogue = Catalogue.of(seen, settings)
+        response = Response.of(seen, catalogue, settings)
+        sizes = seen.cells.fold(response.sizes, add)
+        categories = dict(compress(zip(response.categories, sizes.tolist()), sizes))
+        fields = _fields(seen, catalogue, settings, response.field)
+        _refuse_useless(seen, response.field.name, categories, fields)
+        code = np.append(np.cumsum(sizes > 0) - 1, -1).astype(np.int32)
+        records = seen.cells.map(lambda cells: _records(cells, fields, code[response.codes(cells)]))
+        records = records.keep()
+        used = records.fold(lambda some: int(np.sum(some.category >= 0)), add)
+        release(seen.cells)
+    unused = f"{count(seen.rows - used, 'row')} without a category of the response: not used."
+    return Study(
+        rows=seen.rows,
+        response=response.field.name,
+        categories=categories,
+        is_flag=len(sizes) == 2 and (response.has_rest or response.field.rule.kind == "binary"),
+        fields=fields,
+        records=records,
+        na=seen.parsing.na,
+        notes=(*seen.notes, *[unused] * (used < seen.rows)),
+        left_out=seen.left_out,
+    )
+
+
+def recut(
+    fields: list[Field],
+    pieces: Pieces[Any],
+    subsets: Callable[[Any], Sequence[Records]],
+    number: int,
+    bins: int,
+) -> list[list[Field]]:
+    """For each of `number` subsets of the records, the fields with numbers cut at its quantiles."""
+    numbers = [field for field in fields if field.rule.kind == "number"]
+
+    def series(piece: Any) -> list[Floats]:
+        chosen = subsets(piece)
+        values = [chosen[0].cells.column(f.name).numbers(f.rule.decimal or ".") for f in numbers]
+        return [each[some.category >= 0] for some in chosen for each in values]
+
+    shares = [Fraction(i, bins) for i in range(1, bins)]
+    cuts = iter(quantiles(pieces, series, shares) if numbers else ())
+    return [
+        [field.cut_at(next(cuts)) if field.rule.kind == "number" else field for field in fields]
+        for _ in range(number)
+    ]
+
+
+def _records(cells: Cells, fields: list[Field], category: Indices) -> Records:
+    many = {f.name: f.find(cells.column(f.name)) for f in fields if f.has_many}
+    coded = {name: column for name, column in cells.coded.items() if name not in many}
+    return Records(replace(cells, coded=coded), many, category)
+
+
+def _fields(seen: Survey, catalogue: Catalogue, settings: Settings, response: Field) -> list[Field]:
+    fields = []
+    for name, rule in catalogue.rules.items():
+        has_blanks = seen.profiles[name].filled < seen.rows
+        field = Field(rule, settings.missing if has_blanks else _without_flag(settings.missing))
+        wanted = [catalogue.role.get(each) == EXPLANATORY for each in rule.names]
+        if any(wanted) and (name != response.name or field.has_many):
+            is_whole = rule.kind in ("binary", "number") or all(wanted)
+            fields.append(field if is_whole else field.only(wanted))
+    return fields
+
+
+def _without_flag(missing: str) -> str:
+    return "unknown" if missing == "flag" else missing
+
+
+def _refuse_useless(
+    seen: Survey, response: str, categories: dict[str, int], fields: list[Field]
+) -> None:
+    source = seen.table.source
+    if len(categories) < 2:
+        raise InputError(
+            f"The response {response!r} of {source} has only the category {quoted([*categories])}. "
+            "Give a --response with two or more; for a number, name a value as column=value, or "
+            "give --bins."
+        )
+    if not fields:
+        out = [each.column for each in seen.left_out]
+        remedy = f"{quoted(out)} left out: give --text for free text, or --type."
+        raise InputError(
+            f"There is nothing in {source} to relate the response to. "
+            + (f"It has only {remedy}" if out else "Check --explanatory and --ignore.")
+        )
+    if (terms := int(term_starts(fields)[-1])) * len(categories) > MOST_TABLES:
+        raise InputError(
+            f"{terms:,} terms × {len(categories):,} categories of {response!r} are more than "
+            f"{MOST_TABLES:,} tables. Pick categories with --response '{response}=VALUE', or leave "
+            "out fields with --ignore."
+        )
