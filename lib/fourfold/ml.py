@@ -95,8 +95,9 @@ class FindingFeaturesModel(Model, _Stage):
         else:
             features = F.array().cast("array<double>")
         attributes = [{"idx": i, "name": name} for i, name in enumerate(self.featureNames)]
-        described = {"ml_attr": {"attrs": {"binary": attributes}, "num_attrs": len(attributes)}}
-        vector = array_to_vector(features).alias("features", metadata=described)
+        described = {"attrs": {"binary": attributes}} if attributes else {}
+        metadata = {"ml_attr": described | {"num_attrs": len(attributes)}}
+        vector = array_to_vector(features).alias("features", metadata=metadata)
         extended = dataset.toDF(*alias.values()).select("*", vector)
         return extended.toDF(*dataset.columns, self.getOutputCol())
 

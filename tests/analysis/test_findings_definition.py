@@ -13,6 +13,7 @@ from fourfold.analysis.ranking import rank
 from fourfold.kernels import findings as kernels
 from fourfold.kernels.patterns import Patterns
 from fourfold.mining.counting import count
+from fourfold.outputs.schemas import PATTERNS
 from fourfold.settings import Settings
 from strata_oracle import exact_log_p, mantel_haenszel, stratified_dataset
 from tables import random_matrix
@@ -136,6 +137,14 @@ def test_findings_follow_the_definition(seed, options, monkeypatch):
     cells = [list(oracle.cells(matrix, [r], e, settings.contrast)) for r, e in expected]
     assert found.counted.cells.tolist() == cells
     assert found.table["core"].equals(found.table["explanatory"])
+
+
+def test_pure_noise_seldom_gives_a_finding():
+    settings, level = Settings(contrast="pure"), np.zeros(150, int)
+    matrices = [random_matrix(seed, 150, VARIABLES) for seed in range(100)]
+    tables = [findings.find(mined_from(each, level, settings)).table for each in matrices]
+    assert sum(len(each) > 0 for each in tables) <= 5
+    assert all(each.schema == PATTERNS for each in tables)
 
 
 @pytest.mark.parametrize("limit", [0, 2**20])

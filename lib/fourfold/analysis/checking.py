@@ -21,10 +21,11 @@ from fourfold.outputs.contents import Contents
 from fourfold.outputs.patterns import is_significant, pattern_table
 from fourfold.outputs.schemas import NAMES
 from fourfold.outputs.tables import head
-from fourfold.settings import Settings
+from fourfold.settings import Settings, options_of
 from fourfold.stats import corrections
 
 _INHERITED = ("contrast", "test", "alternative", "strata")
+_TOLERANCES = ("row_tolerance", "column_tolerance")
 
 
 @dataclass(frozen=True)
@@ -91,17 +92,27 @@ def check(stored: Contents, data: Any, settings: Settings) -> Checked:
             for sets in (claims.response, claims.explanatory, claims.core)
         )
         patterns = Patterns(response, np.arange(response.number, dtype=np.int32), explanatory)
-        counted = Trial(dataset, Strata.of(dataset, settings.strata), settings).tested(patterns)
+        counted = _recount(patterns, dataset, settings)
     with progress.stage("test", "testing"):
         return Checked(settings, dataset, _checks(counted, core, claims, dataset, settings))
 
 
 def _resolved(stored: Contents, settings: Settings) -> Settings:
-    earlier = {name: stored.run["settings"][name] for name in _INHERITED}
-    recheck = settings.recheck
+    recheck, given, options = settings.recheck, stored.run["settings"], options_of("mine")
     if recheck == "auto":
         recheck = "findings" if len(stored.read_parquet("findings.parquet")) else "patterns"
-    return replace(settings, **earlier | {"strata": tuple(earlier["strata"])}, recheck=recheck)
+    # Findings are exact, even where the patterns are not.
+    names = _INHERITED + (_TOLERANCES if recheck == "patterns" else ())
+    earlier = {name: options[name].parse(given[name]) for name in names if given[name] is not None}
+    return replace(settings, **earlier, recheck=recheck)
+
+
+def _recount(patterns: Patterns, dataset: Dataset, settings: Settings) -> Counted:
+    if settings.approximate:
+        from fourfold.analysis.approximate import recount
+
+        return recount(dataset, patterns, settings)
+    return Trial(dataset, Strata.of(dataset, settings.strata), settings).tested(patterns)
 
 
 def _batches(stored: Contents, settings: Settings) -> Iterator[pa.RecordBatch]:

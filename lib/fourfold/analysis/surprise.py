@@ -44,7 +44,7 @@ def _by_response(
 
 
 def _forms(claim: Expectation, mirror: dict[int, int]) -> Iterator[Expectation]:
-    """The claim, and the same thing said of the mirror image of its response or its one variable."""
+    """The claim, and the same said of the mirror image of its response or its one variable."""
     response, variables, more = claim
     sides = [(variables, more)]
     if len(variables) == 1 and min(variables) in mirror:

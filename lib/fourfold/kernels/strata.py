@@ -169,19 +169,20 @@ def _other_tail(
     at = round(way * (2 * mean - observed))
     while outside - inside > 1:
         at = max(inside + 1, min(outside - 1, at))
-        tilted = _facing(margins, tilted, way * at, way, weights)
+        if not _serves(tilted, way * at, way):
+            tilted = tilt(margins, way * at, way, abs(tilted.theta), weights)
         gap = log_point(tilted, way * at) - limit
         inside, outside = (at, outside) if gap > 0 else (inside, at)
         fall = abs(tilted.theta) + (at - way * tilted.mean) / (tilted.variance + 1)
         at += math.ceil(gap / max(fall, 0.5 / (tilted.variance + 1)))
     if outside > way * end:
         return -math.inf
-    return log_tail(_facing(margins, tilted, way * outside, way, weights), way * outside, way, end)
+    if not _serves(tilted, way * outside, way):
+        tilted = tilt(margins, way * outside, way, abs(tilted.theta), weights)
+    return log_tail(tilted, way * outside, way, end)
 
 
-@kernel
-def _facing(margins: Margins, tilted: Tilted, s: int, way: int, weights: Floats) -> Tilted:
-    """A tilt that serves for s and the tail beyond it: the given one, if it does."""
-    if way * tilted.theta >= 0 and not math.isnan(log_point(tilted, s)):
-        return tilted
-    return tilt(margins, s, way, abs(tilted.theta), weights)
+@inline
+def _serves(tilted: Tilted, s: int, way: int) -> bool:
+    """Whether a tilt gives the probability of s, and of the tail beyond it, accurately."""
+    return way * tilted.theta >= 0 and not math.isnan(log_point(tilted, s))

@@ -37,13 +37,19 @@ class Tilted(NamedTuple):
 
 
 @inline
+def _extremes(margins: Margins) -> tuple[int, int]:
+    lowest = highest = 0
+    for i in range(len(margins)):
+        top, left, n, times = margins[i, 0], margins[i, 1], margins[i, 2], margins[i, 3]
+        lowest, highest = lowest + times * max(0, top + left - n), highest + times * min(top, left)
+    return lowest, highest
+
+
+@inline
 def extreme(margins: Margins, way: int) -> int:
     """The largest sum that the margins allow if `way` is 1, and the smallest if it is −1."""
-    total = 0
-    for i in range(len(margins)):
-        top, left, n = margins[i, 0], margins[i, 1], margins[i, 2]
-        total += margins[i, 3] * (min(top, left) if way > 0 else max(0, top + left - n))
-    return total
+    lowest, highest = _extremes(margins)
+    return highest if way > 0 else lowest
 
 
 @inline
@@ -127,8 +133,8 @@ def tilt(margins: Margins, target: int, way: int, guess: float, weights: Floats)
 def _transform(
     margins: Margins, theta: float, mean: float, variance: float, weights: Floats
 ) -> Tilted:
-    span = extreme(margins, 1) - extreme(margins, -1) + 1
-    period = min(span, 2 * int(9 * math.sqrt(variance) + 12)) | 1
+    lowest, highest = _extremes(margins)
+    period = min(highest - lowest + 1, 2 * int(9 * math.sqrt(variance) + 12)) | 1
     reach = math.acos(max(-1.0, 1 - 33 / variance))  # beyond it the spectrum is below e^−33
     size = min(period // 2, int(reach * period / math.tau) + 1)
     roots, spectrum = np.empty(size, np.complex128), np.ones(size, np.complex128)
@@ -202,7 +208,7 @@ def log_point(tilted: Tilted, s: int) -> float:
 
 @kernel
 def log_tail(tilted: Tilted, s: int, way: int, end: int) -> float:
-    """ln P(sum is from s to `end`, the extreme on that `way`), under a tilt that does not oppose it.
+    """ln P(sum is from s to `end`, the extreme on that `way`). The tilt may not lean the other.
 
     Undoing the tilt makes each Fourier term a geometric series, which is summed in closed form.
     """

@@ -1,0 +1,85 @@
+import numpy as np
+import pandas as pd
+import pytest
+from pyspark.ml import Pipeline, PipelineModel
+from pyspark.ml.classification import LogisticRegression
+from pyspark.ml.feature import VectorAssembler
+
+from fourfold.errors import InputError
+from fourfold.ml import FindingFeatures, FindingFeaturesModel
+
+SCHEMA = "row int, `icd.10` string, `a``b` int, age double, label int"
+
+
+def records(seed, age=50):
+    rng = np.random.default_rng(seed)
+    code, flag = rng.choice(["x", "y", "z"], 900), rng.integers(0, 2, 900)
+    ages = rng.normal(age, 10, 900).round(2)
+    risk = np.where((code == "x") & (flag == 1) | (ages > 50), 0.9, 0.03)
+    label = (rng.random(900) < risk).astype(int)
+    return pd.DataFrame(
+        {"row": range(900), "code": code, "flag": flag, "age": ages, "label": label}
+    )
+
+
+def frame_of(spark, table):
+    return spark.createDataFrame(table.astype(object).to_numpy().tolist(), SCHEMA)
+
+
+def test_a_saved_pipeline_applies_the_findings_to_records_without_a_response(spark, tmp_path):
+    stages = [
+        FindingFeatures(response="label", ignore="row", min_support=0.02, outputCol="found"),
+        VectorAssembler(inputCols=["found"], outputCol="features"),
+        LogisticRegression(maxIter=3),
+    ]
+    Pipeline(stages=stages).fit(frame_of(spark, records(0))).save(str(tmp_path / "model"))
+    model = PipelineModel.load(str(tmp_path / "model"))
+
+    cut = np.quantile(records(0)["age"], 0.5, method="inverted_cdf")
+    assert model.stages[0].featureNames == [f"label: age>{cut:g}", "label: a`b + icd.10=x"]
+    new = records(1, age=60).astype(object)
+    new.loc[:9, "flag"], new.loc[10:19, "code"], new.loc[20:29, "age"] = None, "unseen", None
+    scored = model.transform(frame_of(spark, new).drop("label"))
+    rows = scored.collect()
+    expected = np.column_stack([new["age"] > cut, (new["code"] == "x") & (new["flag"] == 1)])
+    assert [row["found"].toArray().tolist() for row in rows] == expected.astype(float).tolist()
+    assert {row["prediction"] for row, on in zip(rows, expected) if on.all()} == {1}
+    attributes = scored.schema["features"].metadata["ml_attr"]["attrs"]["binary"]
+    assert attributes[0]["name"] == f"found_label: age>{cut:g}"
+
+    with pytest.raises(InputError, match="no column 'age'"):
+        model.transform(frame_of(spark, new).drop("age"))
+    with pytest.raises(InputError, match="already has a column 'found'"):
+        model.transform(scored)
+
+
+def test_no_findings_give_an_empty_vector_that_can_be_assembled(spark):
+    frame = frame_of(spark, records(0))
+    stage = FindingFeatures(response="label", ignore="row")
+    model = stage.fit(frame, {stage.max_findings: 0})
+    assert isinstance(model, FindingFeaturesModel)
+    assembler = VectorAssembler(inputCols=["findings", "age"], outputCol="features")
+    first = assembler.transform(model.transform(frame)).first()
+    assert first["features"].toArray().tolist() == [first["age"]]
+
+
+def test_the_estimator_is_saved_with_its_options(spark, tmp_path):
+    stage = FindingFeatures(response="y", min_support="7%", type={"dose": "binary"})
+    stage.save(str(tmp_path / "stage"))
+    loaded = FindingFeatures.load(str(tmp_path / "stage"))
+    given = {param.name: value for param, value in loaded.extractParamMap().items()}
+    assert given == {
+        "response": ["y"],
+        "min_support": 0.07,
+        "type": ["dose=binary"],
+        "outputCol": "findings",
+    }
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"min_suport": 5}, "Did you mean 'min_support'"), ({"out": "x"}, "leave out 'out'")],
+)
+def test_bad_options_are_refused_at_once(options, message):
+    with pytest.raises(InputError, match=message):
+        FindingFeatures(response="y", **options)
