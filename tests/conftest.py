@@ -10,6 +10,7 @@ SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 @pytest.fixture(scope="session")
 def spark():
     """The one local session that every test shares. It starts when a test first needs it."""
+    session.expect_short_run()
     return session.get()
 
 

@@ -73,13 +73,17 @@ class Clock:
             line = f"[{now - started:3.0f} s] {doing}{self.detail and ': '}{self.detail}"
             if terminal:
                 print(f"\r\x1b[K{line}", end="", file=sys.stderr, flush=True)
-            elif now - shown_at >= (_LOG_INTERVAL if doing == shown else _PATIENCE):
+            elif now - shown_at >= (_LOG_INTERVAL if _gist(line) == shown else _PATIENCE):
                 print(line, file=sys.stderr, flush=True)
             else:
                 continue
-            shown, shown_at = doing, now
+            shown, shown_at = _gist(line), now
         if terminal and shown:
             print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+
+
+def _gist(line: str) -> str:
+    return "".join(filter(str.isalpha, line))
 
 
 _current: ContextVar[Clock | None] = ContextVar("clock", default=None)

@@ -4,13 +4,13 @@ Here variables are *items*: the responses in core order, then the explanatory va
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fourfold.kernels.blocks import LANE, Block, Words, count_bits, unpack
+from fourfold.kernels.blocks import LANE, Block, Plane, Words, count_bits, unpack
 from fourfold.kernels.members import grouped, marks_for
 from fourfold.kernels.patterns import Patterns
 from fourfold.kernels.sets import Sets
@@ -35,6 +35,11 @@ class Scope(NamedTuple):
     max_responses: int | None = None
     witnesses: Words | None = None  # for max_responses: the responses in every distinct row
     unclosed: bool = False  # only to count all the frequent sets, with `Found.frequent_sets`
+
+    def alone(self, response: int) -> "Scope":
+        """The same search, with this variable as the only response."""
+        variables = np.append(np.int32(response), self.variables[self.responses :])
+        return Scope(variables, 1, self.max_explanatory)
 
 
 class Share(NamedTuple):
@@ -68,7 +73,7 @@ class Found(NamedTuple):
 class Search:
     """Searches the given rows, one branch at a time."""
 
-    def __init__(self, blocks: Sequence[Block], scope: Scope) -> None:
+    def __init__(self, blocks: Sequence[Block], scope: Scope, as_bitsets: bool = False) -> None:
         self._scope, items = scope, len(scope.variables)
         kept = [block.ones.union(scope.variables[: scope.responses]) for block in blocks]
         bound = int(scope.variables.max()) + 1
@@ -77,8 +82,11 @@ class Search:
         self._supports = self._supports[scope.variables]
         ones, rows = float(self._supports.sum()), max(1, sum(block.rows for block in blocks))
         self._width = sum(len(bits) for bits in kept)
-        if items * self._width / LANE < BITS_ADVANTAGE * (ones / items) * (ones / rows) + 1024:
-            words, lists = _root_bitsets(blocks, kept, scope.variables), Sets.of([])
+        by_lists = (ones / items) * (ones / rows)  # the items read for an average child
+        if as_bitsets or items * self._width / LANE < BITS_ADVANTAGE * by_lists + 1024:
+            # The rows with a response, their shifts (all 0), and then a bitset for each item.
+            words, lists = stacked(planes, scope.variables, spare=2).ravel(), Sets.of([])
+            words[: self._width] = np.concatenate(kept)
         else:
             words, lists = aligned(0), rows_as_lists(blocks, kept, scope.variables)
             self._width, self._owners = 0, _seed_rows(lists, scope.responses)
@@ -108,12 +116,11 @@ class Search:
 
     def batches(self, branch: Branch, share: Share, size: int = BATCH) -> Iterator[Found]:
         """The patterns of a branch that fall to a share. The next batch overwrites this one."""
-        self._start(branch, share)
+        self.start(branch, share)
         batch, status = self._batch, -1
         while status != DONE:
             batch.fill[0] = (0, 0, -1, min(size, BATCH))
-            while (status := advance(self._walk, batch)) == NEEDS_ROOM:
-                self._grow()
+            status = self.resume(advance, batch)
             patterns, sides = batch.fill[0].item()[:2]
             if patterns:
                 responses, explanatory = (
@@ -123,7 +130,7 @@ class Search:
                 found = Patterns(responses, batch.side[:patterns], explanatory)
                 yield Found(found, batch.support[:patterns], batch.steps[:patterns])
 
-    def _start(self, branch: Branch, share: Share) -> None:
+    def start(self, branch: Branch, share: Share) -> None:
         """Make a root whose one child is the seed."""
         scope, walk, items = self._scope, self._walk, len(self._scope.variables)
         first_items = share.first_items or range(scope.responses, items)
@@ -159,6 +166,12 @@ class Search:
         rules["response_cost"] = _cost(max(2, scope.responses / 6))
         rules["explanatory_cost"] = _cost(max(2, (items - scope.responses) / 6))
 
+    def resume(self, kernel: Callable[..., int], *arguments: object) -> int:
+        """Run a walking kernel to its next pause, with as much room as it asks for."""
+        while (status := kernel(self._walk, *arguments)) == NEEDS_ROOM:
+            self._grow()
+        return status
+
     def _grow(self) -> None:
         for name in ("words", "ints", "entries"):
             old, needed = getattr(self._walk, name), int(self._walk.rules[f"{name}_needed"][0])
@@ -173,16 +186,13 @@ def _cost(ways: float) -> int:
     return round(100 * math.log2(ways))
 
 
-def _root_bitsets(blocks: Sequence[Block], kept: list[Words], variables: NDArray) -> Words:
-    """The rows with a response, their shifts (all 0), and then a bitset for each item."""
-    width = sum(len(bits) for bits in kept)
-    words = aligned((len(variables) + 2) * width)
-    matrix, start = words.reshape(len(variables) + 2, width), 0
-    for block, bits in zip(blocks, kept):
-        matrix[0, start : start + len(bits)] = bits
-        matrix[2:, start : start + len(bits)] = block.ones.bitsets(variables)
-        start += len(bits)
-    return words
+def stacked(planes: Sequence[Plane], variables: NDArray[np.int32], spare: int = 0) -> Words:
+    """A bitset for each variable over the rows of all the planes, after `spare` empty ones."""
+    ends = np.cumsum([plane.bits.shape[1] for plane in planes])
+    matrix = aligned((spare + len(variables)) * ends[-1]).reshape(-1, ends[-1])
+    for plane, end in zip(planes, ends):
+        matrix[spare:, end - plane.bits.shape[1] : end] = plane.bitsets(variables)
+    return matrix
 
 
 def rows_as_lists(blocks: Sequence[Block], kept: list[Words], variables: NDArray) -> Sets:

@@ -70,7 +70,7 @@ class Walk(NamedTuple):
     counts: NDArray[np.int32]  # scratch for each item, all 0 between steps
     touched: NDArray[np.int32]  # scratch
     marks: Words  # scratch for sorting
-    witnesses: Words  # the responses' bitsets over all rows, then scratch: for `max_responses`
+    witnesses: Words  # some items' bitsets over all the table's rows, then scratch: for cores
 
 
 @inline

@@ -19,7 +19,7 @@ def enter_by_bits(walk: Walk, level: Record, taken: int, child: Record) -> bool:
         store(words, rows + w, load(words, source + w) & load(words, column + w))
     for i in range(taken - 1, (taken if walk.rules[0].unclosed else level.first) - 1, -1):
         blocked = entries[np.uint64(i)]
-        if blocked.support >= support and _covers(words, blocked.at, rows, width):
+        if blocked.support >= support and covers(words, blocked.at, rows, width):
             return False
 
     inherit_pattern(walk, level, child)
@@ -55,7 +55,8 @@ def inherit_blocked(walk: Walk, level: Record, child: Record) -> None:
 
 
 @inline
-def _covers(words: Words, column: int, rows: int, width: int) -> bool:
+def covers(words: Words, column: int, rows: int, width: int) -> bool:
+    """Whether the bitset at `column` has every row of the one at `rows`."""
     w = 0
     while w < width and not any_set(load(words, rows + w) & ~load(words, column + w)):
         w += LANE

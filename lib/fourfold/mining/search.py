@@ -43,10 +43,8 @@ def _each_alone(
 ) -> tuple[Counted, NDArray[np.int64]]:
     """Mine each response without the others, as its shuffles will be."""
     pieces, thresholds = [], []
-    for response in range(scope.responses):
-        variables = np.append(scope.variables[response], scope.variables[scope.responses :])
-        alone = Scope(variables, 1, scope.max_explanatory)
-        counted, threshold = _MINERS[settings.miner](dataset, alone, settings)
+    for response in scope.variables[: scope.responses]:
+        counted, threshold = _MINERS[settings.miner](dataset, scope.alone(response), settings)
         pieces.append(counted)
         thresholds.append(threshold)
         if sum(map(len, pieces)) > settings.max_patterns:
