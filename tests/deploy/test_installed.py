@@ -7,7 +7,8 @@ import sys
 
 import pytest
 
-from processes import MINE_EXAMPLE, ROOT, new_python, patterns_in, sandbox_in
+from fourfold import example
+from processes import MINE_EXAMPLE, ROOT, SUBMIT, new_python, patterns_in, sandbox_in
 
 pytestmark = pytest.mark.installed
 
@@ -74,3 +75,14 @@ def test_the_main_job_runs_when_installed_from_git(tmp_path):
             python.parent / "fourfold", "mine", "example.csv", *MINE_EXAMPLE, "--out", "out"
         )
     assert_finds_the_planted_pattern(tmp_path / "out")
+
+
+def test_spark_submit_runs_a_checkout_that_is_not_installed(tmp_path):
+    python = new_python(tmp_path / "env", with_dependencies=True)
+    job = [ROOT / "jobs" / "mine.py", "example.csv", *MINE_EXAMPLE, "--out", "out"]
+    example.write(tmp_path)
+    with sandbox_in(tmp_path) as sandbox:
+        sandbox.run(SUBMIT, *job, **sandbox.submitting(python))
+        out, err = sandbox.run(SUBMIT, *job, status=2, **sandbox.submitting(python))
+    assert_finds_the_planted_pattern(tmp_path / "out")
+    assert out == "" and "Add --overwrite" in err and "Traceback" not in err

@@ -1,5 +1,6 @@
 import json
 import os
+from types import SimpleNamespace
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -109,6 +110,13 @@ def test_the_input_is_never_at_risk(out, tmp_path, given):
     with pytest.raises(InputError, match="the input"):
         store.check_target(out, True, [None, given.format(tmp_path)])
     store.check_target(out, True, [tmp_path / "out.csv", pa.table({"x": [1]})])
+
+
+def test_nor_is_a_result_that_was_loaded(tmp_path):
+    write(tmp_path / "out", "earlier")
+    loaded = SimpleNamespace(contents=store.stored(tmp_path / "out"))
+    with pytest.raises(InputError, match="would replace the input"):
+        store.check_target(tmp_path / "out", True, [loaded])
 
 
 def test_nor_is_the_input_of_a_spark_frame(spark, tmp_path):
@@ -229,6 +237,7 @@ def test_pieces_are_stored_in_order(spark, tmp_path, number, partitions):
     expected, found = pa.Table.from_batches(some, SCHEMA), store.stored(f"file://{tmp_path}/out")
     assert pq.read_table(tmp_path / "out" / "t.parquet").equals(expected)
     assert found.read_parquet("t.parquet").equals(expected)
+    assert found.schema("t.parquet").equals(SCHEMA)
     assert pa.Table.from_batches(found.batches("t.parquet"), SCHEMA).equals(expected)
     store.check_target(tmp_path / "out", True)
 

@@ -1,8 +1,4 @@
-"""Result folders: written beside their place, swapped in whole, and read back.
-
-`run.json` is written last and lists the other files. It marks a folder as complete, and tells an
-earlier result, which may be replaced, from anything else, which may not.
-"""
+"""A result folder: checked before any work, written beside its place, and swapped in whole."""
 
 import json
 import os
@@ -19,27 +15,32 @@ from fourfold.cluster import files, scratch, session, tasks
 from fourfold.cluster.files import Place
 from fourfold.cluster.pieces import Pieces, Spread
 from fourfold.errors import InputError
-from fourfold.version import FORMAT_VERSION
+from fourfold.outputs.stored_folder import (
+    RUN,
+    PathLike,
+    Stored,
+    aside,
+    entries,
+    refusing,
+    run_of,
+    stored,
+)
 
 if TYPE_CHECKING:
     import pyarrow as pa
-    from pyspark.sql import DataFrame
 
-RUN = "run.json"
 
-_LITTER = re.compile(r"\.DS_Store|Thumbs\.db|\..*\.crc")  # of file managers, and of Hadoop
+__all__ = ["Draft", "Stored", "check_target", "staged", "stored"]
+
 _PART = re.compile(r"part-\d+-.*\.parquet|_SUCCESS")
 _OTHER_OUT = "Give --out another folder."
-
-PathLike = str | os.PathLike[str]
-_Faults = tuple[type[Exception], ...]
 
 
 def check_target(out: PathLike, overwrite: bool, inputs: Iterable[Any] = ()) -> None:
     """Refuse an `out` that cannot be written, or only at a loss. `inputs` is all that is read."""
     if not os.fspath(out):
         raise InputError("--out is empty; give it a folder's name.")
-    with _refusing(f"Cannot write --out {out}", _OTHER_OUT):
+    with refusing(f"Cannot write --out {out}", _OTHER_OUT):
         place = files.at(out)
         _check_apart(out, place, inputs)
         _check_local(out, place)
@@ -112,115 +113,7 @@ class Draft:
             to_frame(batches, schema).write.parquet((self.place / name).uri)
 
     def finish(self, run: dict[str, Any]) -> None:
-        self.write_json(RUN, run | {"files": [each.name for each in _contents(self.place)]})
-
-
-def stored(path: PathLike) -> "Stored":
-    """Open a result folder, to read only."""
-    remedy = "Give the folder that --out named."
-    with _refusing(f"Cannot read {path}", remedy):
-        place = files.at(path)
-        if not place.exists():
-            place = _aside(place)
-        if not place.exists():
-            raise InputError(f"{path} does not exist. {remedy}")
-        run = _run_of(place)
-    if run is None:
-        raise InputError(f"{path} is not a whole fourfold result: it has no valid {RUN}. {remedy}")
-    if run["format_version"] > FORMAT_VERSION:
-        raise InputError(
-            f"{path} was written by fourfold {run['version']}, in format {run['format_version']}; "
-            f"this one reads format {FORMAT_VERSION}. Upgrade fourfold."
-        )
-    return Stored(place, run)
-
-
-@dataclass(frozen=True)
-class Stored:
-    """A complete result folder, and its run.json."""
-
-    place: Place
-    run: dict[str, Any]
-
-    def has(self, name: str) -> bool:
-        return (self.place / name).exists()
-
-    def read_text(self, name: str) -> str:
-        with self._reading(name) as path:
-            return path.read_text("utf-8")
-
-    def read_json(self, name: str) -> Any:
-        with self._reading(name) as path:
-            return json.loads(path.read_bytes())
-
-    def read_parquet(self, name: str) -> "pa.Table":
-        import pyarrow as pa
-        import pyarrow.parquet as pq
-
-        with self._reading(name) as path:
-            return pa.concat_tables(pq.ParquetFile(part).read() for part in _parts(path))
-
-    def batches(self, name: str) -> "Iterator[pa.RecordBatch]":
-        """A table in its order, a batch at a time."""
-        import pyarrow.parquet as pq
-
-        with self._reading(name) as path:
-            for part in _parts(path):
-                with pq.ParquetFile(part) as file:
-                    yield from file.iter_batches()
-
-    def frame(self, name: str) -> "DataFrame":
-        from fourfold.cluster.frames import to_frame
-        from fourfold.cluster.pieces import Held
-
-        if self.place.local and not session.is_local():  # they may not see the driver's disk
-            table = self.read_parquet(name)
-            return to_frame(Held(table.to_batches()), table.schema)
-        literal = re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", (self.place / name).uri)  # not a glob
-        return session.get().read.parquet(literal)
-
-    @contextmanager
-    def _reading(self, name: str) -> Iterator[Path]:
-        place, remedy = self.place / name, "Run the command that wrote it again."
-        damage = (OSError, ValueError)
-        with _refusing(f"Cannot read {place}", remedy, damage), place.fetched() as path:
-            yield path
-
-
-def _parts(path: Path) -> list[Path]:
-    """The files of a table, in order."""
-    if not path.is_dir():
-        return [path]
-    return sorted(path.glob("part-*"), key=lambda part: (int(part.name.split("-")[1]), part.name))
-
-
-@contextmanager
-def _refusing(what: str, remedy: str, faults: _Faults = (OSError,)) -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except faults as error:
-        cause = str(getattr(error, "strerror", None) or error).rstrip(".")
-        raise InputError(f"{what}: {cause}. {remedy}") from None
-
-
-def _contents(folder: Place) -> list[Place]:
-    return [each for each in folder.list() if not _LITTER.fullmatch(each.name)]
-
-
-def _run_of(folder: Place) -> dict[str, Any] | None:
-    """A folder's run.json, if it is fourfold's."""
-    if not folder.is_dir() or not (folder / RUN).exists():
-        return None
-    with (folder / RUN).fetched() as path:
-        try:
-            run = json.loads(path.read_bytes())
-        except ValueError:
-            return None
-    marks = {"format_version": int, "version": str, "files": list}
-    ours = isinstance(run, dict) and all(isinstance(run.get(k), t) for k, t in marks.items())
-    return run if ours else None
+        self.write_json(RUN, run | {"files": [each.name for each in entries(self.place)]})
 
 
 def _check_apart(out: PathLike, place: Place, inputs: Iterable[Any]) -> None:
@@ -239,6 +132,9 @@ def _paths_of(given: Any) -> list[str]:
         return [os.fsdecode(given)] if os.fspath(given) else []
     if hasattr(type(given), "inputFiles"):  # a Spark DataFrame
         return [unquote(uri) for uri in given.inputFiles()]
+    contents = vars(given).get("contents") if hasattr(given, "__dict__") else None
+    if isinstance(contents, Stored):  # a result that was loaded
+        return [str(contents.place)]
     return []
 
 
@@ -269,7 +165,7 @@ def _check_replaceable(out: PathLike, place: Place, overwrite: bool) -> None:
         return
     if not place.is_dir():
         raise InputError(f"--out {out} is a file, and a result is a folder. {_OTHER_OUT}")
-    run = _run_of(place)
+    run = run_of(place)
     foreign = list(_foreign(place, [] if run is None else [*run["files"], RUN]))
     if foreign:
         raise InputError(
@@ -284,11 +180,11 @@ def _check_replaceable(out: PathLike, place: Place, overwrite: bool) -> None:
 
 
 def _foreign(folder: Place, own: list[str]) -> Iterator[str]:
-    for each in _contents(folder):
+    for each in entries(folder):
         if each.name not in own:
             yield each.name
         elif each.is_dir():
-            yield from (f"{each.name}/{x.name}" for x in _contents(each) if not _PART.match(x.name))
+            yield from (f"{each.name}/{x.name}" for x in entries(each) if not _PART.match(x.name))
 
 
 def _check_writable(out: PathLike, place: Place) -> None:
@@ -305,8 +201,8 @@ def _check_writable(out: PathLike, place: Place) -> None:
 
 
 def _check_whole(draft: Place) -> None:
-    run = _run_of(draft)
-    if run is None or {*run["files"], RUN} != {each.name for each in _contents(draft)}:
+    run = run_of(draft)
+    if run is None or {*run["files"], RUN} != {each.name for each in entries(draft)}:
         raise OSError(f"{draft} is not complete, so it does not become the result")
 
 
@@ -314,15 +210,10 @@ def _draft_of(place: Place) -> Place:
     return place.parent / f".{place.name}.fourfold-{secrets.token_hex(4)}"
 
 
-def _aside(place: Place) -> Place:
-    """Where the earlier result waits during a swap that takes two steps."""
-    return place.parent / f".{place.name}.fourfold-earlier"
-
-
 def _restore(place: Place) -> None:
     """Undo a swap that was stopped between its steps."""
-    if not place.exists() and _aside(place).exists():
-        _aside(place).rename(place)
+    if not place.exists() and aside(place).exists():
+        aside(place).rename(place)
 
 
 def _publish(draft: Place, place: Place) -> None:
@@ -330,8 +221,8 @@ def _publish(draft: Place, place: Place) -> None:
         return
     try:
         if place.exists():
-            _aside(place).delete()
-            place.rename(_aside(place))
+            aside(place).delete()
+            place.rename(aside(place))
         if draft.local:
             draft.rename(place)
         else:  # an object store renames file by file, and the mark must be the last to arrive
