@@ -3,7 +3,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready java
-RUN := scripts/with-java env PATH="$(CURDIR)/$(BIN):$$PATH"
+DEMO := fourfold mine out/example/example.csv --response liver --response kidney \
+	--out out/demo --overwrite
+
+# As if .venv were activated. If it holds a Java, that is because no other would do.
+RUN := @[ ! -e $(BIN)/java ] || unset JAVA_HOME; PATH="$$PWD/$(BIN):$$PATH"
 
 .PHONY: help setup java demo test lint bench cluster-test install-test wheel dist docs clean
 
@@ -14,8 +18,8 @@ setup: $(READY)  ## install fourfold in .venv, and a JDK in .jdk if there is no 
 
 demo: $(READY)  ## run the main job on made-up data with planted patterns
 	@$(BIN)/python -m fourfold.example out/example
-	$(RUN) fourfold mine out/example/example.csv --response liver --response kidney \
-		--out out/demo --overwrite
+	@echo "$(DEMO)"
+	$(RUN) $(DEMO)
 
 test: $(READY) .venv/dev  ## run the tests
 	$(RUN) pytest -q $(ARGS)
@@ -50,7 +54,7 @@ clean:  ## remove all that the targets made
 	rm -rf .venv .jdk dist out/demo out/example
 
 java: .venv/ready
-	@scripts/with-java --provide
+	@scripts/provide-java
 
 .venv/ready: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \

@@ -94,7 +94,12 @@ def _environment(local: bool, short_run: bool) -> dict[str, str]:
     }
     if local:
         defaults["SPARK_LOCAL_IP"] = "127.0.0.1"
-    return defaults | dict(os.environ) | {"SPARK_CONNECT_MODE": "0"}
+    return defaults | dict(os.environ) | {"SPARK_CONNECT_MODE": "0", "PATH": _path()}
+
+
+def _path() -> str:
+    """As if our environment were activated, since it may hold the Java."""
+    return os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
 
 
 def _pyspark_folder() -> Path:
@@ -114,7 +119,7 @@ def _heap_bytes() -> int:
 
 def _check_java() -> None:
     home = os.environ.get("JAVA_HOME")
-    java = shutil.which("java", path=os.path.join(home, "bin") if home else None)
+    java = shutil.which("java", path=os.path.join(home, "bin") if home else _path())
     if java is None:
         where = f"in JAVA_HOME ({home})" if home else "on the PATH"
         raise InputError(f"Spark needs Java, and there is none {where}. {_INSTALL_JAVA}")
