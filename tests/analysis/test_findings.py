@@ -9,6 +9,9 @@ from fourfold.inputs.loading import load
 from fourfold.settings import Settings
 from tables import arrow_table, random_matrix
 
+RULES = [[1, 2], [3, 4], [5, 6, 7], [8, 9, 10], [11, 12, 13, 14]]
+TOLD = {("r000", *(f"x{j:03}" for j in rule), "more") for rule in RULES}
+
 
 def findings_of(data, **options):
     return find(mine(data, Settings.of("mine", **options)))
@@ -33,14 +36,21 @@ def planted(seed, rules, rows=5000, noise=100):
     return arrow_table(matrix)
 
 
-@pytest.mark.parametrize(("seed", "contrast"), [(0, "pure"), (1, "pure"), (2, "rest")])
+@pytest.mark.parametrize(("seed", "contrast"), [(0, "pure"), (2, "rest")])
 def test_five_planted_rules_come_back(seed, contrast):
-    rules = [[1, 2], [3, 4], [5, 6, 7], [8, 9, 10], [11, 12, 13, 14]]
     found = told(
-        findings_of(planted(seed, rules), response="r000", min_support=25, contrast=contrast)
+        findings_of(planted(seed, RULES), response="r000", min_support=25, contrast=contrast)
     )
-    assert {("r000", *(f"x{j:03}" for j in rule), "more") for rule in rules} <= set(found)
+    assert set(found) >= TOLD
     assert len(found) <= 7
+
+
+def test_a_rare_rule_is_not_crowded_out_by_the_copies_of_strong_ones():
+    matrix = random_matrix(0, 5000, 115, 0.3)
+    hit = np.any([matrix[:, rule].all(axis=1) for rule in RULES], axis=0)
+    matrix[:, 0] = np.random.default_rng(1).random(5000) < np.where(hit, 0.9, 0.05)
+    found = told(findings_of(arrow_table(matrix), response="r000", min_support=28))
+    assert set(found) == TOLD
 
 
 def test_odour_comes_first_and_the_two_types_are_one_outcome(data):

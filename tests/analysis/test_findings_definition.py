@@ -116,6 +116,7 @@ def mined_from(matrix, level, settings, **layout):
 )
 def test_findings_follow_the_definition(seed, options, monkeypatch):
     monkeypatch.setattr(candidates, "BEST_PATTERNS", 25)
+    monkeypatch.setattr(candidates, "_FURTHER_PATTERNS", 0)
     monkeypatch.setattr(candidates, "TABLES_AT_ONCE", 40)
     monkeypatch.setattr(candidates, "_SINGLES_AT_ONCE", 6)
     monkeypatch.setattr(findings, "_WINDOW", 2)
@@ -137,6 +138,12 @@ def test_findings_follow_the_definition(seed, options, monkeypatch):
     cells = [list(oracle.cells(matrix, [r], e, settings.contrast)) for r, e in expected]
     assert found.counted.cells.tolist() == cells
     assert found.table["core"].equals(found.table["explanatory"])
+
+
+def test_leading_patterns_of_each_response_in_part_of_the_order():
+    patterns = Patterns.of([([0], [5]), ([0, 1], [6]), ([1], [7]), ([0], [8]), ([2], [9])])
+    response, which = kernels.leading(patterns, np.array([3, 1, 0, 2]), 2)
+    assert list(zip(response, which)) == [(0, 3), (0, 1), (1, 1), (1, 2)]
 
 
 def test_pure_noise_seldom_gives_a_finding():

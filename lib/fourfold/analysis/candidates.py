@@ -13,6 +13,7 @@ from fourfold.analysis.ranking import Ranked
 from fourfold.analysis.strata import TABLES_AT_ONCE, Leveled, Strata, log_p_of, retest
 from fourfold.cluster.pieces import Held, Pieces, Spread, driver_cores, in_threads
 from fourfold.dataset import EXPLANATORY, RESPONSE, Dataset
+from fourfold.kernels.blocks import words_for
 from fourfold.kernels.findings import Candidates, leading, variable_tables
 from fourfold.kernels.ordering import Integers, group_rows, rank_sets
 from fourfold.kernels.patterns import Counted, Patterns
@@ -26,8 +27,11 @@ from fourfold.stats.measures import Floats
 from fourfold.stats.strata import Tables
 
 BEST_PATTERNS = 1000
-"""How many of its best patterns each response takes candidates from."""
+"""How many of its best patterns each response takes candidates from, at least."""
 
+_FURTHER_PATTERNS = 100_000  # shared by the responses
+_FURTHER_WORDS = 10**9  # the work allowed for them, in words of a bitset that are counted
+_TEST_WORDS, _STRATIFIED_TEST_WORDS = 500, 10_000  # what one test costs, in such words
 _SINGLES_AT_ONCE = 2**20
 
 
@@ -129,12 +133,29 @@ def _candidates(ranked: Ranked, trial: Trial) -> Iterator[Candidates]:
         yield _of_matrix(
             np.repeat(some, len(explanatory)), np.tile(explanatory, len(some))[:, None]
         )
-    response, which = leading(ranked.counted.patterns, ranked.order, BEST_PATTERNS)
+    response, which = _best(ranked, trial)
     # What the core implies has p = 1 among the rows where the core is on, so pruning starts there.
     pruned = list(_pruned(Candidates(response, ranked.counted.take(which).core), trial))
     if pruned:
         responses, sides = zip(*pruned)
         yield Candidates(np.concatenate(responses), Sets.concatenate(sides))
+
+
+def _best(ranked: Ranked, trial: Trial) -> tuple[Integers, Integers]:
+    """The (response, pattern) pairs to prune: the best of each response, and then more.
+
+    A strong rule with any two bystanders outranks a rare rule, and can fill the best thousand with
+    its copies. So significant patterns follow in rank order, for a fixed amount of work. The charge
+    covers every possible candidate, so that this costs no error rate.
+    """
+    patterns, strata = ranked.counted.patterns, trial.strata.number
+    share = _FURTHER_PATTERNS // len(trial.usable[0])
+    response, which = leading(patterns, ranked.order[: ranked.significant], share)
+    test = _TEST_WORDS if strata == 1 else _STRATIFIED_TEST_WORDS
+    words = min(trial.dataset.rows, words_for(trial.dataset.rows) * strata) + test
+    within = np.cumsum(ranked.counted.core_size[which]) <= _FURTHER_WORDS // words
+    first = leading(patterns, ranked.order, BEST_PATTERNS)
+    return np.append(first[0], response[within]), np.append(first[1], which[within])
 
 
 def _pruned(candidates: Candidates, trial: Trial) -> Iterator[Candidates]:

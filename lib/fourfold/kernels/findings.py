@@ -24,7 +24,7 @@ _WORDS_AT_ONCE = 2**22  # of the bitsets that are laid out together
 def leading(patterns: Patterns, order: Integers, most: int) -> tuple[Integers, Integers]:
     """The (response, pattern) pairs of each response's first `most` patterns in `order`."""
     sides = patterns.responses
-    uses = np.repeat(np.bincount(patterns.side, minlength=sides.number), sides.sizes)
+    uses = np.repeat(np.bincount(patterns.side[order], minlength=sides.number), sides.sizes)
     quota = np.minimum(np.bincount(sides.items, uses), most).astype(np.int64)
     responses, which = np.empty((2, quota.sum()), np.int64)
     _lead(sides, patterns.side, order, quota, responses, which)
@@ -175,9 +175,20 @@ def _count_variables(layout: _Layout, segments: _Segments, tables: Integers) -> 
 def _add(
     segments: _Segments, top: Words, bottom: Words, left: Words, right: Words, table: Integers
 ) -> None:
+    if len(table) == 1:  # the usual case, in a loop that vectorises
+        a = b = c = d = 0
+        for w in range(len(top)):
+            a, b = a + popcount(top[w] & left[w]), b + popcount(top[w] & right[w])
+            c, d = c + popcount(bottom[w] & left[w]), d + popcount(bottom[w] & right[w])
+        table[0, 0], table[0, 1], table[0, 2], table[0, 3] = a, b, c, d
+        return
     for s in range(len(segments.word)):
-        w, level, mask = np.uint64(segments.word[s]), np.uint64(segments.level[s]), segments.mask[s]
-        upper, lower, on, off = top[w] & mask, bottom[w] & mask, left[w], right[w]
+        at, level, mask = (
+            np.uint64(segments.word[s]),
+            np.uint64(segments.level[s]),
+            segments.mask[s],
+        )
+        upper, lower, on, off = top[at] & mask, bottom[at] & mask, left[at], right[at]
         table[level, 0] += popcount(upper & on)
         table[level, 1] += popcount(upper & off)
         table[level, 2] += popcount(lower & on)
