@@ -95,7 +95,7 @@ def permuted(matrix, responses=1, *layout, **options):
 
 
 def planted(seed=0, responses=1):
-    matrix = random_matrix(seed, 150, responses + 8, 0.5, unknown=0.05)
+    matrix = random_matrix(seed, 300, responses + 8, 0.5, unknown=0.05)
     matrix[(matrix[:, -2:] == 1).all(axis=1), 0] = 1
     return matrix
 

@@ -25,6 +25,7 @@ from fourfold.stats.measures import Floats
 
 _BATCH = 2**16  # patterns
 _BATCH_NAMES = 2**24  # and at most about this many names, far below Arrow's 32-bit offsets
+_GRID = 2.0**-40  # for logarithms, so that equal products of different p and M tie
 
 Shuffled = Callable[[NDArray[np.int32], Floats], Floats]
 """Gives ln q by permutation, from each entry's one response and its ln p."""
@@ -103,7 +104,8 @@ def rank(
     else:
         log_q = corrections.log_q(log_p, weights, classes, log_m, log_possible, settings.correction)
 
-    order = _order(patterns, _tiers(log_q, log_p + log_m[classes], cells[:, 0])[group])
+    log_q, log_charged = np.ceil(log_q / _GRID) * _GRID, np.rint((log_p + log_m[classes]) / _GRID)
+    order = _order(patterns, _tiers(log_q, log_charged, cells[:, 0])[group])
     significant = int(weights[is_significant(log_q, settings.alpha)].sum())
     return Ranked(counted, order, group, log_p, log_q, significant, dataset, settings.alpha)
 

@@ -111,7 +111,9 @@ def _refuse_too_many(sites: Sites, branches: Sequence[Branch], settings: Setting
 
 
 def too_many(settings: Settings, remedy: str) -> InputError:
+    # Approximate patterns are unions of all the closed ones, so no limit shortens that search.
+    shorter = "" if settings.approximate else ", or shorten the patterns with --max-explanatory"
     return InputError(
         f"The search would give more than {settings.max_patterns:,} patterns (--max-patterns). "
-        f"Give {remedy}, or shorten the patterns with --max-explanatory."
+        f"Give {remedy}{shorter}."
     )

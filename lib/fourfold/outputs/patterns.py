@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 def is_significant(log_q: Floats, alpha: float) -> NDArray[np.bool_]:
     """q ≤ alpha. A q of exactly alpha, as shuffles give, must not fail by a rounded logarithm."""
-    return log_q <= math.log(alpha) + 1e-12
+    return log_q <= math.log(alpha) + 1e-11
 
 
 def pattern_table(

@@ -1,0 +1,39 @@
+"""Time fourfold beside its peers, and print Markdown tables.
+
+python benchmarks/run.py                    the cases against pyfim and a hand-written pipeline
+python benchmarks/run.py pyfim chess tall   some of them
+python benchmarks/run.py all                every section, in about half an hour
+"""
+
+import importlib
+import subprocess
+import sys
+
+SECTIONS = {
+    "pyfim": "mining.against_pyfim",
+    "spark": "mining.against_spark",
+    "permutation": "mining.permutation",
+    "approximate": "approximate.section",
+    "fields": "fields.section",
+    "small": "commands.small",
+    "heavy": "commands.heavy",
+    "cores": "scaling.cores",
+    "rows": "scaling.rows",
+    "large": "scaling.large",
+    "noise": "noise.false_discoveries",
+}
+
+
+def main(section: str = "pyfim", *cases: str) -> None:
+    if section == "all":
+        for each in SECTIONS:  # in a process of its own, so that none inherits a grown heap
+            subprocess.run([sys.executable, __file__, each], check=True)
+    elif section in SECTIONS:
+        module, function = SECTIONS[section].split(".")
+        getattr(importlib.import_module(module), function)(list(cases))
+    else:
+        raise SystemExit(f"{__doc__}\nThe sections are: {', '.join(SECTIONS)}.")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
