@@ -65,6 +65,10 @@ class Cells:
     flags: Flags
     coded: dict[str, Column]
 
+    def spelling(self, name: str) -> tuple[str, str] | None:
+        """The words for 0 and 1 of a column that holds no others."""
+        return SPELLINGS[self.flags.spelling[self.flagged[name]]] if name in self.flagged else None
+
     def column(self, name: str) -> Column:
         if name in self.coded:
             return self.coded[name]
@@ -81,7 +85,9 @@ def cells_of(batch: pa.RecordBatch, parsing: Parsing) -> Cells:
     none = np.empty((0, words_for(rows)), np.uint64)
     parts = [Flags(np.empty(0, np.uint8), none, none)]
     for group in _groups(names, arrays, parsing, rows):
-        fits, flags = _flags([arrays[i] for i in group], rows, parsing.na)
+        alike = [arrays[i] for i in group]
+        is_text = alike[0].type in (pa.string(), pa.large_string())
+        fits, flags = _string_flags(alike, parsing.na) if is_text else _number_flags(alike)
         flagged += [names[i] for i, fit in zip(group, fits.tolist()) if fit]
         parts.append(flags)
     place = {name: i for i, name in enumerate(flagged)}
@@ -96,7 +102,7 @@ def cells_of(batch: pa.RecordBatch, parsing: Parsing) -> Cells:
 def _column(name: str, array: pa.Array, parsing: Parsing) -> Column:
     column = Column.of(array, parsing.na)
     if name in parsing.text:
-        return column.as_words()
+        return column.as_stems()
     return column.as_items(parsing.na) if name in parsing.items else column
 
 
@@ -122,35 +128,33 @@ def _groups(
         yield from (by_type[kind][i : i + step] for i in range(0, len(by_type[kind]), step))
 
 
-def _flags(
-    arrays: list[pa.Array], rows: int, na: tuple[str, ...]
-) -> tuple[NDArray[np.bool_], Flags]:
-    """Which of some columns of one type are flags, and their bitsets."""
-    shape, kind = (len(arrays), rows), arrays[0].type
-    if pa.types.is_string(kind) or pa.types.is_large_string(kind):
-        marks = _marks(arrays, na).reshape(shape)
-        blank = marks == _BLANK
-        first = marks.min(axis=1) >> 1
-        fits = ((marks >> 1 == first[:, None]) | blank).all(axis=1) & (marks.max(axis=1) < _OTHER)
-        spelling = np.where(first < len(SPELLINGS), first, 0).astype(np.uint8)
-        return fits, Flags(
-            spelling[fits], pack((marks & 1).view(np.bool_))[fits], pack(blank)[fits]
-        )
-    flat = pa.concat_arrays(arrays)
-    blank = pack(~bits_of(flat, flat.buffers()[0]).reshape(shape)) if flat.null_count else None
-    if pa.types.is_boolean(kind):
-        ones = pack(mask_of(flat).reshape(shape))
-        other = np.zeros_like(ones)
+def _number_flags(arrays: list[pa.Array]) -> tuple[NDArray[np.bool_], Flags]:
+    """Which of some columns of booleans, or of one type of number, are flags; and their bitsets."""
+    flat, shape = pa.concat_arrays(arrays), (len(arrays), len(arrays[0]))
+    other = blank = np.zeros((shape[0], words_for(shape[1])), np.uint64)
+    if flat.null_count:
+        blank = pack(~bits_of(flat, flat.buffers()[0]).reshape(shape))
+    if pa.types.is_boolean(flat.type):
+        ones, pair = pack(mask_of(flat).reshape(shape)), ("false", "true")
     else:
-        numbers = np.frombuffer(flat.buffers()[1], kind.to_pandas_dtype(), len(flat)).reshape(shape)
-        ones = pack(numbers == 1)
+        dtype = flat.type.to_pandas_dtype()
+        numbers = np.frombuffer(flat.buffers()[1], dtype, len(flat)).reshape(shape)
+        ones, pair = pack(numbers == 1), ("0", "1")
         other = pack(numbers != 0) & ~ones
-    blank = np.zeros_like(ones) if blank is None else blank
-    if pa.types.is_floating(kind):
-        blank |= pack(np.isnan(numbers))
-    fits = ~(other & ~blank).any(axis=1)
-    pair = SPELLINGS.index(("false", "true") if pa.types.is_boolean(kind) else ("0", "1"))
-    return fits, Flags(np.full(fits.sum(), pair, np.uint8), (ones & ~blank)[fits], blank[fits])
+        if pa.types.is_floating(flat.type):
+            blank = blank | pack(np.isnan(numbers))
+    fits = ~np.any(other & ~blank, axis=1)
+    spelling = np.full(fits.sum(), SPELLINGS.index(pair), np.uint8)
+    return fits, Flags(spelling, (ones & ~blank)[fits], blank[fits])
+
+
+def _string_flags(arrays: list[pa.Array], na: tuple[str, ...]) -> tuple[NDArray[np.bool_], Flags]:
+    """Likewise for strings, whose marks must all be of one pair."""
+    marks = _marks(arrays, na).reshape(len(arrays), -1)
+    blank, pair = marks == _BLANK, marks.min(axis=1) >> 1
+    fits = np.all((marks >> 1 == pair[:, None]) | blank, axis=1) & (marks.max(axis=1) < _OTHER)
+    spelling = np.where(pair < len(SPELLINGS), pair, 0).astype(np.uint8)
+    return fits, Flags(spelling[fits], pack((marks & 1).view(np.bool_))[fits], pack(blank)[fits])
 
 
 def _marks(arrays: list[pa.Array], na: tuple[str, ...]) -> NDArray[np.uint8]:

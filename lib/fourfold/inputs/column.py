@@ -11,19 +11,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fourfold.inputs.values import bits_of, labels_of, mask_of, numbers_of
-from fourfold.inputs.words import words_of
+from fourfold.inputs.values import bits_of, labels_of, mask_of, numbers_of, tidy
+from fourfold.inputs.words import stems, words_of
 from fourfold.kernels.sets import Sets
 
 
 @dataclass(frozen=True)
 class Column:
-    """A row has one entry or, in a column of items or words, `sizes[row]` of them."""
+    """A row has one entry or, in a column of items or stems, `sizes[row]` of them."""
 
     values: pa.Array  # distinct, trimmed and not blank: strings, int64 or float64
     codes: NDArray[np.int32]  # each entry's position in `values`, or −1 for a blank
     blank: NDArray[np.bool_]  # for each row
     sizes: NDArray[np.integer] | None = None
+    words: tuple[pa.Array, NDArray[np.int64]] | None = None  # behind stems, with their counts
 
     @classmethod
     def of(cls, array: pa.Array, na: tuple[str, ...]) -> "Column":
@@ -66,12 +67,15 @@ class Column:
         """Each entry as a string, or null."""
         return self.labels.take(pa.array(self.codes, mask=self.codes < 0))
 
-    def as_words(self) -> "Column":
-        """The same rows, with each word of their text as an entry."""
+    def as_stems(self) -> "Column":
+        """The same rows, with the stem of each word of their text as an entry."""
         words, by_value = words_of(self.labels)
         entries = Sets(np.append(0, by_value.starts), by_value.items).take(self.codes + 1)
         sizes = np.bincount(self.owners, entries.sizes, len(self.blank)).astype(np.int32)
-        return Column(words, entries.items, self.blank, sizes)
+        stemmed = stems(words).dictionary_encode()
+        codes = stemmed.indices.to_numpy().take(entries.items)
+        counts = np.bincount(entries.items, minlength=len(words))
+        return Column(stemmed.dictionary, codes, self.blank, sizes, (words, counts))
 
     def as_items(self, na: tuple[str, ...]) -> "Column":
         """The same rows, with text such as `a, b`, `a|b` or `['a', 'b']` cut into its items."""
@@ -130,19 +134,19 @@ def _plain(values: pa.Array) -> pa.Array:
 
 def _tidied(values: pa.Array, na: tuple[str, ...]) -> tuple[pa.Array, NDArray[np.int32] | None]:
     """Distinct values, trimmed and without blanks, and where each went (None: nothing moved)."""
-    if pa.types.is_string(values.type):
-        tidy = pc.utf8_trim_whitespace(values)
-        blank = mask_of(pc.is_in(tidy, pa.array(("", *na))))
-        moved = not tidy.equals(values)
-    else:
-        tidy, numbers, moved = values, values.to_numpy(), False
-        blank = np.isnan(numbers) | np.isin(numbers, _blank_numbers(na))
-    if not moved and not blank.any():
+    is_text = pa.types.is_string(values.type)
+    neat = tidy(values) if is_text else values
+    blank = mask_of(pc.is_in(neat, pa.array(("", *na)))) if is_text else np.isnan(neat.to_numpy())
+    if codes := _blank_numbers(na):
+        blank |= np.isin(numbers_of(neat), codes)
+    if not blank.any() and neat.equals(values):
         return values, None
-    again = pc.if_else(blank, pa.scalar(None, tidy.type), tidy).dictionary_encode()
+    again = pc.if_else(blank, pa.scalar(None, neat.type), neat).dictionary_encode()
     return again.dictionary, again.indices.fill_null(-1).to_numpy()
 
 
 @cache
-def _blank_numbers(na: tuple[str, ...]) -> NDArray[np.float64]:
-    return numbers_of(pa.array(na, pa.string()))
+def _blank_numbers(na: tuple[str, ...]) -> list[float]:
+    """The codes such as -999, which are blank however they are spelt."""
+    numbers = numbers_of(pa.array(na, pa.string()))
+    return numbers[~np.isnan(numbers)].tolist()

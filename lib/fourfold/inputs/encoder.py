@@ -152,9 +152,10 @@ class _Bits:
                 (np.cumsum(often) - 1)[terms[rest]],
                 rows[rest],
             )
-        flags = np.zeros((len(variables), self.rows), np.bool_)
-        flags.ravel()[terms.astype(np.intp) * self.rows + rows] = True
-        self.add(variables[variables >= 0], pack(flags)[variables >= 0])
+        stride = self.rows + 64  # at a power of two, a row's entries would share one cache set
+        flags = np.zeros((len(variables), stride), np.bool_)
+        flags.ravel()[terms * np.intp(stride) + rows] = True
+        self.add(variables[variables >= 0], pack(flags[:, : self.rows])[variables >= 0])
 
     def plane(self) -> Plane:
         none = (np.empty(0, np.int32), np.empty((0, words_for(self.rows)), np.uint64))

@@ -1,9 +1,12 @@
 """Files that the executors read: folders, globs, large files, and those on other file systems."""
 
+import re
+import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -15,7 +18,7 @@ from fourfold.errors import InputError
 from fourfold.inputs import shuffle
 from fourfold.inputs.formats import jsonl
 from fourfold.inputs.formats.choice import batches_of, format_of, open_file
-from fourfold.inputs.formats.file import File, Opened
+from fourfold.inputs.formats.file import File, Opened, string_schema
 from fourfold.inputs.frames import spark_read
 from fourfold.inputs.table import Table, in_blocks, quoted
 from fourfold.outputs.text import count
@@ -25,8 +28,18 @@ if TYPE_CHECKING:
     from pyspark import RDD
 
 _TASK_BYTES = 2**26
-_LARGEST_REMOTE = 2**31 - 2**10  # the JVM hands a file over as one array
+_LARGEST_WHOLE = 2**28  # a remote file that the JVM hands over as one array
+_TEXT_INPUT = (
+    "org.apache.hadoop.mapreduce.lib.input.TextInputFormat",
+    "org.apache.hadoop.io.LongWritable",
+    "org.apache.hadoop.io.Text",
+)
+# A split could begin inside a quoted cell.
+_ONE_SPLIT = {"mapreduce.input.fileinputformat.split.minsize": str(2**62)}
 _LOGS = ("_delta_log", ".hoodie")
+
+Fixed = dict[str, str | None]
+Work = tuple[File, Fixed]
 
 
 @dataclass(frozen=True)
@@ -35,14 +48,14 @@ class Part:
 
     place: Place
     size: int
-    fixed: dict[str, str | None]
+    fixed: Fixed
 
     @property
     def file(self) -> File:
         return File(str(self.place), str(self.place))
 
 
-def parts_of(places: Iterable[Place], fixed: dict[str, str | None]) -> Iterator[Part]:
+def parts_of(places: Iterable[Place], fixed: Fixed) -> Iterator[Part]:
     """The files that have content, in name order, but for hidden ones and markers."""
     for place in places:
         if not place.is_dir():
@@ -66,51 +79,54 @@ def visible(places: Iterable[Place]) -> list[Place]:
 
 def spread_table(parts: list[Part], source: str, settings: Settings) -> Table:
     """The files' rows, one file after another. They must have the same columns."""
-    is_local = parts[0].place.local is not None
-    first = parts[0].file if is_local else File(str(parts[0].place), parts[0].place.head(16))
-    settings = replace(settings, format=format_of(first, settings))
-    if settings.format == "parquet" and not is_local:
+    place = parts[0].place
+    first = parts[0].file if place.local else File(str(place), place.head(2**10))
+    # The settings go to the executors, where a DataFrame cannot.
+    settings = replace(settings, format=format_of(first, settings), join=None, model=None)
+    if settings.format == "parquet" and not place.local:
         return spark_read(lambda spark: spark.read.parquet(source), source)
-
-    def files() -> "RDD[tuple[File, dict]]":
-        return _local_files(parts, settings.format == "parquet") if is_local else _fetched(parts)
-
-    if is_local and settings.format != "jsonl":
+    files = _local_files if place.local else _remote_files
+    if settings.format == "jsonl":
+        opened = _open_on_executors(files(parts, settings), settings)
+    elif place.local:
         opened = open_file(first, settings)
     else:
-        opened = _open_on_executors(
-            files() if settings.format == "jsonl" else _fetched(parts[:1]), settings
-        )
+        opened = _open_on_executors(files(parts[:1], settings), settings)
     settings = replace(settings, delimiter=settings.delimiter or opened.delimiter)
-    names, faults = set(opened.schema.names), shuffle.Faults()
-    fixed = [key for key in dict.fromkeys(k for p in parts for k in p.fixed) if key not in names]
+    names, faults = frozenset(opened.schema.names), shuffle.Faults()
 
     def scan(columns: list[str]) -> Spread[pa.RecordBatch]:
-        def read(files: Iterable[tuple[File, dict]]) -> Iterator[pa.RecordBatch]:
-            for file, values in files:
-                own = open_file(file, settings)
-                if settings.format != "jsonl" and (odd := names ^ set(own.schema.names)):
-                    raise InputError(
-                        f"{file.name} and {first_name} differ in the columns {quoted(sorted(odd))}. "
-                        "Give files that have the same columns, such as by a glob."
-                    )
-                yield from batches_of(file, own, columns, values)
+        read = partial(_read, columns, names, settings)
+        return Spread(files(parts, settings).mapPartitions(faults.catching(read)))
 
-        first_name = first.name
-        return Spread(files().mapPartitions(faults.catching(lambda each: in_blocks(read(each)))))
-
-    schema = pa.schema([*opened.schema, *(pa.field(key, pa.string()) for key in fixed)])
+    fixed = [key for key in dict.fromkeys(k for p in parts for k in p.fixed) if key not in names]
+    schema = pa.schema([*opened.schema, *string_schema(fixed)])
     notes = [f"Read {source}, {count(len(parts), 'file')}, as {opened.described}.", *opened.notes]
     return Table(source, schema, scan, notes, opened.decimal, opened.advice, faults.check)
 
 
-def _local_files(parts: list[Part], divisible: bool) -> "RDD[tuple[File, dict]]":
+def _read(
+    columns: list[str], expected: frozenset[str], settings: Settings, files: Iterable[Work]
+) -> Iterator[pa.RecordBatch]:
+    def batches(file: File, fixed: Fixed) -> Iterator[pa.RecordBatch]:
+        opened = open_file(file, settings)
+        if settings.format != "jsonl" and (odd := expected ^ set(opened.schema.names)):
+            raise InputError(
+                f"{file.name} differs from the first file in the columns {quoted(sorted(odd))}. "
+                "Give files that have the same columns, such as by a glob."
+            )
+        return batches_of(file, opened, columns, fixed)
+
+    return in_blocks(batch for file, fixed in files for batch in batches(file, fixed))
+
+
+def _local_files(parts: list[Part], settings: Settings) -> "RDD[Work]":
     """Tasks of about equal size: runs of small files, or shares of a large one."""
     total = sum(part.size for part in parts)
     target = max(2**20, min(_TASK_BYTES, total // (2 * tasks.cores())))
     numbered, before = [], 0
     for part in parts:
-        shares = -(-part.size // target) if divisible else 1
+        shares = -(-part.size // target) if settings.format == "parquet" else 1
         for i in range(shares):
             task = (before + part.size * (2 * i + 1) // (2 * shares)) // target
             numbered.append((task, (replace(part.file, share=(i, shares)), part.fixed)))
@@ -119,34 +135,45 @@ def _local_files(parts: list[Part], divisible: bool) -> "RDD[tuple[File, dict]]"
     return tasks.spread(runs).flatMap(iter)
 
 
-def _fetched(parts: list[Part]) -> "RDD[tuple[File, dict]]":
-    """Each file's content, which the executors' JVMs read with the session's credentials."""
+def _remote_files(parts: list[Part], settings: Settings) -> "RDD[Work]":
+    """Each file, as the executors' JVMs read it with the session's credentials."""
 
-    def fetch(part: Part) -> "RDD[tuple[File, dict]]":
+    def fetch(part: Part) -> "RDD[Work]":
         name, fixed = str(part.place), part.fixed
-        if part.size > _LARGEST_REMOTE:
-            raise InputError(
-                f"{name} is over 2 GB, too much for one remote file. Compress or split it, "
-                "or read it with Spark and pass the DataFrame."
-            )
-        literal = "".join(f"\\{c}" if c in "*?[]{}\\" else c for c in name).replace(",", "?")
-        return context.binaryFiles(literal).map(lambda pair: (File(name, pair[1]), fixed))
+        literal = re.sub(r"[*?\[\]{}\\,]", r"\\\g<0>", name)
+        if part.size <= _LARGEST_WHOLE:
+            return context.binaryFiles(literal).map(lambda pair: (File(name, pair[1]), fixed))
+        lines: Any = context.newAPIHadoopFile(literal, *_TEXT_INPUT, conf=_ONE_SPLIT)
+        return lines.mapPartitions(lambda pairs: ((file, fixed) for file in _spooled(name, pairs)))
 
     context = session.context()
     return context.union([fetch(part) for part in parts])
 
 
-def _open_on_executors(files: "RDD[tuple[File, dict]]", settings: Settings) -> Opened:
+def _spooled(name: str, lines: Iterable[tuple[int, str]]) -> Iterator[File]:
+    """A passing local copy of a text file that is too large to be handed over whole."""
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8") as copy:
+        for _, line in lines:
+            if "\ufffd" in line:  # what Hadoop makes of other encodings
+                raise InputError(f"{name} is too large for any encoding but UTF-8. Convert it.")
+            print(line, file=copy)
+        copy.flush()
+        yield File(name, copy.name)
+
+
+def _open_on_executors(files: "RDD[Work]", settings: Settings) -> Opened:
     """The first file's header, with the columns of all the others."""
 
-    def headers(inside: Iterable[tuple[File, dict]]) -> Iterator[Opened]:
-        return (replace(open_file(file, settings), batches=iter) for file, _ in inside)
+    def headers(inside: Iterable[Work]) -> Iterator[Opened]:
+        for file, _ in inside:
+            yield replace(open_file(file, settings), batches=_nothing, locate=None)
 
     faults = shuffle.Faults()
     found = files.mapPartitions(faults.catching(headers)).collect()
     faults.check()
-    return (
-        replace(found[0], schema=jsonl.union(each.schema for each in found))
-        if found[1:]
-        else found[0]
-    )
+    schema = jsonl.union(each.schema for each in found) if found[1:] else found[0].schema
+    return replace(found[0], schema=schema)
+
+
+def _nothing(_: list[str]) -> list[pa.RecordBatch]:
+    return []

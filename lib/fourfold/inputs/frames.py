@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from fourfold.cluster import session
+from fourfold.cluster.frames import to_batches
 from fourfold.cluster.pieces import Spread
 from fourfold.errors import InputError
 from fourfold.inputs.table import Table, in_blocks
@@ -87,18 +88,10 @@ def spark_table(frame: "DataFrame", source: str) -> Table:
     alias = {name: f"c{i}" for i, name in enumerate(schema.names)}
 
     def scan(columns: list[str]) -> Spread[pa.RecordBatch]:
-        def unpack(rows: Iterable[Any]) -> Iterator[pa.RecordBatch]:
-            return (pa.ipc.open_stream(row[0]).read_next_batch() for row in rows)
+        def named(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            return (batch.rename_columns(columns) for batch in in_blocks(batches))
 
-        def pack(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-            for batch in in_blocks(batches):
-                sink, named = pa.BufferOutputStream(), batch.rename_columns(columns)
-                with pa.ipc.new_stream(sink, named.schema) as writer:
-                    writer.write_batch(named)
-                yield pa.record_batch({"batch": [sink.getvalue().to_pybytes()]})
-
-        chosen = frame.toDF(*alias.values()).select([alias[name] for name in columns])
-        return Spread(chosen.mapInArrow(pack, "batch binary").rdd.mapPartitions(unpack))
+        return to_batches(frame.toDF(*alias.values()).select([alias[n] for n in columns]), named)
 
     return Table(source, schema, scan)
 

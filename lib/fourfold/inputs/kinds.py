@@ -51,6 +51,11 @@ def guess(name: str, profile: Profile, decimal: str, distinct: int) -> Guess:
     return Guess("identifier" if mostly_distinct else "category")
 
 
+def has_zero(profile: Profile) -> bool:
+    """Whether a binary column is 0 anywhere."""
+    return "0" in profile.counts or _binary_cells(profile)[0] > 0
+
+
 def is_id_name(name: str) -> bool:
     return _ID_NAME.search(name) is not None
 

@@ -31,7 +31,7 @@ def load(data: Any, settings: Settings) -> Dataset:
         names = sorted(catalogue.role)
         encoder = Encoder.of(catalogue.rules.values(), names, seen.parsing.na, settings.missing)
         dataset = _encode(seen.table, seen.cells, encoder, names, catalogue.column, catalogue.role)
-        _refuse_useless(dataset.variables, seen, settings)
+        _refuse_useless(dataset.variables, seen)
         encoding = {
             "na": list(seen.parsing.na),
             "missing": settings.missing,
@@ -94,18 +94,9 @@ def _encode(
     return Dataset(variables, rows, blocks, nbytes, notes=tuple(table.notes))
 
 
-def _refuse_useless(variables: Variables, seen: Survey, settings: Settings) -> None:
+def _refuse_useless(variables: Variables, seen: Survey) -> None:
     """Refuse a table in which nothing could be found, whatever its rows say."""
     source = seen.table.source
-    binary = variables.kind == "binary"
-    ticked = binary & (variables.zeros == 0) & (variables.ones > 0) & (variables.unknown > 0)
-    for side in (binary, variables.role == EXPLANATORY, variables.role == RESPONSE):
-        if settings.missing == "unknown" and ticked[side].any() and not variables.zeros[side].any():
-            examples = quoted([variables.name[i] for i in np.flatnonzero(ticked & side)], 3)
-            raise InputError(
-                f"In {source}, binary columns hold only 1s and blanks ({examples}), and a blank "
-                "is unknown. If it means 0, give --missing absent."
-            )
     if not len(variables.usable(RESPONSE)):
         raise InputError(
             f"There is no usable response in {source}: {_why_unusable(variables, seen)}"

@@ -29,7 +29,7 @@ class Vocabulary(NamedTuple):
 
     @classmethod
     def of(cls, column: Column) -> "Vocabulary":
-        return cls(((column.values, column.counts()),))
+        return cls((column.words or (column.values, column.counts()),))
 
     def merge(self, other: "Vocabulary") -> "Vocabulary":
         both = Vocabulary(self.parts + other.parts)
@@ -73,8 +73,15 @@ class Profile(NamedTuple):
     counts: dict[str, int]  # of each label or, if not `complete`, of the binary words only
     tally: Tally
     complete: bool = True
-    distinct: tuple[int, int] = (0, 2)  # at least, at most
+    distinct: tuple[int, int] = (0, 2)  # the most in one batch, and their sum over the batches
     vocabulary: Vocabulary | None = None  # of a column of items or words
+
+    @property
+    def distinct_bounds(self) -> tuple[int, int]:
+        """The fewest and the most distinct labels that the column can have."""
+        if self.complete:
+            return len(self.counts), len(self.counts)
+        return max(self.distinct[0], _MOST_LABELS + 1), self.distinct[1]
 
     def merge(self, other: "Profile") -> "Profile":
         counts = self.counts | other.counts

@@ -88,4 +88,6 @@ def _held_table(file: File, size: int, settings: Settings) -> Table:
         notes.extend([note for note in opened.notes if note not in notes])
         return batches
 
-    return Table(file.name, opened.schema, scan, notes, opened.decimal, opened.advice)
+    return Table(
+        file.name, opened.schema, scan, notes, opened.decimal, opened.advice, locate=opened.locate
+    )

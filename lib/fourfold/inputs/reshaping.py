@@ -91,15 +91,16 @@ def long_form(table: Table, key: str, item: str, settings: Settings) -> Table:
 def joined(first: Table, second: Table, key: str, settings: Settings) -> Table:
     """The rows of `first` that have a match in `second`, in order, with the columns of both."""
     second.require([key], "--on")
-    shared = [name for name in second.names if name != key and name in set(first.names)]
+    own = set(first.names)
+    shared = [name for name in second.names if name != key and name in own]
     ignored = {name for pattern in settings.ignore for name in matching(pattern, shared)}
     if clashes := [name for name in shared if name not in ignored]:
         raise InputError(
             f"Both {first.source} and {second.source} have {quoted(clashes)}. "
             "Rename them in one, or leave them out with --ignore."
         )
-    added = [field for field in second.schema if field.name not in (key, *shared)]
-    own, source = set(first.names), f"{first.source} joined to {second.source}"
+    added = [field for field in second.schema if field.name not in own]
+    source = f"{first.source} joined to {second.source}"
     notes: list[str] = []
 
     def scan(columns: list[str]) -> Pieces[pa.RecordBatch]:
@@ -120,14 +121,11 @@ def joined(first: Table, second: Table, key: str, settings: Settings) -> Table:
                 f"No value of --on {key!r} is in both {first.source} and {second.source}. "
                 "Check that they spell their keys alike."
             )
-        notes[:] = (
-            *first.notes,
-            *second.notes,
-            (
-                f"Joined on {key!r}: {count(both, 'row')} matched; {lefts - both:,} of "
-                f"{first.source} and {rights - both:,} of {second.source} did not, and are not used."
-            ),
+        outcome = (
+            f"Joined on {key!r}: {count(both, 'row')} matched. Unmatched, and not used: "
+            f"{lefts - both:,} in {first.source} and {rights - both:,} in {second.source}."
         )
+        notes[:] = *first.notes, *second.notes, outcome
         return _in_order(matched, size).map(lambda batch: batch.select(columns))
 
     return Table(source, pa.schema([*first.schema, *added]), scan, notes, first.decimal)
@@ -246,4 +244,5 @@ def _as_text(column: Column, is_items: bool) -> pa.Array:
     if not is_items:
         return column.texts()
     items = column.as_items(())
-    return pa.ListArray.from_arrays(Sets.of_sizes(items.sizes, []).starts, items.texts())
+    starts = np.searchsorted(items.owners, np.arange(len(items.blank) + 1))
+    return pa.ListArray.from_arrays(starts, items.texts())

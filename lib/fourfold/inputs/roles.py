@@ -50,6 +50,10 @@ class Roles:
     def of(cls, table: Table, settings: Settings) -> "Roles":
         forced = forced_kinds(table, settings)
         lists = {name for name, kind in zip(table.names, table.schema.types) if is_list(kind)}
+        for name in [name for name in lists if forced.get(name, "text") not in ("text", "items")]:
+            if f"{name}={forced.pop(name)}" in settings.type:
+                raise InputError(f"Column {name!r} holds lists; its --type is items or text.")
+        table.require(filter(None, [settings.id]), "--id")
         lists = {name for name in lists | forced.keys() if forced.get(name, "items") == "items"}
         exact, choices = _choices(table, settings, has_items=bool(lists))
         roles = dict.fromkeys(table.names, IGNORED if settings.explanatory else EXPLANATORY)

@@ -18,7 +18,6 @@ from fourfold.inputs.values import (
     numbers_of,
     positions_in,
 )
-from fourfold.inputs.words import stems
 
 Indices = NDArray[np.int32]
 
@@ -38,8 +37,9 @@ class Rule:
 
     @classmethod
     def of_json(cls, stored: dict[str, Any]) -> "Rule":
-        fields = {k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()}
-        return cls(**fields | {"cuts": tuple(map(float, stored.get("cuts", ())))})
+        fields: dict[str, Any] = {k: tuple(v) if type(v) is list else v for k, v in stored.items()}
+        fields["cuts"] = tuple(map(float, stored.get("cuts", ())))
+        return cls(**fields)
 
     def as_json(self) -> dict[str, Any]:
         stored = {
@@ -105,8 +105,6 @@ class Rule:
     def _codes_of_values(self, column: Column) -> NDArray[np.integer]:
         if self.kind == "binary":
             return self._bits(column)
-        if self.kind == "text":
-            return positions_in(stems(column.labels), self._known)
         if self.decimal is None:
             return positions_in(column.labels, self._known)
         if self.kind == "category":

@@ -9,12 +9,15 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from fourfold.cluster import session
+from fourfold.cluster import session, tasks
 from fourfold.cluster.pieces import Held, Pieces, Spread
+from fourfold.cluster.watching import watched
 from fourfold.errors import InputError
 
 T = TypeVar("T")
 U = TypeVar("U")
+
+_WORTH_A_TASK = 2**20  # rows
 
 Place = tuple[int, int]
 """A partition, and a position inside it. Places sort as the pieces do."""
@@ -49,6 +52,18 @@ def regroup(count: int, *sources: Pieces[tuple[Place, T]]) -> Pieces[list[T]]:
     return Spread(ordered.mapPartitions(gather))
 
 
+def over_all_cores(pieces: Pieces[T], rows_of: Callable[[T], int], rows: int) -> Pieces[T]:
+    """The same kept pieces, dealt out again if they are many and lie in few partitions."""
+    if isinstance(pieces, Held):
+        return pieces
+    count = min(tasks.cores(), rows // _WORTH_A_TASK)
+    if 2 * partitions(pieces) > count:
+        return pieces
+    numbered = pieces.with_offsets(rows_of)
+    dealt = regroup(count, numbered.map(lambda at: ((at[0] * count // rows, at[0]), at[1])))
+    return dealt.flat_map(iter).keep()
+
+
 def fold_any(pieces: Pieces[T], function: Callable[[T], U], merge: Callable[[U, U], U]) -> U | None:
     """As `Pieces.fold`, but None where there is no piece."""
 
@@ -57,7 +72,8 @@ def fold_any(pieces: Pieces[T], function: Callable[[T], U], merge: Callable[[U, 
 
     if isinstance(pieces, Held):
         return pieces.fold(function, merge) if pieces.pieces else None
-    return pieces.rdd().map(function).treeAggregate(None, either, either)
+    with watched():
+        return pieces.rdd().map(function).treeAggregate(None, either, either)
 
 
 def release(pieces: Pieces) -> None:
@@ -90,7 +106,8 @@ class Faults:
 
     def catching(self, task: Callable[[T], Iterable[U]]) -> Callable[[T], Iterator[U]]:
         """The same task, ending quietly at an InputError, which `check` then raises."""
-        sink = session.context().accumulator("", _FirstMessage())
+        rule: Any = _FirstMessage()  # no AccumulatorParam, as that would import Spark with this
+        sink = session.context().accumulator("", rule)
         self._sinks.append(sink)
 
         def caught(work: T) -> Iterator[U]:

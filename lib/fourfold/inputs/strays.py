@@ -28,7 +28,7 @@ def refuse_unreadable(
         """The row, rule and value of a piece's first unreadable cell."""
         found = []
         for i, rule in enumerate(checked):
-            if rule.kind == "binary" and rule.column in piece.flagged:
+            if rule.kind == "binary" and piece.spelling(rule.column) in (("0", "1"), rule.levels):
                 continue
             column = piece.column(rule.column)
             for row in np.flatnonzero(rule.unreadable(column))[:1]:
@@ -43,8 +43,8 @@ def refuse_unreadable(
         if stray:
             row, i, value = stray
             raise InputError(
-                f"Column {checked[i].column!r} of {table.source} has {quoted([value])} in row "
-                f"{before + row + 1} of the data, {_advice(checked[i], value, forced)}"
+                f"Column {checked[i].column!r} of {table.source} has {quoted([value])} in "
+                f"{table.where(before + row + 1)}, {_advice(checked[i], value, forced)}"
             )
         before += rows
 

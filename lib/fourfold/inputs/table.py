@@ -24,6 +24,7 @@ class Table:
     decimal: str = "."  # the decimal mark that the format suggests, where the cells leave doubt
     advice: str = ""  # what to try if a column is not found
     check: Callable[[], None] = lambda: None  # raises what the executors have found wrong so far
+    locate: Callable[[int], str] | None = None  # where a row is in its file, such as "line 18"
 
     def __post_init__(self) -> None:
         if not self.names:
@@ -59,6 +60,10 @@ class Table:
         for name in columns:
             if name not in present:
                 raise self.no_column(name, asker)
+
+    def where(self, row: int) -> str:
+        """A row of the data, counted from 1, for a message."""
+        return f"row {row} ({self.locate(row)})" if self.locate else f"row {row}"
 
     def no_column(self, name: str, asker: str) -> InputError:
         hint = nearest(name, self.names) or f" It has {quoted(self.names)}.{self.advice}"

@@ -25,6 +25,7 @@ PAIRS = (
 _MEANING = {word: (pair, bit) for pair in PAIRS for bit, word in enumerate(pair)}
 _ZERO_OR_ONE = re.compile(r"[01](\.0*|,00?)")
 
+_UNSEEN = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\0\u200b\ufeff"
 _GROUPING = " '\u2019\u00a0\u202f"  # what may separate thousands, besides the other mark
 _CURRENCY, _MINUS = "$€£¥", "\u2212"
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -38,6 +39,17 @@ _DAY = "|".join(
     ]
 )
 _DATE = rf"(?i)^(({_DAY})(,?[ T]{_TIME})?|{_TIME})$"
+
+
+def trimmed(strings: pa.Array) -> pa.Array:
+    return pc.utf8_trim(strings, _UNSEEN)
+
+
+def tidy(strings: pa.Array) -> pa.Array:
+    """Strings without what cannot be seen: spaces around them, and how accents are composed."""
+    bare = trimmed(strings)
+    is_ascii = pc.all(pc.string_is_ascii(bare), min_count=0).as_py()
+    return bare if is_ascii else pc.utf8_normalize(bare, "NFC")
 
 
 def binary_word(label: str) -> tuple[tuple[str, str], int] | None:
@@ -72,7 +84,8 @@ def numbers_of(values: pa.Array, decimal: str = ".") -> NDArray[np.float64]:
             values[:8].cast(pa.float64())  # a cast goes on after a failure, and slowly
             return values.cast(pa.float64()).to_numpy()
     grouping = ("," if decimal == "." else ".") + _GROUPING
-    whole = rf"(\d+|[1-9]\d{{0,2}}([{grouping}]\d{{3}})+)"
+    grouped = "|".join(rf"[1-9]\d{{0,2}}([{mark}]\d{{3}})+" for mark in grouping)
+    whole = rf"(\d+|{grouped})"
     size = rf"({whole}([{decimal}]\d*)?|[{decimal}]\d+)(e[+-]?\d+)?|inf|infinity"
     number = rf"(?i)^[+\-{_MINUS}]?([{_CURRENCY}] ?)?({size})([{_GROUPING}]?[%{_CURRENCY}])?$"
     readable = pc.match_substring_regex(values, number)

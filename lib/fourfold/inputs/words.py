@@ -15,7 +15,7 @@ def words_of(texts: pa.Array) -> tuple[pa.Array, Sets]:
     # Cutting at spaces is cheap, and leaves few distinct chunks for the regular expression.
     spaced = pc.ascii_split_whitespace(texts)
     chunks = spaced.flatten().dictionary_encode()
-    lowered = pc.utf8_lower(pc.utf8_normalize(chunks.dictionary, "NFC"))
+    lowered = pc.utf8_lower(chunks.dictionary)
     parts = pc.split_pattern_regex(pc.binary_join_element_wise("", lowered, " "), _BETWEEN_WORDS)
     is_word = pc.not_equal(parts.flatten(), "")
     words = parts.flatten().filter(is_word).dictionary_encode()

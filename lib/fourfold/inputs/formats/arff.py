@@ -48,7 +48,7 @@ class _Reader:
 
     def header(self) -> tuple[list[_Attribute], int]:
         """The attributes, and the number of the line that says @data."""
-        attributes = []
+        attributes: list[_Attribute] = []
         for number, line in self._lines(0):
             if line.lower() == "@data" and attributes:
                 return attributes, number

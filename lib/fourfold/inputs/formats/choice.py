@@ -34,6 +34,8 @@ def format_of(file: File, settings: Settings) -> str:
 
 def open_file(file: File, settings: Settings) -> Opened:
     with file.faults():
+        if not file.head(1):
+            raise file.is_empty()
         return _READERS[format_of(file, settings)][0](file, settings)
 
 

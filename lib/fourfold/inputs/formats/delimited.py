@@ -1,14 +1,14 @@
 """CSV and its relatives.
 
-Arrow reads a file for as long as it is plain. From the first uneven row or line break in a cell, the
-slower reader of `quoting` takes over, which bears stray quote marks and knows its line numbers.
+Arrow reads a file for as long as it is plain. From the first uneven row or line break in a cell,
+the slower reader of `quoting` takes over, which bears stray quote marks and knows its lines.
 """
 
 import re
 from collections.abc import Generator, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, takewhile
 
 import pyarrow as pa
 
@@ -29,7 +29,7 @@ def open_csv(file: File, settings: Settings) -> Opened:
     delimiter = given_delimiter(settings.delimiter) or _guess_delimiter(lines, settings)
     sample = list(islice(records(lines, delimiter), 200))
     if not any(cell.strip() for record in sample for cell in record.cells):
-        raise text.file_is_empty()
+        raise file.is_empty()
     header = Header.find([record.cells for record in sample], settings)
     reader = _Reader(text, delimiter, header, sample, bool(settings.columns))
     reader.check_sample()
@@ -41,6 +41,7 @@ def open_csv(file: File, settings: Settings) -> Opened:
         notes,
         decimal="," if delimiter == ";" else ".",
         advice="" if settings.columns else NO_HEADER + _BASKETS,
+        locate=reader.locate,
     )
 
 
@@ -71,19 +72,28 @@ class _Reader:
     has_given_names: bool
 
     def check_sample(self) -> None:
-        for record in self.sample[self.header.first_row : -1]:  # the last may be cut short
-            if self.sample[-1].standard:
-                self._fitted(record)
+        """Refuse an uneven row now. A cell that the sample cuts short looks non-standard."""
+        for record in takewhile(lambda each: each.standard, self.sample[self.header.first_row :]):
+            self._fitted(record)
+
+    def locate(self, row: int) -> str:
+        return f"line {self.header.position(self._rows(), row)}"
 
     def batches(self) -> Iterator[pa.RecordBatch]:
-        done = 0
+        done: int | None = 0
         body = self.sample[self.header.first_row :]
         if body and self.delimiter.isascii() and all(record.standard for record in body):
             done = yield from self._plain_batches(body)
         if done is not None:
-            rest = islice(records(self.text.lines(), self.delimiter), self.header.first_row, None)
-            rows = filter(None, map(self._fitted, rest))
-            yield from string_batches(islice(rows, done, None), self.header.names)
+            rows = (cells for _, cells in islice(self._rows(), done, None))
+            yield from string_batches(rows, self.header.names)
+
+    def _rows(self) -> Iterator[tuple[int, list[str]]]:
+        """The line and the cells of each row after the header."""
+        every = records(self.text.lines(), self.delimiter)
+        for record in islice(every, self.header.first_row, None):
+            if cells := self._fitted(record):
+                yield record.line, cells
 
     def _plain_batches(self, body: list[Record]) -> Generator[pa.RecordBatch, None, int | None]:
         """Yield batches; return None at the end of the file, else how many rows there were."""

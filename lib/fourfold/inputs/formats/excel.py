@@ -27,7 +27,7 @@ def open_excel(file: File, settings: Settings) -> Opened:
     except CalamineError as error:
         raise OSError(f"it is no workbook that can be opened ({error})") from None
 
-    def rows() -> Iterator[list[str]]:
+    def rows() -> Iterator[tuple[int, list[str]]]:
         width = len(header.names)
         for number, row in enumerate(cells[header.first_row :], header.first_row + 1):
             texts = list(map(_text, row))
@@ -36,16 +36,19 @@ def open_excel(file: File, settings: Settings) -> Opened:
                     f"Row {number} of {file.name} has {len(without_end(texts))} cells, but there "
                     f"are names for {width}. Give each column one name."
                 )
-            yield texts[:width]
+            yield number, texts[:width]
 
     others = [other for other in book.sheet_names if other != name and not settings.sheet]
     notes = header.notes + [f"It also has {quoted(others)}; --sheet picks one."] * bool(others)
     return Opened(
         string_schema(header.names),
-        lambda _: header.records(string_batches(rows(), header.names), file.name, notes),
+        lambda _: header.records(
+            string_batches((row for _, row in rows()), header.names), file.name, notes
+        ),
         f"a workbook, from its sheet {name!r}",
         notes,
         advice="" if settings.columns else NO_HEADER,
+        locate=lambda row: f"row {header.position(rows(), row)} of the sheet",
     )
 
 

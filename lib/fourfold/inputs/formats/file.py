@@ -23,6 +23,7 @@ from fourfold.kernels.blocks import BLOCK_ROWS
 _BATCH_CELLS = 2**24
 _SCAN_BYTES, _SCAN_CHUNK = 2**26, 2**20  # how far to look for a byte that tells the encoding
 _CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"\x04\x22\x4d\x18": "lz4"}
+_BINARY = ("PK\x03\x04", "PAR1\x15", "%PDF-")
 _PACKED = (".gz", ".bz2", ".xz", ".zst", ".lz4", ".zip")
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
 
@@ -63,6 +64,9 @@ class File:
     def head(self, nbytes: int) -> bytes:
         with self.open() as stream:
             return stream.read(nbytes)
+
+    def is_empty(self) -> InputError:
+        return InputError(f"{self.name} is empty. Give a file that has rows.")
 
     @contextmanager
     def faults(self) -> Iterator[None]:
@@ -123,16 +127,10 @@ class Text:
             if least_lines <= 0 and characters <= 0:
                 break
         if not any(line.strip() for line in taken):
-            raise self.file_is_empty()
-        if any("\0" in line for line in taken):
-            raise self.file_is_binary()
+            raise self.file.is_empty()
+        if sum(line.count("\0") for line in taken) > len(taken) or taken[0].startswith(_BINARY):
+            raise InputError(f"{self.file.name} is not text. Give its --format or its --encoding.")
         return taken
-
-    def file_is_empty(self) -> InputError:
-        return InputError(f"{self.file.name} is empty. Give a file that has rows.")
-
-    def file_is_binary(self) -> InputError:
-        return InputError(f"{self.file.name} is not text. Give its --format or its --encoding.")
 
 
 @dataclass(frozen=True)
@@ -145,6 +143,7 @@ class Opened:
     notes: list[str] = field(default_factory=list)
     decimal: str = "."
     advice: str = ""
+    locate: Callable[[int], str] | None = None
     delimiter: str | None = None  # for the other files of a folder, which may be too short to tell
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from statistics import median_high
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 
 from fourfold.errors import InputError
 from fourfold.inputs.roles import matching
-from fourfold.inputs.values import mask_of
+from fourfold.inputs.values import mask_of, trimmed
 from fourfold.outputs.text import count
 from fourfold.settings import Settings
 
@@ -30,18 +31,18 @@ class Header:
     @classmethod
     def find(cls, rows: Sequence[list[str]], settings: Settings) -> "Header":
         """From a file's first rows, not all of which are empty."""
-        trimmed = [[cell.strip() for cell in row] for row in rows]
-        filled = [i for i, row in enumerate(trimmed) if any(row)]
+        bare = [[cell.strip() for cell in row] for row in rows]
+        filled = [i for i, row in enumerate(bare) if any(row)]
         if settings.columns:
             names = list(settings.columns)
             at = next((i for i in filled[:_MOST_TITLES] if len(rows[i]) > len(names) / 2), 0)
-            first_row = at + (without_end(trimmed[at]) == names)
+            first_row = at + (without_end(bare[at]) == names)
         else:
-            at = filled[_header_among([trimmed[i] for i in filled], settings)]
+            at = filled[_header_among([bare[i] for i in filled], settings)]
             first_row = at + 1
-            names = _named(trimmed[at], trimmed[first_row:])
+            names = _named(bare[at], bare[first_row:])
         # Where a blank is 0 a row of blanks is a record, unless all others have, say, an id.
-        body = [trimmed[i] for i in filled if i >= first_row]
+        body = [bare[i] for i in filled if i >= first_row]
         keeps = settings.missing == "absent" and not any(map(all, zip(*body)))
         return cls(names, first_row, sum(i < at for i in filled), keeps)
 
@@ -49,24 +50,28 @@ class Header:
     def notes(self) -> list[str]:
         return [f"Skipped {count(self.titles, 'title row')}."] if self.titles else []
 
+    def position(self, rows: Iterable[tuple[int, list[str]]], record: int) -> int:
+        """Where the n-th record is, from the position and the cells of each row of the body."""
+        kept = (at for at, cells in rows if self.keeps_empty_rows or without_end(cells))
+        return next(islice(kept, record - 1, None), 0)
+
     def records(
         self, batches: Iterable[pa.RecordBatch], source: str, notes: list[str]
     ) -> Iterator[pa.RecordBatch]:
         """The batches without their empty rows, whose number goes in `notes`."""
         before = skipped = 0
+        named = ["" if name == _unnamed(i) else name for i, name in enumerate(self.names)]
+        may_be_values = len(named) < 3 and max(map(len, named)) < 2  # such as "x,y" or "0,1"
         for batch in batches:
-            empty = [] if self.keeps_empty_rows else _rows_like(batch, [""] * len(self.names))
-            if len(empty):
+            if not self.keeps_empty_rows and len(empty := _rows_like(batch, [""] * len(named))):
+                skipped += len(empty)
                 batch = batch.take(np.delete(np.arange(batch.num_rows), empty))
-            named = ["" if name == _unnamed(i) else name for i, name in enumerate(self.names)]
-            # Names such as 0 and 1, or "y" alone, may also be a record's values.
-            if max(map(len, named)) > 1 or len(named) > 2:
-                for row in _rows_like(batch, named)[:1]:
-                    raise InputError(
-                        f"{source} repeats its header in row {before + row + 1} of the data. "
-                        "Delete that row; tables in separate files can be given as a folder."
-                    )
-            before, skipped = before + batch.num_rows, skipped + len(empty)
+            for row in [] if may_be_values else _rows_like(batch, named)[:1]:
+                raise InputError(
+                    f"{source} repeats its header in row {before + row + 1} of the data. "
+                    "Delete that row; tables in separate files can be given as a folder."
+                )
+            before += batch.num_rows
             yield batch
         if skipped and (note := f"Skipped {count(skipped, 'empty row')}.") not in notes:
             notes.append(note)
@@ -130,7 +135,7 @@ def _rows_like(batch: pa.RecordBatch, cells: list[str]) -> NDArray[np.intp]:
     rows = np.arange(batch.num_rows)
     for i, cell in enumerate(cells):
         column = batch.column(i) if len(rows) == batch.num_rows else batch.column(i).take(rows)
-        rows = rows[mask_of(pc.equal(pc.utf8_trim(column, " \t\u00a0\ufeff"), cell))]
+        rows = rows[mask_of(pc.equal(trimmed(column), cell))]
         if not len(rows):
             break
     return rows

@@ -9,9 +9,11 @@ import pyarrow as pa
 
 from fourfold.errors import InputError
 from fourfold.inputs.column import is_list
-from fourfold.inputs.formats.file import File, Opened, Text, batch_rows
+from fourfold.inputs.formats.file import File, Opened, Text, batch_rows, string_schema
 from fourfold.inputs.frames import arrow_of
 from fourfold.settings import Settings
+
+_KEPT_BYTES = 2**29  # a larger file is parsed a second time
 
 
 def open_jsonl(file: File, settings: Settings) -> Opened:
@@ -19,14 +21,19 @@ def open_jsonl(file: File, settings: Settings) -> Opened:
     text = Text.of(file, settings.encoding)
     is_array = "".join(text.sample()).lstrip().startswith("[")
 
-    def batches(_: list[str]) -> Iterator[pa.RecordBatch]:
+    def parsed() -> Iterator[pa.RecordBatch]:
         for table in _array(text) if is_array else _lines(text):
             while any(map(pa.types.is_struct, table.schema.types)):
                 table = table.flatten()
             yield from table.to_batches()
 
-    schema = union(batch.schema for batch in batches([]))
-    return Opened(schema, batches, f"JSON, in {text.encoding}")
+    schemas, kept, size = [], [], 0
+    for batch in parsed():
+        schemas.append(batch.schema)
+        kept.append(batch)
+        if (size := size + batch.get_total_buffer_size()) > _KEPT_BYTES:
+            kept.clear()
+    return Opened(union(schemas), lambda _: kept or parsed(), f"JSON, in {text.encoding}")
 
 
 def union(schemas: Iterable[pa.Schema]) -> pa.Schema:
@@ -34,35 +41,35 @@ def union(schemas: Iterable[pa.Schema]) -> pa.Schema:
     types: dict[str, pa.DataType] = {}
     for schema in schemas:
         for name, kind in zip(schema.names, schema.types):
-            if (
-                name not in types
-                or (is_list(kind) and kind.value_type != pa.null())
-                or types[name] == pa.null()
-            ):
-                types[name] = kind
+            known = types.get(name, pa.null())
+            if known in (pa.null(), pa.list_(pa.null())) or (is_list(kind) and not is_list(known)):
+                types[name] = kind if kind != pa.null() else known
     return pa.schema(types.items())
 
 
 def _lines(text: Text) -> Iterator[pa.Table]:
-    from pyarrow import json as arrow_json
-
     lines, first, columns = text.lines(), 1, 1024
     while chunk := list(islice(lines, batch_rows(columns))):
         filled = [(number, line) for number, line in enumerate(chunk, first) if line.strip()]
-        content = "\n".join(line for _, line in filled).encode()
-        try:
-            table = arrow_json.read_json(pa.BufferReader(content))
-        except pa.ArrowException:  # a key whose type varies, or a fault: Python tells them apart
-            table = None
-        if table is None or table.num_rows != len(filled) or not _is_faithful(table):
+        table = _by_arrow("\n".join(line for _, line in filled).encode())
+        if table is None or table.num_rows != len(filled):
             table = _table([_parse(line, text, number) for number, line in filled], text, filled)
         yield table
         first, columns = first + len(chunk), table.num_columns
 
 
-def _is_faithful(table: pa.Table) -> bool:
-    """Whether Arrow left the values as they are, rather than taking strings for times."""
-    return not any("timestamp" in str(kind) for kind in table.schema.types)
+def _by_arrow(content: bytes) -> pa.Table | None:
+    """The quick way, which fails at a key whose type varies as it does at a fault."""
+    from pyarrow.json import ParseOptions, read_json
+
+    try:
+        table = read_json(pa.BufferReader(content))
+        if times := [field.name for field in table.schema if pa.types.is_timestamp(field.type)]:
+            as_written = ParseOptions(explicit_schema=string_schema(times))
+            table = read_json(pa.BufferReader(content), None, as_written).select(table.column_names)
+    except pa.ArrowException:
+        return None
+    return None if "timestamp[" in str(table.schema.types) else table
 
 
 def _array(text: Text) -> Iterator[pa.Table]:
