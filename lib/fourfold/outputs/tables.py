@@ -1,5 +1,6 @@
 """The tables of a result that is not stored yet, and their way to Arrow, Spark and Parquet."""
 
+import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -7,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from fourfold.cluster import frames, tasks
-from fourfold.cluster.pieces import Held, Pieces, Spread
-from fourfold.outputs.store import Draft
+from fourfold.cluster import files, frames, scratch, session, tasks
+from fourfold.cluster.pieces import Pieces, Spread
+from fourfold.outputs.schemas import NAMES
+from fourfold.outputs.store import Draft, Stored
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
 Batches = Iterator[pa.RecordBatch]
 
 _BATCH_ROWS = 2**16
+_SHORT_DICTIONARY = 2**13  # names
 
 
 @dataclass(frozen=True)
@@ -33,14 +36,20 @@ class DriverTable:
         return cls(table.schema, lambda: iter(table.to_batches(_BATCH_ROWS)), lambda: table)
 
     def frame(self) -> "DataFrame":
-        """The batches travel as compressed Parquet, a small share of their size in memory."""
-        packed = Held([_pack(batch) for batch in _ahead(self.batches())])
-        unpacked = Spread(tasks.spread(packed.collect())).flat_map(_unpack)
+        """Spark reads the table as Parquet, which is a small share of its size in memory."""
+        if session.is_local():
+            place = files.at(tempfile.mkdtemp(dir=scratch.folder()))
+            self.write(Draft(place), "table.parquet")
+            return Stored(place, {}).frame("table.parquet")
+        packed = [_pack(batch) for batch in self._encodable()]  # executors do not see our disk
+        unpacked = Spread(tasks.spread(packed)).flat_map(_unpack)
         return frames.to_frame(unpacked, plain_schema(self.schema))
 
     def write(self, draft: Draft, name: str) -> None:
-        batches = _ahead(self.batches())
-        draft.write_parquet(name, self.schema, batches, **_parquet_options(self.schema))
+        draft.write_parquet(name, self.schema, self._encodable(), **_parquet_options(self.schema))
+
+    def _encodable(self) -> Batches:
+        return _ahead(map(_with_own_names, self.batches()))
 
 
 @dataclass(frozen=True)
@@ -97,7 +106,28 @@ def _ahead(batches: Batches) -> Batches:
 
 
 def _parquet_options(schema: pa.Schema) -> dict[str, Any]:
-    return {"store_schema": False, "compression": "zstd"}
+    """Most of the time would go on dictionaries of floats and on the ranges of lists of names."""
+    lists = [field.name for field in schema if pa.types.is_list(field.type)]
+    strings = [field.name for field in schema if pa.types.is_string(field.type)]
+    return {
+        "store_schema": False,  # so that dictionaries read back as strings
+        "use_dictionary": [*strings, *(f"{name}.list.element" for name in lists)],
+        "write_statistics": [name for name in schema.names if name not in lists],
+    }
+
+
+def _with_own_names(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Cut long dictionaries down to the names in use, as each row group repeats them whole."""
+
+    def cut(column: pa.Array) -> pa.Array:
+        if column.type != NAMES or len(column.values.dictionary) <= _SHORT_DICTIONARY:
+            return column
+        used = column.values.indices.dictionary_encode()
+        names = column.values.dictionary.take(used.dictionary)
+        members = pa.DictionaryArray.from_arrays(used.indices, names)
+        return pa.ListArray.from_arrays(column.offsets, members)
+
+    return pa.record_batch([cut(column) for column in batch.columns], schema=batch.schema)
 
 
 def _pack(batch: pa.RecordBatch) -> bytes:

@@ -31,7 +31,7 @@ def percent(share: float | None) -> str:
     if share is None or math.isnan(share):
         return NOTHING
     gap = 100 * min(share, 1 - share)
-    if gap <= 0 or gap >= 9.5:
+    if gap <= 0 or gap >= (9.5 if share < 0.5 else 1):
         return f"{share:.0%}"
     return f"{100 * share:.{1 - math.floor(math.log10(gap))}f}".rstrip("0").rstrip(".") + "%"
 

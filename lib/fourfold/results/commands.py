@@ -98,7 +98,8 @@ def _report(command: str, outcome: Any, data: Any) -> str:
     with progress.stage("report", "making the report"):
         from fourfold.results.report.page import render
 
-        return render(command, outcome, _name_of(data))
+        source = _name_of(data)
+        return render(command, outcome, os.fsdecode(data) if source else "", source)
 
 
 def _name_of(data: Any) -> str | None:

@@ -6,7 +6,7 @@ from fourfold.results.digest import Digest
 
 FINDINGS, PATTERNS = 30, 5  # the most that are shown
 
-_ALIGNED = 44  # characters of a label, beyond which it takes a line of its own
+_ALIGNED = 50  # characters of a label, beyond which it takes a line of its own
 
 
 def mine_summary(digest: Digest) -> str:
@@ -71,19 +71,17 @@ def _patterns(digest: Digest) -> list[str]:
 
 
 def _entries(labelled: list[tuple[str, Row]], digest: Digest, indent: int) -> list[list[str]]:
-    """For each row, its label and its figures: on one line, or on two if a label is long."""
-    contrast = digest.mined.settings.contrast
-    figures = [
+    """For each row, its label and its figures: on one line, or on two if the label is long."""
+    cells = [
         (
-            wording.two_rates(row, contrast),
+            label if len(label) <= _ALIGNED else "  ",
+            wording.two_rates(row, digest.mined.settings.contrast),
             f"odds ratio {text.number(row['odds_ratio'])}",
             f"q {text.probability(row['log10_q'])}",
         )
-        for _, row in labelled
+        for label, row in labelled
     ]
-    labels = [label for label, _ in labelled]
-    if all(len(label) <= _ALIGNED for label in labels):
-        cells = [(label, *each) for label, each in zip(labels, figures)]
-        return [[line] for line in text.table(cells, "<<<<", indent)]
-    below = text.table(figures, "<<<", indent + 4)
-    return [[" " * indent + label, line] for label, line in zip(labels, below)]
+    return [
+        [line] if len(label) <= _ALIGNED else [" " * indent + label, line]
+        for (label, _), line in zip(labelled, text.table(cells, "<<<<", indent))
+    ]

@@ -33,7 +33,8 @@ def figure(traces: Sequence[dict[str, Any]], height: int, **layout: Any) -> Figu
 
 def axis(title: str = "", **more: Any) -> dict[str, Any]:
     heading = {"text": title, "font": {"size": 13}, "standoff": 10}
-    return {"title": heading, "automargin": True, "gridcolor": GRID, "zeroline": False} | more
+    style = {"automargin": True, "gridcolor": GRID, "zeroline": False, "ticklabelstandoff": 6}
+    return {"title": heading} | style | more
 
 
 def log_axis(title: str, values: Iterable[float]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fourfold.outputs import text
-from fourfold.outputs.record_summary import keywords
+from fourfold.outputs.record_summary import keywords, passes, term_name
 from fourfold.outputs.wording import Row
 from fourfold.results.report import charts
 from fourfold.results.report.charts import LESS, MORE, QUIET, Figure, label
@@ -30,12 +30,14 @@ def context(related: "Related") -> dict[str, Any]:
         "fields": related.fields.slice(0, FIELDS).to_pylist(),
         "significant": len(significant),
         "keywords": {
-            category: {
-                verdict: keywords(significant, category, verdict, KEYWORDS)
-                for verdict in ("typical", "atypical")
-            }
+            (category, verdict): keywords(significant, category, verdict, KEYWORDS)
             for category in largest[:CATEGORIES]
+            for verdict in (["typical"] if len(largest) == 2 else ["typical", "atypical"])
         },
+        "most_categories": CATEGORIES,
+        "kinds": dict(zip(*related.fields.select(["field", "kind"]).to_pydict().values())),
+        "term_name": term_name,
+        "passes": passes,
         "terms": top[:TERMS],
         "plotted": len(top),
         "observed": _observed_against_expected(top) if top else None,

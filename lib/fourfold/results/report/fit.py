@@ -3,7 +3,10 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+import pyarrow.compute as pc
+
 from fourfold.outputs import text, wording
+from fourfold.outputs.record_summary import term_name
 from fourfold.outputs.wording import Row
 from fourfold.results.report import charts
 from fourfold.results.report.charts import PALETTE, Figure, label
@@ -15,14 +18,19 @@ WEIGHTS = 500  # the most that are shown
 
 
 def context(fitted: "Fitted") -> dict[str, Any]:
-    kept = fitted.settings.model_kind
+    kept, weights = fitted.settings.model_kind, fitted.weights
+    if len(fitted.categories) == 2:  # what raises the odds of one lowers those of the other
+        weights = weights.filter(pc.field("factor") > 1)
     return {
         "fitted": fitted,
         "settings": fitted.settings,
         "validation": {row["model"]: row for row in fitted.validation.to_pylist()},
         "roc": _roc(fitted.roc.to_pylist(), kept),
         "calibration": _calibration(fitted.calibration.to_pylist(), kept),
-        "weights": fitted.weights.slice(0, WEIGHTS).to_pylist(),
+        "weights": weights.slice(0, WEIGHTS).to_pylist(),
+        "all_weights": len(weights),
+        "kinds": {field.name: field.rule.kind for field in fitted.model.fields},
+        "term_name": term_name,
     }
 
 

@@ -58,7 +58,7 @@ def _fading(seen: Evidence) -> dict[str, OddsRatio]:
     """The ways of looking under which an effect mostly goes away, with the odds ratio of each."""
     fading = {"against all other rows": seen.rest} if seen.fades_under_rest else {}
     if seen.known and seen.fades_with_known:
-        fading["among rows with as many blanks"] = seen.known
+        fading["among rows that were tested alike"] = seen.known
     return fading
 
 

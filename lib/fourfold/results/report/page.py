@@ -18,9 +18,10 @@ from fourfold.version import __version__
 _UNSHOWN = ("out", "overwrite", "csv", "master", "quiet", "broadcast_limit")  # change no figure
 
 
-def render(command: str, outcome: Any, source: str | None) -> str:
-    """The report on a command's outcome. `source` is the input's name, if it has one."""
+def render(command: str, outcome: Any, path: str, source: str | None) -> str:
+    """The report on a command's outcome. It calls the input `source` where a note has `path`."""
     context = import_module(f"{__package__}.{command}").context(outcome)
+    context |= {"path": path, "source": source, "options": _options(context["settings"])}
     figures: list[Figure] = []
 
     def chart(figure: Figure) -> int:
@@ -28,8 +29,7 @@ def render(command: str, outcome: Any, source: str | None) -> str:
         return len(figures) - 1
 
     template = _environment().get_template(f"{command}.html")
-    options = _options(context["settings"])
-    return template.render(context, source=source, options=options, figures=figures, place=chart)
+    return template.render(context, figures=figures, place=chart)
 
 
 def notebook_view(summary: str) -> str:
