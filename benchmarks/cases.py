@@ -47,7 +47,7 @@ def generated(
     unknown: float = 0.0,
     seed: int = 0,
 ) -> pa.Table:
-    """Independent columns with evenly spaced densities. Each response is 1 in a fifth of the rows."""
+    """Independent columns of evenly spaced densities. A response is 1 in a fifth of the rows."""
     rng = np.random.default_rng(seed)
 
     def column(density: float) -> pa.Array:

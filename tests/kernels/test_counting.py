@@ -4,9 +4,9 @@ import pytest
 import oracle
 from fourfold.kernels import sheets
 from fourfold.kernels.counting import count_blocks
+from fourfold.kernels.members import relabel
 from fourfold.kernels.patterns import Patterns
 from fourfold.kernels.sets import Sets
-from fourfold.kernels.members import relabel
 from tables import dataset_of, random_matrix
 
 

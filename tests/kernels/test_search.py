@@ -10,7 +10,7 @@ from fourfold.kernels.search import Branch, Scope, Search, Share
 from tables import dataset_of, random_matrix
 
 
-def searched(matrix, responses, threshold, shares=(Share(),), size=search.BATCH):
+def searched(matrix, responses, threshold, shares=None, size=search.BATCH):
     """A list of ((R, E), support), so that a pattern that is found twice shows."""
     dataset = dataset_of(matrix, responses)
     rank = dataset.variables.core_rank
@@ -18,7 +18,7 @@ def searched(matrix, responses, threshold, shares=(Share(),), size=search.BATCH)
     variables = np.concatenate([side[np.argsort(rank[side])] for side in sides])
     walker = Search(dataset.blocks.collect(), Scope(variables, len(sides[0])))
     found = []
-    for share in shares:
+    for share in shares or [Share()]:
         for seed in range(len(sides[0])):
             for patterns, support, _ in walker.batches(
                 Branch(seed, np.arange(seed), threshold), share, size

@@ -38,9 +38,9 @@ def check_shuffles(dataset: Dataset, settings: Settings) -> None:
     responses = len(dataset.variables.usable(RESPONSE, least))
     if responses / (1 + settings.permutations) > settings.alpha * (1 + 1e-12):
         raise InputError(
-            f"With {responses} responses and --permutations {settings.permutations}, no q-value can "
-            f"reach --alpha {settings.alpha}. Give at least {math.ceil(responses / settings.alpha) - 1}, "
-            "or fewer responses."
+            f"With {responses} responses and --permutations {settings.permutations}, no q-value "
+            f"can reach --alpha {settings.alpha}. Give at least "
+            f"{math.ceil(responses / settings.alpha) - 1}, or fewer responses."
         )
     frequent = np.count_nonzero(dataset.variables.ones >= least)
     if dataset.rows * (frequent + 2048) > MOST_BITS:
@@ -90,7 +90,9 @@ def shuffle(
 
 def _best(trial: Trial, settings: Settings) -> Floats:
     """Each task takes a share of the search, under all the shuffles."""
-    seeds = np.random.SeedSequence(settings.seed).generate_state(settings.permutations, np.uint64)
+    seeds: NDArray = np.random.SeedSequence(settings.seed).generate_state(
+        settings.permutations, np.uint64
+    )
     testing = Settings(test=settings.test, alternative=settings.alternative)
 
     def test(tables: NDArray[np.int64]) -> Floats:

@@ -4,6 +4,7 @@ Millions of patterns have far fewer distinct tables. Patterns with the same tabl
 group, and all the statistics are worked out on groups.
 """
 
+import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -158,5 +159,7 @@ def _order(patterns: Patterns, tier: Integers) -> Integers:
     """The patterns by tier, and within a tier by the names of one side and then the other."""
     tiers = tiers_of(patterns.explanatory, tier, rank_sets(patterns.responses)[patterns.side])
     cuts = np.searchsorted(tiers.starts, [*range(0, len(tier), _BATCH), len(tier)]).tolist()
-    in_threads(lambda ends: settle(patterns.explanatory, tiers, *ends), list(zip(cuts, cuts[1:])))
+    in_threads(
+        lambda ends: settle(patterns.explanatory, tiers, *ends), list(itertools.pairwise(cuts))
+    )
     return tiers.order

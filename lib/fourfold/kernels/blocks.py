@@ -81,8 +81,9 @@ class Plane(NamedTuple):
     @classmethod
     def stack(cls, planes: Sequence["Plane"]) -> "Plane":
         """One plane from several that hold different variables of the same rows."""
-        dense, bits, sparse = (np.concatenate([plane[i] for plane in planes]) for i in range(3))
-        return cls(dense, bits, sparse, Sets.concatenate([plane.lists for plane in planes]))
+        *arrays, lists = zip(*planes)
+        dense, bits, sparse = map(np.concatenate, arrays)
+        return cls(dense, bits, sparse, Sets.concatenate(lists))
 
     @property
     def nbytes(self) -> int:
@@ -140,7 +141,7 @@ class Block:
     def of_matrix(cls, values: NDArray[np.integer]) -> "Block":
         """From a matrix of rows × variables that holds 1, 0, and −1 for unknown."""
         ids = np.arange(values.shape[1])
-        ones, unknown = (Plane.of_bits(ids, pack(mark == values.T)) for mark in (1, -1))
+        ones, unknown = (Plane.of_bits(ids, pack(np.equal(values.T, mark))) for mark in (1, -1))
         return cls(len(values), ones, unknown)
 
     @property

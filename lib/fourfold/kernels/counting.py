@@ -5,6 +5,7 @@ still on, and the rows that nothing has spoiled. A variable that takes a row off
 in the core. Consecutive patterns share the links of their common prefix.
 """
 
+import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -14,10 +15,10 @@ from numpy.typing import NDArray
 from fourfold.kernels.blocks import BLOCK_ROWS, LANE, Block, Words, words_for
 from fourfold.kernels.jit import inline, lean_kernel
 from fourfold.kernels.lanes import any_set, load, popcounts, splat, store, total
+from fourfold.kernels.members import relabel
 from fourfold.kernels.patterns import Counted, Patterns
 from fourfold.kernels.sets import Sets
 from fourfold.kernels.sheets import ABSENT, Sheet, aligned, sheets_of
-from fourfold.kernels.members import relabel
 
 
 class Tally(NamedTuple):
@@ -28,7 +29,7 @@ class Tally(NamedTuple):
     in_response_core: NDArray[np.bool_]  # for each entry of the response sides
 
     def merge(self, other: "Tally") -> "Tally":
-        return Tally(*(mine + theirs for mine, theirs in zip(self, other)))
+        return Tally(*map(operator.add, self, other))  # booleans add as `or`
 
 
 class Columns(NamedTuple):

@@ -10,11 +10,14 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 from fourfold.kernels.blocks import LANE
+
+# Untyped, as callers do not pass the first argument of what it decorates.
+intrinsic: Callable[[Callable[..., Any]], Any] = extending.intrinsic
 
 _WORD = ir.IntType(64)
 _VECTOR = ir.VectorType(_WORD, LANE)

@@ -46,12 +46,6 @@ class Patterns:
     def take(self, which: NDArray[np.integer]) -> "Patterns":
         return Patterns(self.responses, self.side[which], self.explanatory.take(which))
 
-    def copy(self) -> "Patterns":
-        responses, explanatory = (
-            Sets(*map(np.copy, s)) for s in (self.responses, self.explanatory)
-        )
-        return Patterns(responses, self.side.copy(), explanatory)
-
     def compacted(self) -> "Patterns":
         """The same patterns, without the stored response sides that none of them uses."""
         used = np.bincount(self.side, minlength=self.responses.number) > 0
@@ -118,7 +112,9 @@ class Counted:
     def narrowed(self) -> "Counted":
         """The same in a third of the bytes, to be sent. Only `concatenate` may be given it."""
         patterns = self.patterns
-        explanatory = Sets(*map(_narrow, patterns.explanatory))
+        explanatory = Sets(
+            _narrow(patterns.explanatory.starts), _narrow(patterns.explanatory.items)
+        )
         return replace(
             self,
             patterns=Patterns(patterns.responses, _narrow(patterns.side), explanatory),

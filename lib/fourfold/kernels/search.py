@@ -5,7 +5,7 @@ Here variables are *items*: the responses in core order, then the explanatory va
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -162,7 +162,7 @@ class Search:
             share.parts,
         )
         rules["unclosed"] = scope.unclosed
-        # A step among n items leads to n subtrees, of which the largest holds about 6/n of the work.
+        # A step among n items leads to n subtrees. The largest holds about 6/n of the work.
         rules["response_cost"] = _cost(max(2, scope.responses / 6))
         rules["explanatory_cost"] = _cost(max(2, (items - scope.responses) / 6))
 
@@ -177,7 +177,7 @@ class Search:
             old, needed = getattr(self._walk, name), int(self._walk.rules[f"{name}_needed"][0])
             if needed > len(old):
                 size = needed + max(needed // 2, 2**16)
-                new = aligned(size) if name == "words" else np.zeros(size, old.dtype)
+                new: Any = aligned(size) if name == "words" else np.zeros(size, old.dtype)
                 new[: len(old)] = old
                 self._walk = self._walk._replace(**{name: new})
 

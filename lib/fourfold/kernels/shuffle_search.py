@@ -68,7 +68,7 @@ def _round(
     status = NEEDS_ROOM
     while status != DONE:
         status = search.resume(advance_shuffled, shuffles, screen, suspects)
-        found, suspects.count[0] = suspects.count[0], 0
+        found, suspects.number[0] = suspects.number[0], 0
         if found:
             np.minimum.at(screen.best, suspects.shuffle[:found], test(suspects.tables[:found]))
     return screen.best[: len(seeds)]

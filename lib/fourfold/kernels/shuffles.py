@@ -30,7 +30,7 @@ class Shuffles(NamedTuple):
 
 
 def draw(strata: NDArray[np.int64], ones: NDArray[np.int64], seeds: Words, width: int) -> Shuffles:
-    """A shuffle for each seed, with bitsets of `width` words. More are made to fill the last lane."""
+    """A shuffle for each seed, with bitsets of `width` words, and more to fill the last lane."""
     size = -(-len(seeds) // SIDE_BY_SIDE) * SIDE_BY_SIDE
     by_row, sums = aligned(strata[-1] * size // 64).reshape(-1, size // 64), aligned(size // 8)
     by_shuffle, pending = aligned(size * width).reshape(size, width), np.empty(_BYTE_FULL, np.int64)
@@ -71,7 +71,7 @@ def _uniform(state: np.uint64) -> float:
 
 @inline
 def add_rows(shuffles: Shuffles, rows: Words, counts: NDArray[np.int32], sign: int) -> None:
-    """Add `sign` × each shuffle's 1s among `rows` to `counts`, which is [strata × shuffles] flat."""
+    """Add `sign` × each shuffle's 1s among `rows` to `counts`: [strata × shuffles], flat."""
     size = len(shuffles.octets)
     for k in range(len(shuffles.ones)):
         start, stop, pending = shuffles.strata[k], shuffles.strata[k + 1], 0

@@ -4,7 +4,7 @@ import numpy as np
 
 from fourfold.kernels.blocks import LANE, Words
 from fourfold.kernels.jit import inline
-from fourfold.kernels.lanes import any_set, load, popcounts, splat, store, total
+from fourfold.kernels.lanes import any_set, load, popcounts, store, total
 from fourfold.kernels.walk import Record, Walk, add_item, inherit_pattern, set_entry
 
 

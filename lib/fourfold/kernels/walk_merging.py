@@ -23,7 +23,7 @@ _LEAST_NODES = 150  # a smaller subtree does not repay the merging
 
 
 class _Scratch(NamedTuple):
-    """Places in `words`. A record is a row's bits for each entry, open ones first, and its weight."""
+    """Places in `words`. A record is a row's bit for each entry (open first), and its weight."""
 
     tiles: int
     table: int
@@ -114,7 +114,7 @@ def _add_record(
         differs |= apart & _low_bits(opened - 64 * j)
     # Branch-free, as whether a row is new cannot be predicted: a new record starts as all ones.
     fresh = np.uint64(-np.int64(differs != 0))
-    record = scratch.records + kept * (length + 1) if differs else like
+    record = scratch.records + kept * (length + 1) if differs else int(like)
     for j in range(length):
         old = words[np.uint64(record + j)] | fresh
         words[np.uint64(record + j)] = old & words[np.uint64(row + j * _TILE)]

@@ -48,7 +48,7 @@ class Screen(NamedTuple):
 
 
 class Suspects(NamedTuple):
-    count: NDArray[np.int64]  # one number
+    number: NDArray[np.int64]  # of them, in an array of one
     shuffle: NDArray[np.int64]
     tables: NDArray[np.int64]  # [room, strata, 4]
 
@@ -64,7 +64,7 @@ def advance_shuffled(walk: Walk, shuffles: Shuffles, screen: Screen, suspects: S
             continue
         if not fits_a_child(walk, level, size):
             return NEEDS_ROOM
-        if suspects.count[0] + len(screen.best) > len(suspects.shuffle):
+        if suspects.number[0] + len(screen.best) > len(suspects.shuffle):
             return BATCH_FULL
         taken = take_entry(walk, level, child)
         if taken < 0 or not enter_by_bits(walk, level, taken, child):
@@ -208,8 +208,8 @@ def _moments(screen: Screen, a: NDArray[np.int32]) -> None:
 def _rules_out(excess: float, variance: float, room: float, exact: bool) -> bool:
     """Whether z²/2 · (1 + |excess| / variance) is within `room`.
 
-    Given the margins, a is a sum of independent Bernoulli variables. While |excess| ≤ variance, that
-    expression bounds the large-deviation rate of a, and ½ ln(1 + 24 variance) the rest of −ln P(a).
+    Given the margins, a is a sum of independent Bernoulli variables. While |excess| ≤ variance,
+    that bounds the large-deviation rate of a, and ½ ln(1 + 24 variance) the rest of −ln P(a).
     """
     size = abs(excess)
     holds = (size <= variance) | (not exact)
@@ -264,12 +264,12 @@ def _is_closed(walk: Walk, child: Record, ones: Words) -> bool:
 
 @inline
 def _add_suspect(screen: Screen, a: NDArray[np.int32], j: int, suspects: Suspects) -> None:
-    table = suspects.tables[suspects.count[0]]
+    table = suspects.tables[suspects.number[0]]
     for k in range(len(table)):
         table[k, 0], table[k, 1] = a[k * len(screen.best) + j], screen.b[k * len(screen.best) + j]
         table[k, 2], table[k, 3] = (
             screen.sizes[0, k] - table[k, 0],
             screen.sizes[1, k] - table[k, 1],
         )
-    suspects.shuffle[suspects.count[0]] = j
-    suspects.count[0] += 1
+    suspects.shuffle[suspects.number[0]] = j
+    suspects.number[0] += 1

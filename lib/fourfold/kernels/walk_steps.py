@@ -31,8 +31,8 @@ def _is_ours(walk: Walk, level: Record, entry: Record, child: Record) -> bool:
     """Whether this task goes down an entry.
 
     Every task walks the top of the tree, where subtrees are large and unequal. Below it, the many
-    small subtrees are dealt out by a hash of their paths. Neither depends on the threshold, so tasks
-    with different thresholds still agree.
+    small subtrees are dealt out by a hash of their paths. Neither depends on the threshold, so
+    tasks with different thresholds still agree.
     """
     rules = walk.rules[0]
     child.budget, child.path = 0, level.path
@@ -54,7 +54,7 @@ def _is_ours(walk: Walk, level: Record, entry: Record, child: Record) -> bool:
 def apply_limits(walk: Walk, level: Record, taken: int, child: Record) -> None:
     """Set the child's side and steps, and which of its entries the limits allow it to take.
 
-    Items are in core order, so every entry taken but the seed is in a core, and steps bound its size.
+    Items are in core order, so every entry taken but the seed is in a core: steps bound its size.
     """
     rules, entry = walk.rules[0], walk.entries[np.uint64(taken)]
     is_response = entry.item < rules.responses

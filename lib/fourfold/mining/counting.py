@@ -1,5 +1,6 @@
 """The 2×2 tables and the cores of any patterns, wherever the rows lie."""
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -41,7 +42,7 @@ def cut(patterns: Patterns) -> list[Patterns]:
     """Consecutive pieces of the patterns, enough to keep every core busy."""
     size = min(_PIECE, max(1024, -(-len(patterns) // driver_cores())))
     ends = [*range(0, len(patterns), size), len(patterns)]
-    return [patterns.take(np.arange(*span)).compacted() for span in zip(ends, ends[1:])]
+    return [patterns.take(np.arange(*span)).compacted() for span in itertools.pairwise(ends)]
 
 
 def count_pieces(

@@ -1,5 +1,6 @@
 """The default miner: closed pattern growth in compiled code, on every core of the executors."""
 
+import copy
 import math
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -79,7 +80,7 @@ def _harvest(sites: Sites, branches: Sequence[Branch], settings: Settings) -> li
 def _found(site: Site, branches: Sequence[Branch]) -> Iterator[Patterns]:
     for branch in branches:
         for found in site.search.batches(branch, site.share):
-            yield site.within_limit(found).patterns.copy()
+            yield copy.deepcopy(site.within_limit(found).patterns)
 
 
 def _on_trust(site: Site, branches: Sequence[Branch], quota: float, counts: bool) -> Iterable:

@@ -5,6 +5,7 @@ all and a share of the search tree. Beyond that, the explanatory items are cut i
 range's task gets the rows that have one of its items, as in parallel FP-growth (Li et al. 2008).
 """
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -148,7 +149,7 @@ def _ranges(dataset: Dataset, scope: Scope, nbytes: float) -> list[range]:
     number = min(number, len(ones))
     cuts = np.searchsorted(ones, np.arange(1, number) * (ones[-1] / number), side="right")
     edges = (scope.responses + np.unique([0, *cuts, len(ones)])).tolist()
-    return [range(start, stop) for start, stop in zip(edges, edges[1:])]
+    return [range(start, stop) for start, stop in itertools.pairwise(edges)]
 
 
 def _distinct_rows(dataset: Dataset, variables: NDArray[np.int32]) -> Words:

@@ -38,7 +38,7 @@ class Histogram:
         supports, at = np.unique(
             np.concatenate([self.supports, other.supports]), return_inverse=True
         )
-        counts = np.bincount(at, np.concatenate([self.counts, other.counts]))
+        counts = np.bincount(at, np.concatenate([self.counts, other.counts])).astype(float)
         return Histogram(max(self.floor, other.floor), supports, counts)
 
     def from_support(self, support: float) -> float:

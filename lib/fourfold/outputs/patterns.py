@@ -82,7 +82,7 @@ def _floats(values: Floats, at: NDArray[np.int64]) -> pa.Array:
 
 
 def _array(values: NDArray, valid: NDArray[np.bool_] | None = None) -> pa.Array:
-    """Wrap a NumPy array. `pa.array` would do, but imports pandas, which takes longer than we do."""
+    """Wrap a NumPy array. `pa.array` would do, but it imports pandas, which is slow."""
     data = np.packbits(values, bitorder="little") if values.dtype == np.bool_ else values
     validity = None if valid is None else pa.py_buffer(np.packbits(valid, bitorder="little"))
     kind = pa.from_numpy_dtype(values.dtype)
