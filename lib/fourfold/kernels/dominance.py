@@ -1,0 +1,139 @@
+"""Dropping each set that has a proper superset, on its own response side, of at least its value.
+
+Sizes are taken from the longest down. The sets of a size that still stand then strike out their
+subsets, a lane of them at a time: one walk down the prefix tree carries a bit for each, which stays
+set while the path is a subset of it. Sets that are neighbours in the tree share most of the walk.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fourfold.kernels.blocks import LANE, Words
+from fourfold.kernels.jit import inline, lean_kernel
+from fourfold.kernels.lanes import any_set, load, lowest_bit, splat, store
+from fourfold.kernels.sets import Sets
+from fourfold.kernels.sheets import aligned
+from fourfold.kernels.trie import Ints, Trie
+
+_GRADES = 64
+_AT_ONCE = 64 * LANE
+_SHARE = 16 * _AT_ONCE  # sets in one call
+
+
+class _Field(NamedTuple):
+    """Values are also graded coarsely, from 1 for the highest. Grade 0 marks a set as out of play."""
+
+    sets: Sets
+    side: Ints
+    values: NDArray[np.int64]
+    grade: Ints
+    trie: Trie
+    weakest: Ints  # for each node, the greatest grade in play at or under it
+    standing: NDArray[np.bool_]
+
+
+class _Lanes(NamedTuple):
+    """Bit k of each lane speaks of the kth striker."""
+
+    having: Words  # for each variable, those that have it
+    graded: Words  # for each grade, those that have it or a better one
+    holding: Words  # for each depth, those that hold the path so far
+    stack: NDArray[np.int64]
+
+
+def undominated(
+    sets: Sets, side: Ints, values: NDArray[np.int64], each: Callable[..., list]
+) -> NDArray[np.int64]:
+    """The sets that stand, of sorted and distinct ones. `each` is a `map`, which may use threads."""
+    trie, sizes = Trie.of(sets, side), sets.sizes
+    cuts = np.quantile(values[:: len(values) // 2**16 + 1], np.arange(1, _GRADES) / _GRADES)
+    grade = (_GRADES - np.searchsorted(cuts, values)).astype(np.int32)
+    standing, variables = np.ones(len(side), np.bool_), int(trie.item.max()) + 1
+    in_order = trie.member[trie.member >= 0]  # by size, then side, then sorted
+    for level in np.split(in_order, np.flatnonzero(np.diff(sizes[in_order])) + 1)[:0:-1]:
+        strikers = level[standing[level]]
+        if len(strikers):
+            size = int(sizes[level[0]])
+            weakest = trie.greatest(grade * (standing & (sizes < size)))
+            field = _Field(sets, side, values, grade, trie, weakest, standing)
+            shares = np.array_split(strikers, len(strikers) // _SHARE + 1)
+            each(functools.partial(_strike_with, field, variables, size), shares)
+    return np.flatnonzero(standing)
+
+
+def _strike_with(field: _Field, variables: int, size: int, strikers: Ints) -> None:
+    lanes = (aligned(number * LANE) for number in (variables, _GRADES + 1, size + 1))
+    _strike_all(field, strikers, _Lanes(*lanes, np.empty((size + 1, 2), np.int64)))
+
+
+@lean_kernel
+def _strike_all(field: _Field, strikers: Ints, lanes: _Lanes) -> None:
+    start = 0
+    while start < len(strikers):
+        side, stop = field.side[strikers[start]], start + 1
+        while stop < min(len(strikers), start + _AT_ONCE) and field.side[strikers[stop]] == side:
+            stop += 1
+        _enter(field, strikers[start:stop], lanes)
+        _strike(field, strikers[start:stop], lanes)
+        for i in strikers[start:stop]:
+            for item in field.sets.items[field.sets.starts[i] : field.sets.starts[i + 1]]:
+                store(lanes.having, item * LANE, splat(0))
+        start = stop
+
+
+@inline
+def _enter(field: _Field, strikers: Ints, lanes: _Lanes) -> None:
+    for at in range(0, len(lanes.graded), LANE):
+        store(lanes.graded, at, splat(0))
+    for k, i in enumerate(strikers):
+        bit = np.uint64(1) << np.uint64(k & 63)
+        lanes.graded[field.grade[i] * LANE + (k >> 6)] |= bit
+        for item in field.sets.items[field.sets.starts[i] : field.sets.starts[i + 1]]:
+            lanes.having[item * LANE + (k >> 6)] |= bit
+    for at in range(LANE, len(lanes.graded), LANE):
+        store(lanes.graded, at, load(lanes.graded, at) | load(lanes.graded, at - LANE))
+    store(lanes.holding, 0, splat(-1))
+
+
+@inline
+def _strike(field: _Field, strikers: Ints, lanes: _Lanes) -> None:
+    """Walk the paths that some striker holds, and that lead to a set which it may beat."""
+    trie, root, depth = field.trie, field.side[strikers[0]], 0
+    node, end = np.uint64(trie.first[root]), np.uint64(trie.first[root + 1])
+    while True:
+        above = here = load(lanes.holding, depth * LANE)
+        while node < end:
+            here = above & load(lanes.having, trie.item[node] * LANE)
+            here &= load(lanes.graded, field.weakest[node] * LANE)
+            if any_set(here):
+                break
+            node += np.uint64(1)
+        if node == end:
+            if depth == 0:
+                return
+            depth -= 1
+            node, end = np.uint64(lanes.stack[depth, 0]), np.uint64(lanes.stack[depth, 1])
+            continue
+        lanes.stack[depth, 0], lanes.stack[depth, 1] = node + np.uint64(1), end
+        depth, member = depth + 1, trie.member[node]
+        store(lanes.holding, depth * LANE, here)
+        if member >= 0 and field.standing[member]:
+            if _beats(field, strikers, lanes, depth, member):
+                field.standing[member] = False
+        node, end = np.uint64(trie.first[node]), np.uint64(trie.first[node + np.uint64(1)])
+
+
+@inline
+def _beats(field: _Field, strikers: Ints, lanes: _Lanes, depth: int, member: int) -> bool:
+    """Whether one of the strikers that hold the path is worth as much as its set."""
+    for w in range(LANE):
+        word = lanes.holding[depth * LANE + w] & lanes.graded[field.grade[member] * LANE + w]
+        while word:
+            if field.values[strikers[w * 64 + lowest_bit(word)]] >= field.values[member]:
+                return True
+            word &= word - np.uint64(1)
+    return False
