@@ -2,7 +2,7 @@
 
 import re
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
@@ -40,6 +40,7 @@ _LOGS = ("_delta_log", ".hoodie")
 
 Fixed = dict[str, str | None]
 Work = tuple[File, Fixed]
+Task = Callable[[Iterable[Work]], Iterable[Any]]
 
 
 @dataclass(frozen=True)
@@ -85,19 +86,19 @@ def spread_table(parts: list[Part], source: str, settings: Settings) -> Table:
     settings = replace(settings, format=format_of(first, settings), join=None, model=None)
     if settings.format == "parquet" and not place.local:
         return spark_read(lambda spark: spark.read.parquet(source), source)
-    files = _local_files if place.local else _remote_files
+    over = partial(_over_local_files if place.local else _over_remote_files, settings)
     if settings.format == "jsonl":
-        opened = _open_on_executors(files(parts, settings), settings)
+        opened = _open_on_executors(partial(over, parts), settings)
     elif place.local:
         opened = open_file(first, settings)
     else:
-        opened = _open_on_executors(files(parts[:1], settings), settings)
+        opened = _open_on_executors(partial(over, parts[:1]), settings)
     settings = replace(settings, delimiter=settings.delimiter or opened.delimiter)
     names, faults = frozenset(opened.schema.names), shuffle.Faults()
 
     def scan(columns: list[str]) -> Spread[pa.RecordBatch]:
         read = partial(_read, columns, names, settings)
-        return Spread(files(parts, settings).mapPartitions(faults.catching(read)))
+        return Spread(over(parts, faults.catching(read)))
 
     fixed = [key for key in dict.fromkeys(k for p in parts for k in p.fixed) if key not in names]
     schema = pa.schema([*opened.schema, *string_schema(fixed)])
@@ -120,7 +121,7 @@ def _read(
     return in_blocks(batch for file, fixed in files for batch in batches(file, fixed))
 
 
-def _local_files(parts: list[Part], settings: Settings) -> "RDD[Work]":
+def _over_local_files(settings: Settings, parts: list[Part], task: Task) -> "RDD":
     """Tasks of about equal size: runs of small files, or shares of a large one."""
     total = sum(part.size for part in parts)
     target = max(2**20, min(_TASK_BYTES, total // (2 * tasks.cores())))
@@ -132,22 +133,23 @@ def _local_files(parts: list[Part], settings: Settings) -> "RDD[Work]":
             numbered.append((task, (replace(part.file, share=(i, shares)), part.fixed)))
         before += part.size
     runs = [[each for _, each in run] for _, run in groupby(numbered, lambda pair: pair[0])]
-    return tasks.spread(runs).flatMap(iter)
+    return tasks.spread(runs).flatMap(task)
 
 
-def _remote_files(parts: list[Part], settings: Settings) -> "RDD[Work]":
-    """Each file, as the executors' JVMs read it with the session's credentials."""
+def _over_remote_files(_: Settings, parts: list[Part], task: Task) -> "RDD":
+    """A task for each file, which the executor's JVM reads with the session's credentials."""
 
-    def fetch(part: Part) -> "RDD[Work]":
+    def read(part: Part) -> "RDD":
         name, fixed = str(part.place), part.fixed
         literal = re.sub(r"[*?\[\]{}\\,]", r"\\\g<0>", name)
         if part.size <= _LARGEST_WHOLE:
-            return context.binaryFiles(literal).map(lambda pair: (File(name, pair[1]), fixed))
+            whole = context.binaryFiles(literal)
+            return whole.flatMap(lambda pair: task([(File(name, pair[1]), fixed)]))
         lines: Any = context.newAPIHadoopFile(literal, *_TEXT_INPUT, conf=_ONE_SPLIT)
-        return lines.mapPartitions(lambda pairs: ((file, fixed) for file in _spooled(name, pairs)))
+        return lines.mapPartitions(lambda each: task((f, fixed) for f in _spooled(name, each)))
 
     context = session.context()
-    return context.union([fetch(part) for part in parts])
+    return context.union([read(part) for part in parts])
 
 
 def _spooled(name: str, lines: Iterable[tuple[int, str]]) -> Iterator[File]:
@@ -161,7 +163,7 @@ def _spooled(name: str, lines: Iterable[tuple[int, str]]) -> Iterator[File]:
         yield File(name, copy.name)
 
 
-def _open_on_executors(files: "RDD[Work]", settings: Settings) -> Opened:
+def _open_on_executors(run: Callable[[Task], "RDD"], settings: Settings) -> Opened:
     """The first file's header, with the columns of all the others."""
 
     def headers(inside: Iterable[Work]) -> Iterator[Opened]:
@@ -169,7 +171,7 @@ def _open_on_executors(files: "RDD[Work]", settings: Settings) -> Opened:
             yield replace(open_file(file, settings), batches=_nothing, locate=None)
 
     faults = shuffle.Faults()
-    found = files.mapPartitions(faults.catching(headers)).collect()
+    found = run(faults.catching(headers)).collect()
     faults.check()
     schema = jsonl.union(each.schema for each in found) if found[1:] else found[0].schema
     return replace(found[0], schema=schema)

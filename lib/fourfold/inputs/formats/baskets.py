@@ -44,7 +44,7 @@ def _guess_delimiter(lines: list[str], suffix: str) -> str:
     """A mark if the lines have one, as names may hold spaces. Numbered items hold none."""
     if sum(bool(re.fullmatch(r"\s*\d+(\s+\d+)+\s*", line)) for line in lines) > len(lines) / 2:
         return " "
-    unquoted = [re.sub(r'"[^"]*"', "", line).strip() for line in lines]
+    unquoted = [re.sub(r'"[^"]*"', "_", line).strip() for line in lines]
     uses = {mark: sum(mark in line for line in unquoted) for mark in "\t;|,"}
     mark = max(uses, key=uses.__getitem__)
     return mark if uses[mark] else {".csv": ",", ".tsv": "\t"}.get(suffix, " ")

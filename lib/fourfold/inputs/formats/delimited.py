@@ -4,11 +4,11 @@ Arrow reads a file for as long as it is plain. From the first uneven row or line
 the slower reader of `quoting` takes over, which bears stray quote marks and knows its lines.
 """
 
-import re
 from collections.abc import Generator, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice, takewhile
+from statistics import mode
 
 import pyarrow as pa
 
@@ -20,14 +20,15 @@ from fourfold.outputs.text import count
 from fourfold.settings import Settings
 
 _BASKETS = " If each line lists one row's items, give --format baskets."
-_DELIMITERS = "\t;|, "  # where several fit equally, the one that text is least likely to hold
+_MARKS = "\t;|,"  # where several fit equally, the one that text is least likely to hold
+_SAMPLED = 200  # rows
 
 
 def open_csv(file: File, settings: Settings) -> Opened:
     text = Text.of(file, settings.encoding)
     lines = text.sample()
     delimiter = given_delimiter(settings.delimiter) or _guess_delimiter(lines, settings)
-    sample = list(islice(records(lines, delimiter), 200))
+    sample = list(islice(records(lines, delimiter), _SAMPLED))
     if not any(cell.strip() for record in sample for cell in record.cells):
         raise file.is_empty()
     header = Header.find([record.cells for record in sample], settings)
@@ -46,21 +47,17 @@ def open_csv(file: File, settings: Settings) -> Opened:
 
 
 def _guess_delimiter(lines: list[str], settings: Settings) -> str:
-    """The delimiter that cuts the most lines into the same number of cells."""
-    if declared := re.fullmatch(r'"?sep=(.)"?\s*', lines[0]):
-        return declared[1]
+    """The mark that cuts the most lines into the usual number of cells, or else spaces."""
 
-    def evenness(delimiter: str) -> tuple[bool, float]:
-        rows = [r.cells for r in islice(records(lines, delimiter), 200) if any(r.cells)]
-        sizes = [len(row) for row in rows] or [1]
-        later = sizes[len(sizes) // 2 :]
-        usual = len(settings.columns) or max(set(later), key=later.count)
-        share = sizes.count(usual) / len(sizes) * (usual > 1) + 0.01 * (max(sizes) > 1)
-        return share > (0.9 if delimiter == " " else 0), share - 0.5 * (delimiter == " ")
+    def evenness(delimiter: str) -> float:
+        sizes = [len(r.cells) for r in islice(records(lines, delimiter), _SAMPLED) if any(r.cells)]
+        usual = len(settings.columns) or mode(sizes[len(sizes) // 2 :] or [1])  # below any titles
+        return sizes.count(usual) / len(sizes) if usual > 1 and sizes else 0
 
-    scores = {delimiter: evenness(delimiter) for delimiter in _DELIMITERS}
-    best = max(scores, key=scores.__getitem__)
-    return best if scores[best][0] else ","
+    scores = {mark: evenness(mark) for mark in _MARKS}
+    if max(scores.values()) > 0:
+        return max(scores, key=scores.__getitem__)
+    return " " if evenness(" ") > 0.9 else max(reversed(_MARKS), key=lines[0].count)
 
 
 @dataclass(frozen=True)

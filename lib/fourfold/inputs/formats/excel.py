@@ -63,7 +63,7 @@ def _choose_sheet(book: Any, file: File, settings: Settings) -> tuple[str, list[
         raise InputError(f"There is no sheet {settings.sheet!r} in {file.name}.{hint}")
     best, most = None, -1
     for name in names if settings.sheet is None else [settings.sheet]:
-        sheet = book.get_sheet_by_name(name)
+        sheet = book.get_sheet_by_name(name, load_merged_cells=False)
         cells = [[]] * (sheet.start or (0, 0))[0] + sheet.to_python()
         start = next((i for i, row in enumerate(cells) if any(_text(c).strip() for c in row)), None)
         if start is not None:

@@ -25,6 +25,12 @@ _SCAN_BYTES, _SCAN_CHUNK = 2**26, 2**20  # how far to look for a byte that tells
 _CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"\x04\x22\x4d\x18": "lz4"}
 _BINARY = ("PK\x03\x04", "PAR1\x15", "%PDF-")
 _PACKED = (".gz", ".bz2", ".xz", ".zst", ".lz4", ".zip")
+_WESTERN, _HEAD_START = "Windows-1252", 0.015
+_ENCODINGS = [  # those that spreadsheets and editors save
+    *(f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")),
+    *(f"cp{page}" for page in (874, 932, 949, *range(1250, 1257))),
+    *("utf-8", "gb18030", "big5", "euc-jp", "koi8-r", "mac-roman"),
+]
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
 
 
@@ -183,4 +189,7 @@ def _detect(file: File) -> str:
             telling = b"\n".join(line for line in telling.splitlines() if not line.isascii())
     import chardet
 
-    return chardet.detect(telling)["encoding"] or "utf-8"
+    guesses = chardet.detect_all(telling, ignore_threshold=True, include_encodings=_ENCODINGS)
+    # A few accents fit any Latin code page about equally, and the Western one is the commonest.
+    best = max(guesses, key=lambda g: g["confidence"] + _HEAD_START * (g["encoding"] == _WESTERN))
+    return best["encoding"] or "utf-8"

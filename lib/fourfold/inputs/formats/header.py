@@ -104,7 +104,7 @@ def _header_among(rows: Sequence[list[str]], settings: Settings) -> int:
         if sizes[i] >= min(2, len(used))
         and all(j < len(row) and row[j] for j in used - {min(used)})  # an index has no name
         and len(without_end(row)) <= width
-        and not (row[0].startswith("#") and not wanted_among(row, settings))
+        and (not _is_remark(row[0]) or wanted_among(row, settings))
     )
     last = next(complete, len(sizes))
     named = [i for i in range(min(last + 1, len(sizes))) if wanted_among(rows[i], settings)]
@@ -115,6 +115,10 @@ def _header_among(rows: Sequence[list[str]], settings: Settings) -> int:
     return next(
         (i for i, size in enumerate(sizes[:last]) if _is_most(size, len(used))), last % len(sizes)
     )
+
+
+def _is_remark(first_cell: str) -> bool:
+    return first_cell.startswith("#") or first_cell.endswith(":")
 
 
 def _is_most(cells: int, columns: int) -> bool:
