@@ -131,6 +131,13 @@ def _with_verdict(terms: pa.Table, category: str, verdict: str) -> pa.Table:
     return terms.filter((pc.field("category") == category) & (pc.field("verdict") == verdict))
 
 
+def _field_p(field: Row) -> str:
+    """Beyond the reach of the shuffles, p is an extrapolation whose digits mean little."""
+    least = -math.log10(1 + field["shuffles"]) if field["shuffles"] else -math.inf
+    is_beyond = field["log10_p"] < least - 1e-9
+    return "<" * is_beyond + text.probability(max(least, field["log10_p"]))
+
+
 def _field_lines(rows: list[Row], alpha: float) -> list[str]:
     tested = [row for row in rows if row["df"]]
     significant = sum(passes(row, alpha) for row in tested)
@@ -143,7 +150,7 @@ def _field_lines(rows: list[Row], alpha: float) -> list[str]:
                 f"{row['records']:,}",
                 text.number(row["chi2"]),
                 f"{row['df']:,}",
-                text.probability(row["log10_p"]),
+                _field_p(row),
                 f"{row['cramers_v']:.2f}",
                 "" if passes(row, alpha) else "not significant",
             ]
@@ -158,7 +165,7 @@ def _field_lines(rows: list[Row], alpha: float) -> list[str]:
             *([f"  and {len(tested) - _FIELDS:,} more"] if len(tested) > _FIELDS else []),
         ]
     if untested := [row["field"] for row in rows if not row["df"]]:
-        lines.append(f"Too few records, or one value only, to test: {text.listing(untested)}.")
+        lines.append(f"Too sparse to test as a whole, so only by term: {text.listing(untested)}.")
     return lines
 
 

@@ -7,15 +7,14 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from scipy import special
+from scipy import sparse, special
 
 from fourfold import progress
 from fourfold.cluster import session
-from fourfold.cluster.pieces import Pieces
+from fourfold.cluster.pieces import Pieces, Spread
 from fourfold.dataset import LeftOut
 from fourfold.errors import InputError
 from fourfold.inputs.shuffle import release
-from fourfold.kernels.sets import Sets
 from fourfold.outputs import record_schemas as schemas
 from fourfold.outputs import record_summary, text
 from fourfold.records.folds import Folded, folded
@@ -155,19 +154,20 @@ def _logistic(
     pieces: Pieces[Folded], tallies: list[Tally], sizes: np.ndarray
 ) -> list[tuple[Floats, Floats]]:
     fields, categories = [tally.fields for tally in tallies], sizes.shape[1]
-    used = [np.flatnonzero(tally.of_term.sum(axis=1) >= LEAST_RECORDS) for tally in tallies]
+    with_term = [tally.of_term.sum(axis=1) for tally in tallies]
+    used = [np.flatnonzero(records >= LEAST_RECORDS) for records in with_term]
+    sent = Spread(pieces.rdd())  # the examples are many times the size of the records
 
     def fit_together(sets: range) -> list[tuple[Floats, Floats]]:
         def examples(piece: Folded) -> Iterator[Examples]:
             for number, i in enumerate(sets):
                 records = piece.training(i)
                 rows = np.flatnonzero(records.category >= 0)
-                chosen = _present(records, fields[i])[rows][:, used[i]]
-                features = Sets(chosen.indptr.astype(np.int64), chosen.indices)
+                features = _present(records, fields[i])[rows][:, used[i]]
                 yield Examples(number, features, records.category[rows])
 
-        widths = [len(used[i]) for i in sets]
-        return regressions(pieces.flat_map(examples), widths, categories, int(sizes[sets].sum()))
+        means = [with_term[i][used[i]] / sizes[i].sum() for i in sets]
+        return regressions(sent.flat_map(examples), means, categories, int(sizes[sets].sum()))
 
     sets, step = range(len(tallies)), max(1, _MOST_WEIGHTS // (1 + len(used[-1]) * categories))
     found = [each for first in sets[::step] for each in fit_together(sets[first : first + step])]
@@ -184,7 +184,7 @@ def _model(
     return Model(kind, seen.response, seen.categories, fields, weights, base, **about)
 
 
-def _present(records: Records, fields: list[Field]) -> Any:
+def _present(records: Records, fields: list[Field]) -> sparse.csr_array:
     return presence(fields, map(records.find, fields), len(records.category))
 
 

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+from scipy import sparse
 
 from fourfold.cluster.frames import to_frame
 from fourfold.cluster.pieces import Pieces
-from fourfold.kernels.sets import Sets
 from fourfold.stats.measures import Floats
 
 if TYPE_CHECKING:
@@ -38,25 +38,27 @@ _EXAMPLES = pa.schema([("label", pa.float64()), ("features", _VECTOR)])
 
 
 class Examples(NamedTuple):
-    """Records of one regression: the features that are 1 in each, ascending, and its category."""
+    """Some records of one regression."""
 
     regression: int
-    features: Sets
+    features: sparse.csr_array  # [records, features], of 0 and 1
     category: NDArray[np.integer]
 
 
 def regressions(
-    examples: Pieces[Examples], widths: Sequence[int], categories: int, records: int
+    examples: Pieces[Examples], means: Sequence[Floats], categories: int, records: int
 ) -> list[tuple[Floats, Floats]]:
     """The weights [features, categories] and intercepts of each regression, with `records` in all.
 
     They minimise the summed log loss plus half the squared weights. Two categories share one set of
-    weights, given as the log odds of each; more have a multinomial model.
+    weights, given as the log odds of each; more have a multinomial model. `means` has the mean of
+    each regression's features.
     """
     from pyspark.ml.classification import LogisticRegression
 
-    starts = np.cumsum([0, *widths]) + np.arange(len(widths) + 1)  # the constant ends each range
-    frame = _frame(examples, starts, categories)
+    shifts = [np.append(-_centres(each), _CONSTANT) for each in means]
+    starts = np.cumsum([0, *map(len, shifts)])
+    frame = _frame(examples.map(lambda some: _batch(some, shifts, starts)), categories)
     fitted = LogisticRegression(
         family="binomial" if categories == 2 else "multinomial",
         regParam=1 / records,  # Spark penalises the mean loss
@@ -67,27 +69,37 @@ def regressions(
     weights, intercept = fitted.coefficientMatrix.toArray().T, fitted.interceptVector.toArray()
     if categories == 2:
         weights, intercept = weights * [-1, 1], intercept * [-1, 1]
-    return [(own[:-1], intercept + _CONSTANT * own[-1]) for own in np.split(weights, starts[1:-1])]
+    parts = np.split(weights, starts[1:-1])
+    return [(own[:-1], intercept + shift @ own) for own, shift in zip(parts, shifts)]
 
 
-def _frame(examples: Pieces[Examples], starts: NDArray[np.int64], categories: int) -> "DataFrame":
+def _centres(means: Floats) -> Floats:
+    """What to take from each feature. Centring moves only the intercept, and saves most steps.
+
+    Rare features stay sparse, and those that are nearly always 1 become so.
+    """
+    return np.where((means > 0.1) & (means < 0.9), means, np.rint(means))
+
+
+def _frame(batches: Pieces[pa.RecordBatch], categories: int) -> "DataFrame":
     from pyspark.ml.linalg import VectorUDT
     from pyspark.sql.types import DoubleType, StructType
 
     labels = {"ml_attr": {"type": "nominal", "num_vals": categories}}  # a fold may lack the last
     schema = StructType().add("label", DoubleType(), metadata=labels).add("features", VectorUDT())
-    return to_frame(examples.map(lambda some: _batch(some, starts)), _EXAMPLES, schema)
+    return to_frame(batches, _EXAMPLES, schema)
 
 
-def _batch(examples: Examples, starts: NDArray[np.int64]) -> pa.RecordBatch:
-    """The records as sparse vectors, with their features moved into their regression's range."""
-    first, end = starts[examples.regression : examples.regression + 2]
-    features, rows = examples.features, len(examples.category)
-    indices = np.insert(features.items + np.int32(first), features.starts[1:], end - 1)
-    offsets = (features.starts + np.arange(rows + 1)).astype(np.int32)
-    values = np.ones(len(indices))
-    values[offsets[1:] - 1] = _CONSTANT
-    lists = [pa.ListArray.from_arrays(offsets, each) for each in (indices, values)]
+def _batch(examples: Examples, shifts: list[Floats], starts: NDArray[np.int64]) -> pa.RecordBatch:
+    """The records as sparse vectors, shifted, and moved into their regression's range."""
+    number, features, category = examples
+    rows, shift = len(category), sparse.csr_array(shifts[number][None])
+    widened = sparse.csr_array(
+        (features.data, features.indices, features.indptr), shape=(rows, shift.shape[1])
+    )
+    shifted = (widened + shift[np.zeros(rows, np.intp)]).sorted_indices()
+    offsets, indices = shifted.indptr, shifted.indices + starts[number]
+    lists = [pa.ListArray.from_arrays(offsets, each) for each in (indices, shifted.data)]
     heads = [np.zeros(rows, np.int8), np.full(rows, starts[-1], np.int32)]
     vectors = pa.StructArray.from_arrays([*heads, *lists], _VECTOR.names)
-    return pa.record_batch([examples.category.astype(np.float64), vectors], _EXAMPLES.names)
+    return pa.record_batch([category.astype(np.float64), vectors], _EXAMPLES.names)

@@ -50,7 +50,7 @@ class Model:
         return cls(
             **{name: stored[name] for name in _PLAIN},
             categories={each["name"]: each["records"] for each in categories},
-            fields=[Field(Rule.of_json(each), each["missing"]) for each in fields],
+            fields=[Field(Rule.of_json(each["rule"]), each["missing"]) for each in fields],
             weights=np.array(weights, np.float64).reshape(-1, len(categories)),
             intercept=np.array([each["intercept"] for each in categories]),
             na=tuple(stored["na"]),
@@ -68,7 +68,11 @@ class Model:
                 )
             ],
             "fields": [
-                field.rule.as_json() | {"missing": field.missing, "weights": weights.tolist()}
+                {
+                    "rule": field.rule.as_json(),
+                    "missing": field.missing,
+                    "weights": weights.tolist(),
+                }
                 for field, weights in self._by_field()
             ],
         }

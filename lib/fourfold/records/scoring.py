@@ -12,10 +12,10 @@ from fourfold import progress
 from fourfold.cluster.pieces import Pieces
 from fourfold.errors import InputError
 from fourfold.inputs.cells import Cells
+from fourfold.inputs.column import Column
 from fourfold.inputs.reading import read
 from fourfold.inputs.shuffle import fold_any
 from fourfold.inputs.table import Table
-from fourfold.inputs.values import labels_of
 from fourfold.outputs import record_summary
 from fourfold.outputs.contents import opened
 from fourfold.outputs.record_schemas import SCORE_COLUMNS, schema_of
@@ -112,8 +112,8 @@ def _id_field(table: Table, key: str) -> pa.Field:
 
 
 def _ids(ids: pa.Array, field: pa.Field) -> pa.Array:
-    is_float = pa.types.is_floating(ids.type) and not ids.null_count
-    return (labels_of(ids) if is_float else ids).cast(field.type)
+    """As they were given. Whole floats, as a workbook has them, are spelt as integers."""
+    return (Column.of(ids, ()).texts() if pa.types.is_floating(ids.type) else ids).cast(field.type)
 
 
 def _scores(model: Model, id_field: pa.Field | None, before: int, batch: _Batch) -> pa.RecordBatch:

@@ -1,0 +1,157 @@
+import json
+import math
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from scipy import stats
+from sklearn import metrics
+from sklearn.linear_model import LogisticRegression
+
+import fourfold
+from fourfold.cluster.pieces import Held
+from fourfold.errors import InputError
+from fourfold.records import logistic
+from fourfold.records.fitting import fit
+from fourfold.records.folds import folded
+from fourfold.records.model import Model
+from fourfold.records.study import study
+from fourfold.settings import Settings
+from mixed import cells_of, mixed_records, terms_of
+
+FIELDS = ["age", "clinic", "smoker", "notes"]
+
+
+def settings_of(**options):
+    return Settings.of("fit", **{"response": "aid", "text": "notes", "folds": 3} | options)
+
+
+def folds_of(data, settings):
+    pieces = folded(study(data, settings), settings).collect()
+    return np.concatenate([piece.fold for piece in pieces])
+
+
+def sets_of(frame, training):
+    by_field = [
+        [{(f, t) for t in terms or ()} for terms in terms_of(frame[f], training)] for f in FIELDS
+    ]
+    return [set().union(*each) for each in zip(*by_field)]
+
+
+def by_scikit_learn(training, frame):
+    counts = Counter(term for terms in sets_of(training, training) for term in terms)
+    used = [term for term, records in counts.items() if records >= 3]
+    x, new = (
+        [[t in terms for t in used] for terms in sets_of(f, training)] for f in (training, frame)
+    )
+    model = LogisticRegression(C=1, tol=1e-9, max_iter=2000).fit(
+        np.array(x, float), training["aid"]
+    )
+    return pd.DataFrame(model.predict_proba(new), frame.index, model.classes_)
+
+
+def by_likelihood_ratios(training, frame):
+    cells, ratios = cells_of(training), {}
+    tests = Counter(field for field, _, _ in cells)
+    for (field, term, category), table in cells.items():
+        if stats.fisher_exact(np.reshape(table, (2, 2))).pvalue * tests[field] <= 0.05:
+            a, b, c, d = np.add(table, 0.5 * (0 in table))
+            ratios[(field, term), category] = a / (a + b) / (c / (c + d))
+    shares = training["aid"].value_counts(normalize=True)
+    odds = pd.DataFrame(
+        [
+            {
+                k: p / (1 - p) * math.prod(ratios.get((t, k), 1) for t in terms)
+                for k, p in shares.items()
+            }
+            for terms in sets_of(frame, training)
+        ],
+        frame.index,
+    )
+    return (odds / (1 + odds)).apply(lambda row: row / row.sum(), axis=1)
+
+
+def probabilities(model, frame):
+    stored = Model.of_json(json.loads(json.dumps(model.as_json(), allow_nan=False)))
+    [batch] = pa.table(frame[FIELDS]).to_batches()
+    scores = stored.scores(stored.parse(batch))
+    return pd.DataFrame(map(dict, scores["probabilities"].to_pylist()), frame.index)
+
+
+def check_validation(fitted, frame, folds):
+    """Both models, learnt afresh in each fold by the oracles, against scikit-learn's metrics."""
+    known, labels = frame[folds >= 0], list(fitted.categories)
+    for kind, oracle in [("logistic", by_scikit_learn), ("evidence", by_likelihood_ratios)]:
+        parts = [oracle(frame[(folds >= 0) & (folds != i)], frame[folds == i]) for i in range(3)]
+        p = pd.concat(parts).reindex(known.index, columns=labels).fillna(0)
+        truth = pd.get_dummies(known["aid"])[labels]
+        wanted = {
+            "auc": metrics.roc_auc_score(truth, p, average="weighted"),
+            "accuracy": (p.idxmax(axis=1) == known["aid"]).mean(),
+            "brier": metrics.brier_score_loss(
+                known["aid"], p if len(labels) > 2 else p[labels[1]], pos_label=labels[1]
+            ),
+            "mean_probability": p.max(axis=1).mean(),
+        }
+        found = fitted.facts["validation"][kind]
+        assert {name: found[name] for name in wanted} == pytest.approx(wanted, abs=0.004)
+
+
+def test_two_categories_on_the_executors_against_scikit_learn(spark):
+    frame, new = mixed_records(1, 400), mixed_records(2, 50)
+    fitted = fit(spark.createDataFrame(pa.table(frame)), settings_of())
+    wanted = by_scikit_learn(frame.dropna(subset="aid"), new)
+    pd.testing.assert_frame_equal(probabilities(fitted.model, new), wanted, atol=0.002)
+    check_validation(fitted, frame, folds_of(frame, settings_of()))
+    strongest = fitted.weights.to_pylist()[0]
+    assert f"{strongest['spelling']} ×{strongest['factor']:.3g}" in fitted.summary()
+
+
+def test_many_categories_and_one_of_a_single_record(spark):
+    frame, new = mixed_records(3, 240, ("BTE", "CIC", "ITE")), mixed_records(4, 50)
+    frame.loc[7, "aid"] = "RIC"
+    fitted = fit(frame, settings_of(model_kind="evidence"))
+    wanted = by_likelihood_ratios(frame.dropna(subset="aid"), new)
+    pd.testing.assert_frame_equal(probabilities(fitted.model, new), wanted, check_like=True)
+    check_validation(fitted, frame, folds_of(frame, settings_of()))
+    assert "too few to learn much from: RIC." in fitted.summary()
+
+
+def test_a_regression_with_no_feature_and_without_its_last_category(spark):
+    from scipy import sparse
+
+    examples = logistic.Examples(0, sparse.csr_array((4, 0)), np.array([0, 1, 1, 1]))
+    [(weights, intercept)] = logistic.regressions(Held([examples]), [np.empty(0)], 3, 4)
+    assert weights.shape == (0, 3)
+    assert np.exp(intercept) / np.exp(intercept).sum() == pytest.approx([0.25, 0.75, 0], abs=0.002)
+
+
+def test_folds_are_stratified_and_seeded():
+    frame = mixed_records(5, 200, ("BTE", "CIC", "ITE"))
+    folds = folds_of(frame, settings_of(folds=7))
+    assert ((folds < 0) == frame["aid"].isna()).all()
+    assert np.ptp(np.bincount(folds[folds >= 0])) <= 1
+    assert np.ptp(pd.crosstab(folds, frame["aid"]), axis=0).max() <= 2
+    assert (folds == folds_of(frame, settings_of(folds=7))).all()
+    assert (folds != folds_of(frame, settings_of(folds=7, seed=1))).mean() > 0.5
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"folds": 50}, "cannot fill 50 folds"), ({"prior": "ITF=0.2"}, "Did you mean 'ITE'")],
+)
+def test_refusals(options, message):
+    with pytest.raises(InputError, match=message):
+        fit(mixed_records(6, 30), settings_of(**options))
+
+
+def test_sms_spam_is_predicted_as_well_as_stated(spark, data):
+    lines = (data / "tables" / "sms-spam.tsv").read_text("utf-8").splitlines()
+    frame = pd.DataFrame([line.split("\t", 1) for line in lines], columns=["label", "text"])
+    model = fourfold.fit(frame[:4000], response="label", text="text", folds=2, quiet=True)
+    scores = fourfold.score(frame[4000:], model=model, quiet=True).to_pandas()
+    accuracy = np.mean(scores["prediction"].to_numpy() == frame["label"][4000:])
+    assert accuracy > 0.97
+    assert scores["probability"].mean() == pytest.approx(accuracy, abs=0.01)
