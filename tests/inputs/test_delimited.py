@@ -123,6 +123,7 @@ def test_a_row_of_blanks_is_a_record_where_blank_is_zero(write):
         (PLAIN + PLAIN, {}, "repeats its header in row 3"),
         (PLAIN + "1,0\n" + "1,0,a\n", {}, "Line 4 .* has 2 cells, but the header has 3"),
         (PLAIN + "1,0,a\n" * 20_000 + "1,0,a,b\n", {}, "Line 20004 .* has 4 cells"),
+        ("y,x,\n" + "1,0,\n" * 20_000 + "1,0,a\n", {}, "Line 20002 .* has 3 cells"),
         ("y,x\n1,0,a\n0,1,b\n1,1,c\n", {}, "Line 2 .* has 3 cells"),
         ("Title\ny,x\n1,0\n\n,\n0,1\n1,oops\n", {}, r"'oops' in row 3 \(line 7\)"),
         ("a,b\nc\nd,e,f\n", {}, "--format baskets"),

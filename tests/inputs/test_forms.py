@@ -160,7 +160,7 @@ def test_partition_folders_are_a_column(spark, loaded, tmp_path):
 
 def test_long_form_and_a_join_on_the_executors(spark, loaded):
     lines = spark.range(0, 60, 1, 2).selectExpr("19 - id % 20 as who", "id % 7 as what")
-    outcomes = spark.range(5, 30, 1, 1).selectExpr("id as who", "id % 2 as y")
+    outcomes = {"who": range(5, 30), "y": [i % 2 for i in range(5, 30)]}
     result = loaded(lines, id="who", item="what", join=outcomes, on="who")
     expected = {
         str(k): [int(k in (i % 7, (i + 20) % 7, (i + 40) % 7)) for i in range(15)] for k in range(7)
@@ -195,3 +195,13 @@ def test_faults_on_the_executors_are_raised_on_the_driver(spark, loaded, write, 
 def test_an_empty_dataframe(spark, loaded):
     with pytest.raises(InputError, match="no rows"):
         loaded(spark.range(0).selectExpr("id as y", "id as x"))
+
+
+def test_a_large_file_is_read_by_the_executors_and_dealt_out(spark, loaded, write, monkeypatch):
+    monkeypatch.setattr("fourfold.inputs.reading.DRIVER_BYTES", 10)
+    monkeypatch.setattr("fourfold.inputs.shuffle._WORTH_A_TASK", 10)
+    monkeypatch.setattr("fourfold.cluster.tasks.cores", lambda: 2)
+    y, x = np.random.default_rng(0).integers(0, 2, (2, 70_000)).tolist()
+    result = loaded(write("y,x\n" + "".join(map("{},{}\n".format, y, x))))
+    assert result.dataset.blocks.rdd().getNumPartitions() == 2
+    assert result.values == {"y": y, "x": x}

@@ -83,3 +83,11 @@ def test_faults_in_new_records(encoding, data, message):
 def test_a_stem_s_commonest_spelling(small_blocks):
     rule = survey(EARLIER, Settings.of("fields", response="y", text="note")).rules["note"]
     assert (rule.levels, rule.spellings) == (("pain", "ring"), ("pain", "ringing"))
+
+
+def test_blanks_that_would_fill_the_memory_are_refused(loaded, monkeypatch):
+    monkeypatch.setattr("fourfold.inputs.loading._MOST_UNKNOWN_BYTES", 100)
+    data = {"y": [0, 1] * 40, "note": [f"w{i}" if i % 2 else None for i in range(80)]}
+    with pytest.raises(InputError, match="40 variables, each unknown in 40 rows"):
+        loaded(data, text="note")
+    assert len(loaded(data, text="note", missing="absent").names) == 41

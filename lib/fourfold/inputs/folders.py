@@ -129,8 +129,8 @@ def _over_local_files(settings: Settings, parts: list[Part], task: Task) -> "RDD
     for part in parts:
         shares = -(-part.size // target) if settings.format == "parquet" else 1
         for i in range(shares):
-            task = (before + part.size * (2 * i + 1) // (2 * shares)) // target
-            numbered.append((task, (replace(part.file, share=(i, shares)), part.fixed)))
+            middle = before + part.size * (2 * i + 1) // (2 * shares)
+            numbered.append((middle // target, (replace(part.file, share=(i, shares)), part.fixed)))
         before += part.size
     runs = [[each for _, each in run] for _, run in groupby(numbered, lambda pair: pair[0])]
     return tasks.spread(runs).flatMap(task)

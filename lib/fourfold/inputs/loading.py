@@ -1,5 +1,6 @@
 """Any input, as variables and packed blocks."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from operator import add
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fourfold import progress
-from fourfold.cluster.pieces import Pieces
+from fourfold.cluster.pieces import Held, Pieces
 from fourfold.dataset import EXPLANATORY, RESPONSE, STRATUM, Dataset, Variables
 from fourfold.errors import InputError
 from fourfold.inputs import shuffle
@@ -22,6 +23,8 @@ from fourfold.inputs.table import Table, quoted
 from fourfold.kernels.blocks import Block
 from fourfold.settings import Settings
 
+_MOST_UNKNOWN_BYTES = 2**32
+
 
 def load(data: Any, settings: Settings) -> Dataset:
     """Read a path, or a Spark, pandas or Arrow table, and turn its columns into variables."""
@@ -29,6 +32,8 @@ def load(data: Any, settings: Settings) -> Dataset:
     with progress.stage("read", "encoding the table"):
         catalogue = Catalogue.of(seen, settings)
         names = sorted(catalogue.role)
+        if settings.missing != "absent":
+            _refuse_vast_unknowns(seen, catalogue)
         encoder = Encoder.of(catalogue.rules.values(), names, seen.parsing.na, settings.missing)
         dataset = _encode(seen.table, seen.cells, encoder, names, catalogue.column, catalogue.role)
         _refuse_useless(dataset.variables, seen)
@@ -92,6 +97,23 @@ def _encode(
     roles = np.array([role[name] for name in names], "U11")
     variables = Variables(names, columns, kinds, roles, ones, rows - ones - unknown, unknown)
     return Dataset(variables, rows, blocks, nbytes, notes=tuple(table.notes))
+
+
+def _refuse_vast_unknowns(seen: Survey, catalogue: Catalogue) -> None:
+    """A blank is stored once for each variable of its column, which the driver may not bear."""
+    if not isinstance(seen.cells, Held):
+        return
+    for name, variables in Counter(catalogue.column[name] for name in catalogue.role).most_common(
+        1
+    ):
+        rule, blanks = seen.rules[name], seen.rows - seen.profiles[name].filled
+        nbytes = variables * min(seen.rows // 8, 4 * blanks)
+        if nbytes > _MOST_UNKNOWN_BYTES and rule.kind != "items" and not rule.stratum:
+            raise InputError(
+                f"Column {name!r} gives {variables:,} variables, each unknown in {blanks:,} rows, "
+                f"which would take {nbytes / 2**30:.0f} GB. Give --missing absent, or remove the "
+                "rows where it is blank."
+            )
 
 
 def _refuse_useless(variables: Variables, seen: Survey) -> None:

@@ -129,8 +129,8 @@ def count_distinct(cells: Pieces[Cells], decimals: Mapping[str, str | None]) -> 
         for i, (name, decimal) in enumerate(decimals.items()):
             column = piece.column(name)
             keys = shuffle.hashes(_integers(column, decimal) if decimal else column.labels)
-            for (partition, _), at in shuffle.buckets(keys, count):
-                yield (partition, i), (name, keys[at])
+            for place, at in shuffle.buckets(keys, count):
+                yield (*place, i), (name, keys[at])
 
     def distinct(group: list[tuple[str, NDArray]]) -> Counter[str]:
         keys = np.sort(np.concatenate([keys for _, keys in group]))

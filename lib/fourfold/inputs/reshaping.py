@@ -138,7 +138,7 @@ def _scattered(
         place, batch = placed
         texts = Column.of(batch.column(key), na).texts()
         keys = pc.replace_substring_regex(texts, r"^(-?\d+)\.0$", r"\1")  # as pandas writes ids
-        if size == 1:
+        if not size:
             yield (0, 0), _Lines(place, np.arange(len(keys)), batch, keys, is_second)
             return
         for bucket, at in shuffle.buckets(shuffle.hashes(keys.fill_null("")), size):

@@ -19,13 +19,15 @@ U = TypeVar("U")
 
 _WORTH_A_TASK = 2**20  # rows
 
-Place = tuple[int, int]
+_FEWEST_BUCKETS = 32  # so that one large partition does not become one large bucket
+
+Place = tuple[int, ...]
 """A partition, and a position inside it. Places sort as the pieces do."""
 
 
 def partitions(*pieces: Pieces) -> int:
-    """How many partitions a shuffle of all these should have. Held pieces need one."""
-    return max(1, sum(each.rdd().getNumPartitions() for each in pieces if isinstance(each, Spread)))
+    """How many partitions a shuffle of all these should have: 0 if they are all on the driver."""
+    return sum(max(1, p.rdd().getNumPartitions()) for p in pieces if isinstance(p, Spread))
 
 
 def placed(pieces: Pieces[T]) -> Pieces[tuple[Place, T]]:
@@ -91,11 +93,13 @@ def hashes(values: pa.Array | NDArray) -> NDArray[np.uint64]:
 
 
 def buckets(keys: NDArray[np.uint64], count: int) -> Iterator[tuple[Place, NDArray[np.intp]]]:
-    """For each of `count` partitions that gets any of the hashes, its place and their positions."""
-    bucket = (keys % np.uint64(count)).astype(np.min_scalar_type(count))
+    """Deal hashes into buckets among `count` partitions: each one's place, and their positions."""
+    count = max(1, count)
+    number = count * -(-_FEWEST_BUCKETS // count)
+    bucket = (keys % np.uint64(number)).astype(np.min_scalar_type(number))
     order = np.argsort(bucket, kind="stable")
-    parts = np.split(order, np.cumsum(np.bincount(bucket, minlength=count))[:-1])
-    return (((i, 0), part) for i, part in enumerate(parts) if len(part))
+    parts = np.split(order, np.cumsum(np.bincount(bucket, minlength=number))[:-1])
+    return (((i % count, i), part) for i, part in enumerate(parts) if len(part))
 
 
 class Faults:

@@ -97,21 +97,22 @@ class _Reader:
         from pyarrow import csv
 
         names, done = self.header.names, 0
+        spare = [f"\0{i}" for i in range(len(names), len(body[0].cells))]  # after a last delimiter
         longest = max(sum(map(len, r.cells)) + len(r.cells) for r in self.sample)
         reading = csv.ReadOptions(
-            column_names=names,
+            column_names=names + spare,
             skip_rows=body[0].line - 1,
             encoding=self.text.encoding,
             block_size=min(max(2**22, 2**11 * longest), 2**26),
         )
         parsing = csv.ParseOptions(delimiter=self.delimiter, newlines_in_values=True)
-        as_text = csv.ConvertOptions(column_types=string_schema(names))
+        as_text = csv.ConvertOptions(column_types=string_schema(names + spare))
         with suppress(pa.ArrowInvalid), self.text.file.open() as stream:
             for batch in csv.open_csv(stream, reading, parsing, as_text):
-                if _has_line_break(batch):
+                if _has_line_break(batch) or any(_content(batch[name]) for name in spare):
                     return done
                 done += batch.num_rows
-                yield batch
+                yield batch.drop_columns(spare) if spare else batch
             return None
         return done
 
@@ -133,5 +134,8 @@ class _Reader:
 
 
 def _has_line_break(batch: pa.RecordBatch) -> bool:
-    contents = (column.buffers()[2].to_pybytes() for column in batch.columns)
-    return any(b"\n" in content or b"\r" in content for content in contents)
+    return any(b"\n" in each or b"\r" in each for each in map(_content, batch.columns))
+
+
+def _content(strings: pa.Array) -> bytes:
+    return strings.buffers()[2].to_pybytes()
