@@ -61,7 +61,7 @@ def test_the_report_of_mine(show, mined, subjects):
     cells = [((known["liver"] == y) & (ones == k)).sum() for y in (1, 0) for k in (3, 0)]
     shown = finding.locator(".fourfold tbody td").all_text_contents()
     assert shown == [f"{name} {count}" for name, count in zip("abcd", cells)]
-    excluded = f"100 rows by a blank, and {ones.isin([1, 2]).sum()} by the contrast"
+    excluded = f"100 by a blank, and {ones.isin([1, 2]).sum()} by the contrast"
     assert excluded in finding.text_content()
     assert "Not searched (too few 1s): rare." in page.inner_text("#data")
     assert "Left out (identifier): subject." in page.inner_text("#data")

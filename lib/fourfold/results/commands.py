@@ -42,7 +42,8 @@ def fields(settings: Settings, data: Any) -> Fresh:
     from fourfold.records.fields import fields
 
     related = fields(data, settings)
-    makers = _tables(related, "fields", "terms") | {
+    makers: Makers = {
+        **_tables(related, "fields", "terms"),
         SUMMARY: related.summary,
         REPORT: partial(_report, "fields", related, data),
     }
@@ -53,7 +54,8 @@ def fit(settings: Settings, data: Any) -> Fresh:
     from fourfold.records.fitting import fit
 
     fitted = fit(data, settings)
-    makers = _tables(fitted, "weights", "validation", "roc", "calibration") | {
+    makers: Makers = {
+        **_tables(fitted, "weights", "validation", "roc", "calibration"),
         "model.json": fitted.model.as_json,
         SUMMARY: fitted.summary,
         REPORT: partial(_report, "fit", fitted, data),

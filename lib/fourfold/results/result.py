@@ -55,7 +55,7 @@ class Result:
         return self._plain(table).to_pandas()
 
     def to_spark(self, table: str | None = None) -> "DataFrame":
-        """A table of any size, in its order."""
+        """A table of any size, as a Spark DataFrame."""
         return self.contents.frame(self._file(table))
 
     def head(self, rows: int = 10, table: str | None = None) -> "pd.DataFrame":

@@ -38,8 +38,8 @@ def axis(title: str = "", **more: Any) -> dict[str, Any]:
 
 
 def log_axis(title: str, values: Iterable[float]) -> dict[str, Any]:
-    """A logarithmic axis that spans 1 and the values, with its ticks as plain numbers."""
-    logs = [0.0, *(math.log10(value) for value in values if 0 < value < math.inf)]
+    """A logarithmic axis that spans the values, with its ticks as plain numbers."""
+    logs = [math.log10(value) for value in values if 0 < value < math.inf]
     room = 0.05 * max(1, max(logs) - min(logs))
     low, high = min(logs) - room, max(logs) + room
     steps = (1, 2, 5) if high - low < 3 else (1,)
@@ -68,4 +68,4 @@ def guide(x: Sequence[float], y: Sequence[float], **more: Any) -> dict[str, Any]
     """A dotted line of reference, such as an odds ratio of 1."""
     ends = {"x0": x[0], "x1": x[1], "y0": y[0], "y1": y[1]}
     line = {"color": "#6b7580", "width": 1, "dash": "dot"}
-    return {"type": "line", "layer": "below", "line": line} | ends | more
+    return {"type": "line", "layer": "between", "line": line} | ends | more

@@ -18,8 +18,9 @@ from fourfold.results.report import charts
 from fourfold.results.report.charts import INK, LESS, MORE, QUIET, Figure, label
 from fourfold.stats.measures import Floats, columns, without_zeros
 
+_LABEL = 60  # characters beside a line of the forest plot
 _GRID = (130, 70)  # the volcano plot has one point for all the patterns in a square of this grid
-_LEAST_WIDTH = 0.09  # of a cell in a picture, as a share of the rows, so that its label fits
+_LEAST_WIDTH = 0.06  # of a cell in a picture, as a share of the rows, so that it can be seen
 
 
 def forest(findings: Sequence[Row]) -> Figure:
@@ -27,12 +28,12 @@ def forest(findings: Sequence[Row]) -> Figure:
     ticks: list[str] = []
     lines: list[tuple[int, Row]] = []
     for response, group in wording.by_response(findings).items():
-        ticks.append(f"<b>{label(response, most=56)}</b>")
+        ticks.append(f"<b>{label(response, most=_LABEL)}</b>")
         for row in group:
             lines.append((len(ticks), row))
-            ticks.append(f"{label(wording.by_core(row), most=56)}  <b>{row['number']}</b>")
+            ticks.append(f"{_short_side(row['core'])}  <b>{row['number']}</b>")
     ends = [end for _, row in lines for end in row["evidence"].reported]
-    x_axis = charts.log_axis("Odds ratio, with its 95% interval", ends)
+    x_axis = charts.log_axis("Odds ratio, with its 95% interval", [1, *ends])
     low, high = (10**end for end in x_axis["range"])
 
     def clipped(ratio: OddsRatio) -> list[float]:
@@ -68,6 +69,13 @@ def forest(findings: Sequence[Row]) -> Figure:
         shapes=[charts.guide((1, 1), (0, 1), yref="paper"), *(_rule(y) for y, _ in lines)],
         showlegend=True,
     )
+
+
+def _short_side(names: Sequence[str]) -> str:
+    """A side that fits beside the plot. Each name gives way, so that none goes missing."""
+    if len(wording.side(names)) > _LABEL:
+        names = [text.shorten(name, max(12, _LABEL // len(names) - 3)) for name in names]
+    return label(wording.side(names), most=_LABEL)
 
 
 def _rule(y: int) -> dict[str, Any]:
@@ -110,20 +118,20 @@ def matrix(bands: Sequence[Band], names: Sequence[str], size: int) -> Figure:
     parts = [(0, 1, MORE), (1, 1 + size, LESS), (1 + size, len(names), "#6b7580")]
     ticks = [label(name, most=30) for name in names]
     ticks[: 1 + size] = [f"<b>{tick}</b>" for tick in ticks[: 1 + size]]
-    still = {"showgrid": False, "fixedrange": True, "tickangle": 0, "ticks": ""}
+    still: dict[str, Any] = {"showgrid": False, "fixedrange": True, "tickangle": 0, "ticks": ""}
     x_axis = charts.axis(side="top", range=[0, borders[-1]], **still) | {
         "tickvals": [(left + right) / 2 for left, right in itertools.pairwise(borders)],
-        "ticktext": [f"<b>{cell}</b><br>{rows:,}" for cell, rows in cells.items()],
+        "ticktext": [f"<b>{cell}</b>" for cell in cells],
     }
     y_axis = charts.axis(tickvals=[*range(len(names))], ticktext=ticks, **still)
     wall = {"yref": "paper", "layer": "above", "line": {"color": INK, "width": 1.5}}
     return charts.figure(
         [strip(*part) for part in parts if part[0] < part[1]],
-        52 + 20 * len(names),
+        36 + 20 * len(names),
         xaxis=x_axis,
         yaxis=y_axis | {"range": [len(names) - 0.5, -0.5], "tickfont": {"size": 12}},
         shapes=[charts.guide((at, at), (0, 1), **wall) for at in borders[1:-1]],
-        margin={"l": 10, "r": 2, "t": 44, "b": 8},
+        margin={"l": 10, "r": 2, "t": 28, "b": 8},
     )
 
 
@@ -165,7 +173,7 @@ def volcano(ranked: Ranked, findings: Sequence[Row]) -> Figure:
     return charts.figure(
         traces,
         420,
-        xaxis=charts.log_axis("Odds ratio", ends),
+        xaxis=charts.log_axis("Odds ratio", [1, *ends]),
         yaxis=charts.axis("−log<sub>10</sub> p", rangemode="tozero"),
         shapes=[charts.guide((1, 1), (0, 1), yref="paper")],
         showlegend=True,
