@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import oracle
-from fourfold.analysis import candidates, findings
+from fourfold.analysis import candidates, findings, trial
 from fourfold.analysis.ranking import rank
 from fourfold.kernels import findings as kernels
 from fourfold.kernels.patterns import Patterns
@@ -117,7 +117,7 @@ def mined_from(matrix, level, settings, **layout):
 def test_findings_follow_the_definition(seed, options, monkeypatch):
     monkeypatch.setattr(candidates, "BEST_PATTERNS", 25)
     monkeypatch.setattr(candidates, "_FURTHER_PATTERNS", 0)
-    monkeypatch.setattr(candidates, "TABLES_AT_ONCE", 40)
+    monkeypatch.setattr(trial, "TABLES_AT_ONCE", 40)
     monkeypatch.setattr(candidates, "_SINGLES_AT_ONCE", 6)
     monkeypatch.setattr(findings, "_WINDOW", 2)
     monkeypatch.setattr(kernels, "_WORDS_AT_ONCE", 100)

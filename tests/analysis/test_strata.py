@@ -74,7 +74,10 @@ def test_known_alone_ignores_the_stratum_columns_and_complete_data_is_one_stratu
     ],
 )
 def test_retest_agrees_with_enumeration(levels, contrast, alternative, monkeypatch):
-    monkeypatch.setattr(module, "TABLES_AT_ONCE", 500)
+    monkeypatch.setattr(module, "_PIECE_BYTES", 2000)
+    monkeypatch.setattr(module, "_TESTED_AT_ONCE", 50)
+    monkeypatch.setattr(module, "_FAN_OUT", 3)
+    monkeypatch.setattr(module, "LANE", 1)
     matrix = random_matrix(levels, 260, 9, 0.55, unknown=0.06)
     matrix[:, 8] = random_matrix(0, 260, 1, 0.02)[:, 0]
     level = np.random.default_rng(levels).integers(0, levels, 260)
@@ -108,7 +111,7 @@ def test_no_patterns():
 
 @pytest.mark.parametrize("limit", [0, 2**20])
 def test_the_executors_give_the_same_bits(spark, limit, monkeypatch):
-    monkeypatch.setattr(module, "TABLES_AT_ONCE", 200)
+    monkeypatch.setattr(module, "_PIECE_BYTES", 800)
     matrix, level = random_matrix(5, 300, 8, unknown=0.1), np.arange(300) % 5
     pairs, settings = some_patterns(5, 2, 8, 30), Settings(strata=("s0", KNOWN), contrast="pure")
     here = retested(stratified_dataset(matrix, 2, [level]), pairs, settings)

@@ -2,97 +2,27 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fourfold import progress
 from fourfold.analysis.ranking import Ranked
-from fourfold.analysis.strata import TABLES_AT_ONCE, Leveled, Strata, log_p_of, retest
-from fourfold.cluster.pieces import Held, Pieces, Spread, driver_cores, in_threads
-from fourfold.dataset import EXPLANATORY, RESPONSE, Dataset
+from fourfold.analysis.trial import Trial, is_positive, log_p_in
 from fourfold.kernels.blocks import words_for
 from fourfold.kernels.findings import Candidates, leading, variable_tables
 from fourfold.kernels.ordering import Integers, group_rows, rank_sets
-from fourfold.kernels.patterns import Counted, Patterns
+from fourfold.kernels.patterns import Counted
 from fourfold.kernels.sets import Sets
-from fourfold.mining import rows
-from fourfold.mining.counting import count
-from fourfold.outputs.patterns import is_significant
-from fourfold.settings import Settings
-from fourfold.stats.corrections import log_charge
-from fourfold.stats.measures import Floats
-from fourfold.stats.strata import Tables
 
 BEST_PATTERNS = 1000
 """How many of its best patterns each response takes candidates from, at least."""
 
 _FURTHER_PATTERNS = 100_000  # shared by the responses
 _FURTHER_WORDS = 10**9  # the work allowed for them, in words of a bitset that are counted
-_TEST_WORDS, _STRATIFIED_TEST_WORDS = 500, 10_000  # what one test costs, in such words
+_TEST_WORDS, _STRATUM_WORDS = 500, 100  # what one test and one stratum cost, in such words
+_STRATIFIED_WORDS = 8  # and how many times slower it all is within strata
 _SINGLES_AT_ONCE = 2**20
-
-
-@dataclass(frozen=True)
-class Trial:
-    """The rows, the strata and the settings under which patterns are put to the test."""
-
-    dataset: Dataset
-    strata: Strata
-    settings: Settings
-
-    @classmethod
-    def of(cls, dataset: Dataset, settings: Settings) -> "Trial":
-        """Rows that would fit a broadcast come to the driver, as many short passes follow."""
-        spread = isinstance(dataset.blocks, Spread)
-        if spread and rows.fits_broadcast(dataset, settings.broadcast_limit):
-            dataset = replace(dataset, blocks=Held(dataset.blocks.collect()))
-        return cls(dataset, Strata.of(dataset, settings.strata), settings)
-
-    @cached_property
-    def leveled(self) -> Pieces[Leveled]:
-        strata = self.strata
-        return self.dataset.blocks.map(lambda block: (block, strata.levels(block)))
-
-    def tested(self, patterns: Patterns) -> Counted:
-        """The patterns with their own tables, and with `log_p` set."""
-        dataset, settings = self.dataset, self.settings
-        counted = count(dataset, patterns, settings.contrast, settings.broadcast_limit)
-        if settings.strata:
-            return retest(counted, dataset, self.strata, settings)
-        return replace(counted, log_p=self.log_p(counted.cells[:, None]))
-
-    def log_p(self, tables: Tables) -> Floats:
-        shares = np.array_split(tables, 1 if tables.size < 2**14 else 4 * driver_cores())
-        return np.concatenate(in_threads(lambda some: log_p_of(some, self.settings), shares))
-
-    def log_charged(self, log_p: Floats, sizes: NDArray[np.integer]) -> Floats:
-        """ln(p · M) for one response with so many variables, out of all the usable ones."""
-        responses, explanatory = self.usable
-        charge = log_charge([1], len(responses), self.settings.max_responses)
-        return log_p + charge + log_charge(sizes, len(explanatory), self.settings.max_explanatory)
-
-    def passes(self, log_p: Floats, sizes: NDArray[np.integer]) -> NDArray[np.bool_]:
-        return is_significant(self.log_charged(log_p, sizes), self.settings.alpha)
-
-    @cached_property
-    def usable(self) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
-        return self.dataset.variables.usable(RESPONSE), self.dataset.variables.usable(EXPLANATORY)
-
-
-def log_p_in(counted: Counted) -> Floats:
-    """The ln p of patterns that `Trial.tested` has given one, or of none at all."""
-    return np.empty(0) if counted.log_p is None else counted.log_p
-
-
-def is_positive(counted: Counted) -> NDArray[np.bool_]:
-    """Whether the odds ratio, within the strata if there are any, is above 1."""
-    if counted.odds_ratio is not None:
-        return counted.odds_ratio[:, 0] > 1
-    a, b, c, d = counted.cells.T.astype(np.float64)
-    return a * d > b * c
 
 
 def candidates_of(counted: Counted) -> Candidates:
@@ -108,9 +38,7 @@ def passing(ranked: Ranked, trial: Trial) -> Counted:
     """
     parts = []
     for candidates in _candidates(ranked, trial):
-        responses, side = np.unique_inverse(candidates.response)
-        sides = Sets.of_sizes(np.ones(len(responses), np.int64), responses)
-        counted = trial.tested(Patterns(sides, side.astype(np.int32), candidates.explanatory))
+        counted = trial.tested_singly(candidates)
         passed = trial.passes(log_p_in(counted), candidates.explanatory.sizes)
         parts.append(counted.take(np.flatnonzero(passed)))
     counted = Counted.concatenate(parts)
@@ -151,8 +79,9 @@ def _best(ranked: Ranked, trial: Trial) -> tuple[Integers, Integers]:
     patterns, strata = ranked.counted.patterns, trial.strata.number
     share = _FURTHER_PATTERNS // len(trial.usable[0])
     response, which = leading(patterns, ranked.order[: ranked.significant], share)
-    test = _TEST_WORDS if strata == 1 else _STRATIFIED_TEST_WORDS
-    words = min(trial.dataset.rows, words_for(trial.dataset.rows) * strata) + test
+    words = words_for(trial.dataset.rows) + _TEST_WORDS
+    if strata > 1:
+        words = _STRATIFIED_WORDS * (words + _STRATUM_WORDS * strata)
     within = np.cumsum(ranked.counted.core_size[which]) <= _FURTHER_WORDS // words
     first = leading(patterns, ranked.order, BEST_PATTERNS)
     return np.append(first[0], response[within]), np.append(first[1], which[within])
@@ -174,7 +103,8 @@ def _pruned(candidates: Candidates, trial: Trial) -> Iterator[Candidates]:
         members = np.concatenate([members, joining.explanatory.items.reshape(-1, size)])
         distinct = group_rows(members, response.astype(np.int64)).first
         response, members = response[distinct], members[distinct]
-        log_p = _log_p_of_variables(_of_matrix(response, members), size, trial)
+        log_p = trial.within_strata(variable_tables, _of_matrix(response, members), size)[0]
+        log_p = log_p.reshape(-1, size)
         largest = log_p.max(axis=1, keepdims=True)
         settled = largest[:, 0] <= weak
         if settled.any():
@@ -183,21 +113,6 @@ def _pruned(candidates: Candidates, trial: Trial) -> Iterator[Candidates]:
         weakest = np.where(log_p >= largest - 1e-9, rank[members], -1).argmax(axis=1)
         stays = (np.arange(size) != weakest[:, None]) & ~settled[:, None]
         response, members = response[~settled], members[stays].reshape(-1, size - 1)
-
-
-def _log_p_of_variables(candidates: Candidates, size: int, trial: Trial) -> Floats:
-    """ln p of each of every candidate's `size` variables, among the rows where the rest are on."""
-    number, total = trial.strata.number, len(candidates.response)
-
-    def log_p(which: Integers) -> Floats:
-        some = candidates.take(which)
-        return trial.log_p(
-            trial.leveled.fold(lambda it: variable_tables(*it, number, some), np.add)
-        )
-
-    step = max(1, TABLES_AT_ONCE // (number * size))
-    parts = [log_p(np.arange(first, min(first + step, total))) for first in range(0, total, step)]
-    return np.concatenate([np.empty(0), *parts]).reshape(total, size)
 
 
 def _of_matrix(response: NDArray[np.integer], members: NDArray[np.integer]) -> Candidates:

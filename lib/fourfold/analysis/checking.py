@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fourfold import progress
-from fourfold.analysis.candidates import Trial, is_positive, log_p_in
 from fourfold.analysis.strata import KNOWN, Strata
+from fourfold.analysis.trial import Trial, is_positive, log_p_in
 from fourfold.dataset import EXPLANATORY, STRATUM, Dataset
 from fourfold.inputs.loading import load_like
 from fourfold.kernels.patterns import Counted, Patterns

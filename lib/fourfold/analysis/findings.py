@@ -13,10 +13,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from fourfold import progress
-from fourfold.analysis.candidates import Trial, candidates_of, log_p_in, passing
+from fourfold.analysis.candidates import candidates_of, passing
 from fourfold.analysis.mirrors import mirrors
-from fourfold.analysis.strata import TABLES_AT_ONCE, Leveled
+from fourfold.analysis.strata import Leveled, log_p_of
 from fourfold.analysis.surprise import compare
+from fourfold.analysis.trial import TABLES_AT_ONCE, Trial, log_p_in
 from fourfold.kernels.blocks import unpack
 from fourfold.kernels.findings import Candidates, own_tables
 from fourfold.kernels.ordering import Integers
@@ -95,7 +96,7 @@ class _Selection:
 
     def decide(self, asked: Candidates, tables: Tables, trial: Trial) -> None:
         """Keep the first of the asked candidates that passes, and forget those before it."""
-        passed = trial.passes(trial.log_p(tables), asked.explanatory.sizes)
+        passed = trial.passes(log_p_of(tables, trial.settings), asked.explanatory.sizes)
         first = int(passed.argmax())
         if not passed[first]:
             self.waiting, self.window = self.waiting[len(passed) :], len(passed) * _GROWTH

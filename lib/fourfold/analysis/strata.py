@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from fourfold import progress
 from fourfold.cluster.pieces import driver_cores, in_threads
 from fourfold.dataset import EXPLANATORY, STRATUM, Dataset
-from fourfold.kernels.blocks import BLOCK_ROWS, Block, gather_rows, unpack
+from fourfold.kernels.blocks import BLOCK_ROWS, LANE, Block, gather_rows, pack, unpack
 from fourfold.kernels.counting import Columns, tally_sheets
 from fourfold.kernels.ordering import Integers, group_rows
 from fourfold.kernels.patterns import Counted, Patterns
@@ -23,10 +23,8 @@ from fourfold.stats.strata import Tables
 KNOWN = "@known"
 """The name of a row's count of known explanatory variables, as a stratum."""
 
-TABLES_AT_ONCE = 2**21
-"""The most 2×2 tables, over all strata, in one piece of work."""
-
-_PIECE = 2**16  # patterns
+_PIECE, _PIECE_BYTES = 2**16, 2**25  # the most patterns in a piece of work, and for their tables
+_TESTED_AT_ONCE = 2**18  # 2×2 tables
 _TEST_PASSES = 100  # an exact test takes as long as so many passes over a short column
 _FAN_OUT = 16  # into which rows are parted at a time, as each part costs a pass over them all
 _UNPACKED = 1024  # bitsets at a time
@@ -134,7 +132,7 @@ def retest(counted: Counted, dataset: Dataset, strata: Strata, settings: Setting
     """The same patterns and summed cells, with the p and the odds ratio from within the strata."""
     with progress.stage("test", "testing within strata"):
         if strata.number == 1 or not len(counted):
-            tested = [_tested(counted.cells[:, None], settings)]
+            tested = [tests_of(counted.cells[:, None], settings)]
         else:
             tested = _count_and_test(counted, dataset, strata, settings)
     log_p, odds_ratio = map(np.concatenate, zip(*tested))
@@ -146,11 +144,18 @@ def log_p_of(tables: Tables, settings: Settings) -> Floats:
     return within.log_p(tables, settings.test, settings.alternative)
 
 
-def _tested(tables: Tables, settings: Settings) -> tuple[Floats, Floats]:
-    """ln p and the odds ratios. Equal tables are tested once."""
-    group, first = group_rows(tables.reshape(len(tables), 4 * tables.shape[1]))
-    distinct = tables.take(first, axis=0)
-    return log_p_of(distinct, settings)[group], within.odds_ratio(distinct)[group]
+def tests_of(tables: NDArray, settings: Settings) -> tuple[Floats, Floats]:
+    """ln p and the odds ratios. Equal tables that lie near each other are tested once."""
+    size, strata, _ = tables.shape
+    log_p, odds_ratio = np.empty(size), np.empty((size, 3))
+    step = max(1, _TESTED_AT_ONCE // strata)
+    for span in (slice(start, start + step) for start in range(0, size, step)):
+        some = np.ascontiguousarray(tables[span], np.int64)
+        group, first = group_rows(some.reshape(len(some), -1))
+        distinct = some if len(first) == len(some) else some.take(first, axis=0)
+        log_p[span] = log_p_of(distinct, settings)[group]
+        odds_ratio[span] = within.odds_ratio(distinct)[group]
+    return log_p, odds_ratio
 
 
 def _count_and_test(
@@ -159,14 +164,14 @@ def _count_and_test(
     columns = Columns.of(counted.patterns, dataset.variables.core_rank)
     tabulate = _Tabulator(strata, columns, settings.contrast == "pure")
     share = max(1024, -(-len(counted) // driver_cores()))
-    size = max(1, min(_PIECE, share, TABLES_AT_ONCE // strata.number))
+    size = max(1, min(_PIECE, share, _PIECE_BYTES // (4 * strata.number * tabulate.cell.itemsize)))
     pieces = [
         counted.take(np.arange(start, min(start + size, len(counted)))).patterns.compacted()
         for start in range(0, len(counted), size)
     ]
 
-    def finish(_: Patterns, tables: Tables) -> tuple[Floats, Floats]:
-        return _tested(tables, settings)
+    def finish(_: Patterns, by_stratum: NDArray) -> tuple[Floats, Floats]:
+        return tests_of(by_stratum.swapaxes(0, 1), settings)
 
     passes = len(counted.in_core) * (1 + strata.number // 8) + _TEST_PASSES * len(counted)
     if rows.is_slight(dataset, passes):
@@ -186,11 +191,17 @@ class _Tabulator:
     pure: bool
     _latest: tuple[Sequence[Block], list[tuple[int, Sheet]]] | None = None
 
-    def __call__(self, blocks: Sequence[Block], piece: Patterns) -> Tables:
+    @property
+    def cell(self) -> np.dtype:
+        """The narrowest type for a count: where strata are many, they tend to be small."""
+        return np.min_scalar_type(self.strata.sizes.max())
+
+    def __call__(self, blocks: Sequence[Block], piece: Patterns) -> NDArray:
+        """The cells by stratum and pattern."""
         numbered = self.columns.number(piece)
-        tables = np.zeros((len(piece), self.strata.number, 4), np.int64)
+        tables = np.zeros((self.strata.number, len(piece), 4), self.cell)
         for level, sheet in self.sheets(blocks):
-            tables[:, level] += tally_sheets([sheet], numbered, self.pure).cells
+            tables[level] += tally_sheets([sheet], numbered, self.pure).cells.astype(tables.dtype)
         return tables
 
     def sheets(self, blocks: Sequence[Block]) -> list[tuple[int, Sheet]]:
@@ -201,7 +212,12 @@ class _Tabulator:
             present = np.unique(np.concatenate([levels for _, levels in leveled]))
             parts = list(_regroup(leveled, present[self.strata.sizes[present] > 1]))
             sheets = sheets_of([block for block, _ in parts], variables, self.pure)
-            self._latest = blocks, [(levels[0], each) for (_, levels), each in zip(parts, sheets)]
+            masked = [
+                (level, sheet._replace(every=pack(levels == level)))
+                for (_, levels), sheet in zip(parts, sheets)
+                for level in np.unique(levels)
+            ]
+            self._latest = blocks, masked
         return self._latest[1]
 
 
@@ -210,10 +226,11 @@ Leveled = tuple[Block, Integers]
 
 
 def _regroup(leveled: Sequence[Leveled], wanted: Integers) -> Iterator[Leveled]:
-    """The rows of the `wanted` strata, in blocks of one stratum each."""
+    """The rows of the `wanted` strata, in blocks that hold one stratum or fit in one lane."""
     for part in np.array_split(wanted, _FAN_OUT)[: len(wanted)]:
-        gathered = _gather(leveled, part)
-        yield from gathered if len(part) == 1 else _regroup(list(gathered), part)
+        gathered = list(_gather(leveled, part))
+        done = len(part) == 1 or sum(block.rows for block, _ in gathered) <= 64 * LANE
+        yield from gathered if done else _regroup(gathered, part)
 
 
 def _gather(leveled: Sequence[Leveled], wanted: Integers) -> Iterator[Leveled]:

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
-from fourfold.analysis.candidates import Trial, is_positive, log_p_in
 from fourfold.analysis.expected import Expectation
 from fourfold.analysis.mirrors import mirrors
+from fourfold.analysis.trial import Trial, is_positive, log_p_in
 from fourfold.kernels.patterns import Counted, Patterns
 from fourfold.outputs.patterns import pattern_table
 

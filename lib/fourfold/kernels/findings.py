@@ -60,6 +60,10 @@ class Candidates(NamedTuple):
     def take(self, which: Integers) -> "Candidates":
         return Candidates(self.response[which], self.explanatory.take(which))
 
+    def pieces(self, size: int) -> Iterator["Candidates"]:
+        for first in range(0, len(self.response), size):
+            yield self.take(np.arange(first, min(first + size, len(self.response))))
+
 
 class _Segments(NamedTuple):
     word: Integers
@@ -103,14 +107,13 @@ def variable_tables(
 def _layouts(block: Block, candidates: Candidates) -> Iterator[tuple[int, _Layout]]:
     every, sets = pack(np.ones(block.rows, np.bool_)), candidates.explanatory
     step = max(1, _WORDS_AT_ONCE // len(every) // (int(sets.sizes.max(initial=0)) + 1))
-    for first in range(0, sets.number, step):
-        response, some = candidates.take(np.arange(first, min(first + step, sets.number)))
+    for i, (response, some) in enumerate(candidates.pieces(step)):
         used = np.bincount(np.concatenate([response, some.items])) > 0
         place, variables = np.cumsum(used, dtype=np.int32) - 1, np.flatnonzero(used)
         ones = block.ones.bitsets(variables)
         zeros = every & ~(ones | block.unknown.bitsets(variables))
         numbered = Candidates(place[response], Sets(some.starts, place[some.items]))
-        yield first, _Layout(numbered, ones, zeros, np.empty((3, len(every)), np.uint64))
+        yield i * step, _Layout(numbered, ones, zeros, np.empty((3, len(every)), np.uint64))
 
 
 def _cut(levels: Integers, number: int) -> _Segments:
