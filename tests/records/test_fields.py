@@ -94,7 +94,8 @@ def test_on_shuffled_labels_each_kind_is_significant_in_about_5_percent():
     rng = np.random.default_rng(2)
     frame = mixed_records(2, 400)
     # Words that always come together, which the chi-squared distribution would count many times.
-    frame["notes"] += np.where(rng.random(400) < 0.1, " " + " ".join("abcdefghijklmnop"), "")
+    phrases = ["".join(f" {letter}{i}" for i in range(8)) for letter in "abcdefgh"]
+    frame["notes"] += rng.choice([*phrases, *[""] * 12], 400)
     table, hits, naive = pa.table(frame), Counter(), 0
     for seed in range(200):
         shuffled = table.set_column(0, "aid", table["aid"].take(rng.permutation(400)))

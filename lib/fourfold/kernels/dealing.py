@@ -29,7 +29,7 @@ def _stir(digit: int, other: int, key: int, base: int) -> int:
 def _permuted(high: int, low: int, keys: NDArray[np.uint32], shuffle: int, base: int) -> int:
     """A Feistel network on the two digits of a number below base²."""
     for turn in range(ROUNDS):
-        high, low = low, _stir(high, low, np.int64(keys[turn, shuffle]), base)
+        high, low = low, _stir(high, low, keys[turn, shuffle], base)
     return high * base + low
 
 

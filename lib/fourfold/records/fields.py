@@ -103,7 +103,7 @@ def _term_table(
 ) -> pa.Table:
     tested = tally.test(settings)
     order = np.lexsort((tested.log_p, place_of_field[tally.owner[tested.term]]))
-    term, category, cells, log_p, log_q, significant = (each[order] for each in tested)
+    term, category, cells, log_p, log_q, significant = tested.take(order)
     floats = measures.columns(cells)
     columns: dict[str, Any] = measures.measures(cells, cells.sum(axis=1))
     expected, ratio = measures.expected(*floats), columns["likelihood_ratio"]

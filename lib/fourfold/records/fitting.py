@@ -1,7 +1,7 @@
 """`fit`: learn both models, judge them on held-out records, and keep the one that was asked for."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
@@ -28,6 +28,8 @@ from fourfold.records.validation import Performance
 from fourfold.settings import Settings
 from fourfold.stats import measures
 from fourfold.stats.measures import Floats
+
+Learnt = tuple[Floats, Floats]  # weights [terms, categories] and intercepts
 
 LEAST_RECORDS = 3  # of a term in the logistic model
 _MOST_WEIGHTS = 2**21  # in one call of Spark's optimiser, which holds some thirty copies of them
@@ -87,17 +89,11 @@ def fit(data: Any, settings: Settings) -> Fitted:
             "logistic": _logistic(pieces, tallies, sizes),
             "evidence": [_evidence(*each, settings) for each in zip(tallies, sizes)],
         }
-        models = {
-            kind: [
-                _model(kind, seen, tally.fields, *own, settings)
-                for tally, own in zip(tallies, all_)
-            ]
-            for kind, all_ in learnt.items()
-        }
+        models = {kind: _models(kind, seen, tallies, each) for kind, each in learnt.items()}
     with progress.stage("test", "scoring the held-out records"):
         performances = pieces.fold(lambda piece: _held_out(piece, models), _added)
         release(seen.records)
-    kept = models[settings.model_kind][-1]
+    kept = replace(models[settings.model_kind][-1], id=settings.id)
     return Fitted(
         settings,
         seen.rows,
@@ -138,7 +134,7 @@ def _tallies(
     return counts["sizes"], [Tally(fields[i], counts[i]) for i in sets]
 
 
-def _evidence(tally: Tally, sizes: np.ndarray, settings: Settings) -> tuple[Floats, Floats]:
+def _evidence(tally: Tally, sizes: np.ndarray, settings: Settings) -> Learnt:
     """The log likelihood ratio of each significant term, and the sample's log odds."""
     tested = tally.test(settings)
     ratios = measures.likelihood_ratio(*measures.without_zeros(*measures.columns(tested.cells)))
@@ -150,15 +146,13 @@ def _evidence(tally: Tally, sizes: np.ndarray, settings: Settings) -> tuple[Floa
     return weights, special.logit(sizes / sizes.sum())
 
 
-def _logistic(
-    pieces: Pieces[Folded], tallies: list[Tally], sizes: np.ndarray
-) -> list[tuple[Floats, Floats]]:
+def _logistic(pieces: Pieces[Folded], tallies: list[Tally], sizes: np.ndarray) -> list[Learnt]:
     fields, categories = [tally.fields for tally in tallies], sizes.shape[1]
     with_term = [tally.of_term.sum(axis=1) for tally in tallies]
     used = [np.flatnonzero(records >= LEAST_RECORDS) for records in with_term]
     sent = Spread(pieces.rdd())  # the examples are many times the size of the records
 
-    def fit_together(sets: range) -> list[tuple[Floats, Floats]]:
+    def fit_together(sets: range) -> list[Learnt]:
         def examples(piece: Folded) -> Iterator[Examples]:
             for number, i in enumerate(sets):
                 records = piece.training(i)
@@ -171,17 +165,19 @@ def _logistic(
 
     sets, step = range(len(tallies)), max(1, _MOST_WEIGHTS // (1 + len(used[-1]) * categories))
     found = [each for first in sets[::step] for each in fit_together(sets[first : first + step])]
-    for i, (weights, intercept) in enumerate(found):
-        found[i] = np.zeros(tallies[i].of_term.shape), intercept
-        found[i][0][used[i]] = weights
-    return found
+    learnt = []
+    for tally, terms, (own, intercept) in zip(tallies, used, found):
+        weights = np.zeros(tally.of_term.shape)
+        weights[terms] = own
+        learnt.append((weights, intercept))
+    return learnt
 
 
-def _model(
-    kind: str, seen: Study, fields: list[Field], weights: Floats, base: Floats, settings: Settings
-) -> Model:
-    about = {"is_flag": seen.is_flag, "na": seen.na, "id": settings.id}
-    return Model(kind, seen.response, seen.categories, fields, weights, base, **about)
+def _models(kind: str, seen: Study, tallies: list[Tally], learnt: list[Learnt]) -> list[Model]:
+    return [
+        Model(kind, seen.response, seen.categories, tally.fields, *own, seen.is_flag, na=seen.na)
+        for tally, own in zip(tallies, learnt)
+    ]
 
 
 def _present(records: Records, fields: list[Field]) -> sparse.csr_array:

@@ -94,7 +94,7 @@ class Model:
         """Without the fields, stems and items that have no weight."""
         fields, lines = [], [self.weights[:0]]
         for field, weights in self._by_field():
-            keep = weights.any(axis=1)
+            keep = np.count_nonzero(weights, axis=1) > 0
             if keep.any():
                 keep[len(field.rule.levels) if field.has_many else 0 :] = True
                 fields.append(field.only(keep.tolist()) if field.has_many else field)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -28,6 +28,10 @@ class Tested(NamedTuple):
     log_p: Floats
     log_q: Floats  # Bonferroni's, over the field's entries
     significant: NDArray[np.bool_]
+
+    def take(self, which: NDArray[np.intp]) -> "Tested":
+        taken: list[Any] = [each[which] for each in self]
+        return Tested(*taken)
 
 
 def count(records: Records, fields: Sequence[Field], categories: int) -> Counts:

@@ -38,7 +38,7 @@ def _fisher(cells: NDArray[np.int64], alternative: str) -> Floats:
     from fourfold.kernels.fisher import ALTERNATIVES, fill_fisher_log_p
 
     # One array type, so that the kernel is compiled once.
-    tables = np.require(cells, np.int64, "CW").reshape(-1, 4)
+    tables = np.require(cells, np.int64, ["C", "W"]).reshape(-1, 4)
     out = np.empty(len(tables))
     fill_fisher_log_p(tables, ALTERNATIVES[alternative], out)
     return out
