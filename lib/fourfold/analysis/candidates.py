@@ -63,10 +63,11 @@ def _candidates(ranked: Ranked, trial: Trial) -> Iterator[Candidates]:
         )
     response, which = _best(ranked, trial)
     # What the core implies has p = 1 among the rows where the core is on, so pruning starts there.
-    pruned = list(_pruned(Candidates(response, ranked.counted.take(which).core), trial))
+    cores = ranked.counted.take(which).core
+    pruned = list(_pruned(Candidates(response.astype(np.int32), cores), trial))
     if pruned:
-        responses, sides = zip(*pruned)
-        yield Candidates(np.concatenate(responses), Sets.concatenate(sides))
+        sides = Sets.concatenate([each.explanatory for each in pruned])
+        yield Candidates(np.concatenate([each.response for each in pruned]), sides)
 
 
 def _best(ranked: Ranked, trial: Trial) -> tuple[Integers, Integers]:

@@ -71,7 +71,8 @@ class _Claims:
                 parts.append(Sets.of_sizes(batch[name].value_lengths().to_numpy(), members))
             for name, values in numbers.items():
                 values.append(batch[name].to_numpy(zero_copy_only=False))
-        return cls(*map(Sets.concatenate, sets.values()), *map(np.concatenate, numbers.values()))
+        response, explanatory, core = map(Sets.concatenate, sets.values())
+        return cls(response, explanatory, core, *map(np.concatenate, numbers.values()))
 
 
 def check(stored: Contents, data: Any, settings: Settings) -> Checked:

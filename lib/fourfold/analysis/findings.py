@@ -148,7 +148,7 @@ def _answer(questions: Sequence[_Question], trial: Trial) -> list[Tables]:
 
 def _tables(leveled: Leveled, question: _Question, pure: bool) -> Tables:
     block, levels = leveled[0], leveled[1].copy()
-    sides = Sets.of(split.variables for split in question.splits)
+    sides = Sets.of(split.variables.tolist() for split in question.splits)
     ones = block.ones.bitsets(sides.items)
     for split, first, last in zip(question.splits, sides.starts, sides.starts[1:]):
         on = np.flatnonzero(unpack(np.bitwise_and.reduce(ones[first:last]), block.rows))

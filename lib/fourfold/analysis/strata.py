@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from operator import add
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,7 +61,7 @@ class _Known:
         usable = dataset.variables.usable(EXPLANATORY)
         gapped = usable[dataset.variables.unknown[usable] > 0]
         size = len(gapped) + 1
-        counts = dataset.blocks.fold(lambda b: np.bincount(_known(b, gapped), None, size), np.add)
+        counts = dataset.blocks.fold(lambda b: np.bincount(_known(b, gapped), None, size), add)
         quartiles = -(-dataset.rows * np.arange(1, 4) // 4)
         return cls(gapped, np.searchsorted(np.cumsum(counts), quartiles))
 
@@ -92,7 +93,7 @@ class Strata:
         """From `@known` and, for any other name, the variables whose role is STRATUM."""
         variables, by_column = dataset.variables, dict[str, list[int]]()
         if set(names) - {KNOWN}:
-            for each in np.flatnonzero(variables.role == STRATUM):
+            for each in np.flatnonzero(variables.role == STRATUM).tolist():
                 by_column.setdefault(variables.column[each], []).append(each)
         strata = cls(np.array([dataset.rows]))
         for members in by_column.values():
@@ -117,7 +118,8 @@ class Strata:
 
     def _crossed(self, factor: _Column | _Known, dataset: Dataset) -> "Strata":
         def occurring(block: Block) -> tuple[Integers, Integers]:
-            return np.unique_counts(self.levels(block) * factor.number + factor.levels(block))
+            codes = self.levels(block) * factor.number + factor.levels(block)
+            return np.unique(codes, return_counts=True)
 
         def merge(*both: tuple[Integers, Integers]) -> tuple[Integers, Integers]:
             codes, sizes = np.hstack(both)
@@ -179,7 +181,7 @@ def _count_and_test(
         tabulate.sheets(blocks)
         return in_threads(lambda piece: finish(piece, tabulate(blocks, piece)), pieces)
     needed, limit = np.union1d(columns.variables, strata.variables), settings.broadcast_limit
-    return rows.over_rows(dataset, needed, pieces, tabulate, np.add, finish, limit)
+    return rows.over_rows(dataset, needed, pieces, tabulate, add, finish, limit)
 
 
 @dataclass

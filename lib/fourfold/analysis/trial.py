@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from operator import add
 
 import numpy as np
 from numpy.typing import NDArray
@@ -84,7 +85,7 @@ class Trial:
         number = self.strata.number
 
         def tested(some: Candidates) -> list[tuple[Floats, Floats]]:
-            tables = self.leveled.fold(lambda leveled: tabulate(*leveled, number, some), np.add)
+            tables = self.leveled.fold(lambda leveled: tabulate(*leveled, number, some), add)
             shares = np.array_split(tables, 1 if tables.size < 2**14 else 4 * driver_cores())
             return in_threads(lambda share: tests_of(share, self.settings), shares)
 

@@ -120,7 +120,7 @@ def _cut(levels: Integers, number: int) -> _Segments:
     word, level = np.empty((2, len(levels)), np.int64)
     segments = _Segments(word, level, np.empty(len(levels), np.uint64))
     size = _fill_segments(levels, np.full(number, -1), segments)
-    return _Segments(*(each[:size] for each in segments))
+    return _Segments(word[:size], level[:size], segments.mask[:size])
 
 
 @lean_kernel

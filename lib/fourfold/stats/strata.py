@@ -23,7 +23,7 @@ def log_p(tables: Tables, test: str = "fisher", alternative: str = "two-sided") 
     probable than the observed one. Where the variance is above 100 and p above 1e-6, the test of
     Cochran, Mantel and Haenszel stands in, corrected for continuity. `chi2` is theirs, uncorrected.
     """
-    tables = np.require(tables, np.int64, "CW")
+    tables = np.require(tables, np.int64, ["C", "W"])
     if tables.shape[1] == 1:
         return tests.log_p(tables[:, 0], test, alternative)
     excess, variance = np.empty((2, len(tables)))
@@ -47,10 +47,11 @@ def odds_ratio(tables: Tables) -> Floats:
     With no informative stratum, all three are NaN.
     """
     found = np.empty((len(tables), 3))
-    fill_odds_ratios(np.require(tables, np.int64, "CW"), Z_95, found)
+    fill_odds_ratios(np.require(tables, np.int64, ["C", "W"]), Z_95, found)
     return found
 
 
 def _corrected(excess: Floats, variance: Floats, alternative: str) -> Floats:
-    half = {"two-sided": np.clip(excess, -0.5, 0.5), "greater": 0.5, "less": -0.5}[alternative]
+    low, high = {"two-sided": (-0.5, 0.5), "greater": (0.5, 0.5), "less": (-0.5, -0.5)}[alternative]
+    half = np.clip(excess, low, high)
     return tests.normal_log_p((excess - half) / np.sqrt(variance), alternative)
