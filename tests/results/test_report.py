@@ -116,7 +116,7 @@ def test_many_findings_are_drawn_only_as_they_are_seen(show, spark, monkeypatch)
 def test_the_report_of_fields(show, related):
     page = show(related)
     assert "Observed records" in draw_all(page)
-    typical = page.locator(".keywords", has_text="Typical of aid <b>BTE").inner_text()
+    typical = page.locator(".keywords", has_text="Typical of aid = <b>BTE").inner_text()
     assert "<i>notes:earmould" in typical
     assert "discreet" not in typical
     assert "P0001" not in related.report()
