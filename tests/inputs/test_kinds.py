@@ -146,6 +146,7 @@ def test_an_ambiguous_comma_follows_the_other_columns_or_is_reported(loaded):
         (["a"] * 10, "constant"),
         ([7] * 10, "constant"),
         ([None] * 10, "empty"),
+        ([[]] * 10, "empty"),
         ([f"p{i}" for i in range(8)] + ["p1"] * 2, "identifier"),
         (list(range(10, 20)), "identifier"),
         ([float(i) for i in range(10)], "identifier"),
@@ -183,6 +184,11 @@ def test_a_category_may_have_thousands_of_levels(loaded):
 def test_declared_levels_are_categories(loaded):
     values = pd.Series(pd.Categorical([*range(2, 9), 2], categories=range(20)))
     assert list(of_x(loaded(table(values)))) == [f"x={i}" for i in range(2, 9)]
+
+
+def test_the_intervals_of_pandas_are_categories(loaded):
+    frame = pd.DataFrame(table(pd.cut([1, 5, np.nan, 2], [0, 3, 9])))
+    assert of_x(loaded(frame)) == {"x=(0, 3]": [1, 0, -1, 1], "x=(3, 9]": [0, 1, -1, 0]}
 
 
 def test_accents_are_one_value_and_case_is_reported(loaded):

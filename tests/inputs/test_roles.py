@@ -142,6 +142,7 @@ def test_faults_in_the_choice(loaded, options, message):
         ({"y": [0, 1], "x": ["a", "b"], "x=a": [0, 1]}, "both give a variable 'x=a'"),
         ({"y": [], "x": []}, "no rows"),
         (42, "Give a path"),
+        ("", "Give a file or a folder"),
     ],
 )
 def test_faults_in_the_table(loaded, data, message):

@@ -91,9 +91,9 @@ def is_list(kind: pa.DataType) -> bool:
 
 def is_nested(kind: pa.DataType) -> bool:
     """Whether a type holds more than values or plain lists of them, such as structs or maps."""
-    if isinstance(kind, pa.BaseExtensionType):
-        return True
-    return kind.num_fields > 0 and not (is_list(kind) and kind.value_type.num_fields == 0)
+    if is_list(kind) or isinstance(kind, pa.DictionaryType):
+        return is_nested(kind.value_type) or is_list(kind.value_type)
+    return kind.num_fields > 0 or isinstance(kind, pa.BaseExtensionType)
 
 
 _LISTS = {

@@ -116,10 +116,17 @@ def _of_pandas(frame: Any) -> pa.Table:
         matrix = frame.to_numpy().T  # at once, as taking columns one by one is slow
         if matrix.dtype != object:
             return pa.table(columns + list(map(array_of, matrix)), names=list(map(str, names)))
-    for _, series in frame.items():
-        is_sparse = type(series.dtype).__name__ == "SparseDtype"
-        columns.append(array_of(series.sparse.to_dense() if is_sparse else series))
+    columns += [array_of(_plain(series)) for _, series in frame.items()]
     return pa.table(columns, names=list(map(str, names)))
+
+
+def _plain(series: Any) -> Any:
+    """A Series without the types that only pandas knows, such as the intervals of `cut`."""
+    inner = getattr(series.dtype, "categories", series).dtype
+    kind = type(inner).__name__
+    if kind in ("IntervalDtype", "PeriodDtype"):
+        return series.astype(str).where(series.notna())
+    return series.sparse.to_dense() if kind == "SparseDtype" else series
 
 
 def _is_sequence(value: Any) -> bool:

@@ -77,6 +77,8 @@ class Learner:
         """The kind that the cells suggest, unless the options or the schema say more."""
         seen, roles = self.profiles[name], self.roles
         found = kinds.guess(name, seen, self.decimals.of(seen), distinct)
+        if seen.vocabulary and seen.vocabulary.is_empty:
+            return Guess("empty")
         if seen.filled and (name in roles.forced or name in roles.lists):
             kind = roles.forced.get(name, "items")
             return Guess(kind, found.numeric, strays=kind in ("binary", "number"))

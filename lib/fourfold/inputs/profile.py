@@ -31,6 +31,10 @@ class Vocabulary(NamedTuple):
     def of(cls, column: Column) -> "Vocabulary":
         return cls((column.words or (column.values, column.counts()),))
 
+    @property
+    def is_empty(self) -> bool:
+        return not any(len(values) for values, _ in self.parts)
+
     def merge(self, other: "Vocabulary") -> "Vocabulary":
         both = Vocabulary(self.parts + other.parts)
         sizes = [len(values) for values, _ in both.parts]

@@ -52,6 +52,8 @@ def _read_one(data: Any, settings: Settings, called: str) -> Table:
 
 
 def _read_path(path: str, settings: Settings) -> Table:
+    if not path or "\0" in path:
+        raise InputError(f"The input's path is {path!r}. Give a file or a folder.")
     if settings.format == "table":
         return spark_read(lambda spark: spark.table(path), path)
     try:

@@ -38,13 +38,12 @@ class Table:
             )
 
     @classmethod
-    def of_arrow(cls, table: pa.Table, source: str, notes: Iterable[str] = ()) -> "Table":
+    def of_arrow(cls, table: pa.Table, source: str) -> "Table":
         def scan(columns: list[str]) -> Pieces[pa.RecordBatch]:
-            chosen = table if columns == whole.names else table.select(columns)
+            chosen = table if columns == table.column_names else table.select(columns)
             return Held(in_blocks(chosen.to_batches()))
 
-        whole = cls(source, table.schema, scan, list(notes))
-        return whole
+        return cls(source, table.schema, scan)
 
     @cached_property
     def names(self) -> list[str]:

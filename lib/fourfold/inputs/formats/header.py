@@ -94,35 +94,36 @@ def without_end(cells: list[str]) -> list[str]:
 
 
 def _header_among(rows: Sequence[list[str]], settings: Settings) -> int:
-    """The header is the first row that fills its columns, or one above it that the options name."""
+    """The first row that has a name for each column, unless the options point to one above it.
+
+    Nothing below that row is considered, as a record may hold a column's name by chance.
+    """
     width = median_high(map(len, rows[len(rows) // 2 :]))
     used = {i for row in rows if len(row) == width for i, cell in enumerate(row) if cell}
-    sizes = [sum(map(bool, row)) for row in rows[:_MOST_TITLES]]
-    complete = (
-        i
-        for i, row in enumerate(rows[:_MOST_TITLES])
-        if sizes[i] >= min(2, len(used))
-        and all(j < len(row) and row[j] for j in used - {min(used)})  # an index has no name
-        and len(without_end(row)) <= width
-        and (not _is_remark(row[0]) or wanted_among(row, settings))
-    )
-    last = next(complete, len(sizes))
-    named = [i for i in range(min(last + 1, len(sizes))) if wanted_among(rows[i], settings)]
-    if last in named:
-        return last
-    if wide := [i for i in named if sizes[i] > 1] or named:
-        return max(wide, key=sizes.__getitem__)
-    return next(
-        (i for i, size in enumerate(sizes[:last]) if _is_most(size, len(used))), last % len(sizes)
-    )
+    sizes, named, first_full = [], [], 0
+    for i, row in enumerate(rows[:_MOST_TITLES]):
+        is_named = wanted_among(row, settings) > 0
+        if _fills(row, used, width) and (is_named or not _is_remark(row[0])):
+            if is_named:
+                return i
+            first_full = i
+            break
+        sizes.append(sum(map(bool, row)))
+        named += [i] * is_named
+    if named:
+        return max(named, key=sizes.__getitem__)
+    mostly_filled = (i for i, size in enumerate(sizes) if size > max(2, len(used) / 2))
+    return next(mostly_filled, first_full)
+
+
+def _fills(row: list[str], used: set[int], width: int) -> bool:
+    """Whether a row has a cell in each used column, but for the first, which may be an index."""
+    filled = {i for i, cell in enumerate(row) if cell}
+    return len(filled) >= min(2, len(used)) and used - filled <= {min(used)} and max(filled) < width
 
 
 def _is_remark(first_cell: str) -> bool:
     return first_cell.startswith("#") or first_cell.endswith(":")
-
-
-def _is_most(cells: int, columns: int) -> bool:
-    return cells > max(2, columns / 2)
 
 
 def _named(header: list[str], body: Sequence[list[str]]) -> list[str]:

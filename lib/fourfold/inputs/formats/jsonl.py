@@ -25,6 +25,10 @@ def open_jsonl(file: File, settings: Settings) -> Opened:
         for table in _array(text) if is_array else _lines(text):
             while any(map(pa.types.is_struct, table.schema.types)):
                 table = table.flatten()
+            if len(set(table.column_names)) < table.num_columns:
+                raise InputError(
+                    f"In {file.name}, a key with a dot is also a nested one. Rename it."
+                )
             yield from table.to_batches()
 
     schemas, kept, size = [], [], 0
