@@ -5,6 +5,7 @@ counts the rows of each kind, and a small integer program picks the most that ca
 """
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -88,13 +89,22 @@ class Rules:
 
         def in_one_task(blocks: Sequence[Block], piece: Piece) -> Answer:
             patterns = make(piece)
-            [counted] = self._passes(functools.partial(_here, blocks), [patterns], cells, least)
-            return finish(piece, patterns, counted)
+            return finish(piece, patterns, self.count_in(blocks, patterns, cells, least))
 
         if rows.fits_broadcast(dataset, self.broadcast_limit):
             return over_rows(pieces, in_one_task, None, lambda _, answer: answer)
         made = tasks.gather(tasks.spread(pieces).map(make))
         return list(map(finish, pieces, made, self._passes(over_rows, made, cells, least)))
+
+    def count_in(
+        self, blocks: Sequence[Block], patterns: Patterns, cells: Sequence[int], least: int = 0
+    ) -> list[Cell]:
+        """Count where all the rows are at hand."""
+
+        def here(pieces: Sequence, partial: Callable, _: Callable, finish: Callable) -> list:
+            return [finish(piece, partial(blocks, piece)) for piece in pieces]
+
+        return self._passes(here, [patterns], cells, least)[0]
 
     def _passes(
         self, over: Pass, batches: Sequence[Patterns], cells: Sequence[int], least: int
@@ -143,12 +153,7 @@ def runs(weights: Integers, size: int) -> list[slice]:
     """Cut the positions into consecutive runs, whose weights add up to about `size` each."""
     part = (np.cumsum(weights) - weights) // size
     cuts = [*np.flatnonzero(np.diff(part, prepend=-1)).tolist(), len(weights)]
-    return [slice(start, stop) for start, stop in zip(cuts, cuts[1:])]
-
-
-def _here(blocks: Sequence[Block], pieces: Sequence, partial: Any, _: Any, finish: Any) -> list:
-    """The `Pass` of a task that holds all the rows."""
-    return [finish(piece, partial(blocks, piece)) for piece in pieces]
+    return [slice(start, stop) for start, stop in itertools.pairwise(cuts)]
 
 
 def _kinds(blocks: Sequence[Block], doubt: _Doubt) -> Kinds:

@@ -71,10 +71,11 @@ def fewest(
     Returns the fewest rows found (`most` + 1 if no way was), and a number that no way goes below.
     """
     whole, trail = lp.whole, lp.trail
-    found, proven, depth = most + 1, -1, 0
+    found, proven, depth = most + 1, 0, 0
     for _ in range(nodes):
-        kind, bound = -1, _relax(lp, kinds, excess)
-        proven = bound if proven < 0 else proven
+        bound = _relax(lp, kinds, excess)
+        if depth == 0:
+            proven = bound
         if bound < found:
             found = min(found, _round(lp, kinds, excess))
         if found <= proven:

@@ -25,7 +25,7 @@ _SHARE = 16 * _AT_ONCE  # sets in one call
 
 
 class _Field(NamedTuple):
-    """Values are also graded coarsely, from 1 for the highest. Grade 0 marks a set as out of play."""
+    """The sets, with their values also graded coarsely: 1 is the highest, and 0 out of play."""
 
     sets: Sets
     side: Ints
@@ -48,7 +48,7 @@ class _Lanes(NamedTuple):
 def undominated(
     sets: Sets, side: Ints, values: NDArray[np.int64], each: Callable[..., list]
 ) -> NDArray[np.int64]:
-    """The sets that stand, of sorted and distinct ones. `each` is a `map`, which may use threads."""
+    """Which of some sorted, distinct sets stand. `each` is a `map` that may use threads."""
     trie, sizes = Trie.of(sets, side), sets.sizes
     cuts = np.quantile(values[:: len(values) // 2**16 + 1], np.arange(1, _GRADES) / _GRADES)
     grade = (_GRADES - np.searchsorted(cuts, values)).astype(np.int32)
@@ -121,9 +121,9 @@ def _strike(field: _Field, strikers: Ints, lanes: _Lanes) -> None:
         lanes.stack[depth, 0], lanes.stack[depth, 1] = node + np.uint64(1), end
         depth, member = depth + 1, trie.member[node]
         store(lanes.holding, depth * LANE, here)
-        if member >= 0 and field.standing[member]:
-            if _beats(field, strikers, lanes, depth, member):
-                field.standing[member] = False
+        in_play = member >= 0 and field.standing[member]
+        if in_play and _beats(field, strikers, lanes, depth, member):
+            field.standing[member] = False
         node, end = np.uint64(trie.first[node]), np.uint64(trie.first[node + np.uint64(1)])
 
 

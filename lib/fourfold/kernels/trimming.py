@@ -55,7 +55,7 @@ def bracket(sets: Sets, allowed: NDArray[np.int32], tally: Tally, share: Share) 
 
 
 def trim(kinds: Kinds, eligible: Integers, known: Bracket, share: Share) -> Integers:
-    """A feasible size for each cell, within 1% or one row of the largest, and mostly equal to it."""
+    """A feasible size for each cell: mostly the largest, and always within 1% or one row."""
     starts = np.searchsorted(kinds.cell, np.arange(len(eligible) + 1))
     columns = int(kinds.columns.max())
     lp = Simplex.of(int(np.diff(starts).max()), columns, max(_NODES))
@@ -91,7 +91,7 @@ def _bracket(sets: Sets, allowed: NDArray, tally: Tally, share: Share, out: Brac
 
 @inline
 def _settle(errors: Integers, eligible: int, exact: int, size: int, each: int, share: Share) -> int:
-    """The largest size up to `size`, were each dropped row to remove `each` of the excess errors."""
+    """The largest size up to `size`, if every dropped row removed `each` excess errors."""
     while True:
         cap, total, worst = _cap(share, size), 0, 0
         if cap == 0:

@@ -19,7 +19,8 @@ from fourfold.kernels.sets import Sets
 from fourfold.kernels.trie import Ints, Trie, insert_sorted
 
 _ITEM, _START, _END, _EARLIER = range(4)
-_RIVAL, _OWN = np.arange(2)
+_RIVAL, _MET, _NEEDED = np.arange(3)  # the lists of patches
+_ANY = np.int64(2**31)
 
 
 class Family(NamedTuple):
@@ -42,14 +43,14 @@ class Family(NamedTuple):
 class _Work(NamedTuple):
     """One owner's state.
 
-    A patch is a run of entries, each a variable, the run's two ends, and the entry before it that
-    has the same variable. So `latest[v]` leads to every patch with variable v. Entry 0 ends these
-    lists; rivals follow it, and the owner's own patches take the second half of the entries.
+    A patch is a run of entries, each a variable, the run's two ends, and the entry before it in its
+    list that has the same variable, or 0. So `latest` leads to every patch with a given variable.
     """
 
     entries: Ints  # [entries, 4]
-    latest: Ints  # [2, variables]: among rivals, and among own patches
-    used: Ints  # [2]: the next free entry, likewise
+    first: Ints  # for each list, its first entry,
+    used: Ints  # its next free one,
+    latest: Ints  # and the last one with each variable
     extras: Ints  # a stack of the variables added to the owner
     added: NDArray[np.bool_]  # whether a variable is on that stack
     stack: NDArray[np.int64]
@@ -72,11 +73,13 @@ def unions(family: Family, owners: Ints, counts: NDArray[np.int64]) -> tuple[Set
 
 
 def _work_for(family: Family) -> _Work:
-    half, depth = len(family.sets.items) + 1, len(family.allowed)
+    most, depth = family.sets.number * int(family.allowed[-1]), len(family.allowed)
+    first = 1 + most * np.arange(3, dtype=np.int32)
     return _Work(
-        np.empty((2 * half, 4), np.int32),  # pages that stay unused cost nothing
-        np.zeros((2, family.variables), np.int32),
-        np.array([1, half], np.int32),
+        np.empty((1 + 3 * most, 4), np.int32),  # pages that stay unused cost nothing
+        first,
+        first.copy(),
+        np.zeros((3, family.variables), np.int32),
         np.empty(depth, np.int32),
         np.zeros(family.variables, np.bool_),
         np.empty((depth, 4), np.int64),
@@ -94,10 +97,12 @@ def _grow(
         found = _report(out, found, items, work.extras[:0])
         while found <= limit and room <= family.allowed[len(items) + room]:
             _find_patches(family, owner, room, work)
+            _sift(work, room)
             found = _unite(items, room, work, out, found, limit)
-            _forget(work, _OWN, len(work.entries) // 2)
+            _forget(work, _MET)
+            _forget(work, _NEEDED)
             room += 1
-        _forget(work, _RIVAL, np.int64(1))
+        _forget(work, _RIVAL)
         counts[i] = found - before
         if found > limit:
             return
@@ -127,7 +132,7 @@ def _find_patches(family: Family, owner: int, room: int, work: _Work) -> None:
         new = at == stop or items[at] != item
         if new and extra == room:
             node = end if at == stop else _seek(trie.item, node + 1, end, items[at])
-        elif family.longest[node] < least or (new and _holds_rival(work, item)):
+        elif family.longest[node] < least or (new and _completes(work, _RIVAL, item, _ANY)):
             node += 1
         else:
             stack[depth, 0], stack[depth, 1], stack[depth, 2] = node + 1, end, at
@@ -137,9 +142,9 @@ def _find_patches(family: Family, owner: int, room: int, work: _Work) -> None:
             member, node, end = trie.member[node], trie.first[node], trie.first[node + 1]
             passed |= member == owner
             if member >= 0 and extra > 0 and depth >= least:
-                own = depth < size or (depth == size and passed)
-                _note(work, np.int64(own), extra)
-                if not own:  # nothing is of use until the last extra has been given up
+                rival = depth > size or (depth == size and not passed)
+                _note(work, _RIVAL if rival else _MET, extra)
+                if rival:  # nothing is of use until the last extra has been given up
                     node = end
                     while stack[depth - 1, 3] == extra:
                         depth -= 1
@@ -164,50 +169,65 @@ def _is_within(entries: Ints, added: NDArray[np.bool_], entry: int) -> bool:
 
 
 @inline
-def _holds_rival(work: _Work, item: int) -> bool:
-    """Whether `item` and the extras hold a rival that has `item`."""
-    entry = work.latest[_RIVAL, item]
-    while entry and not _is_within(work.entries, work.added, entry):
+def _completes(work: _Work, which: int, item: int, before: int) -> bool:
+    """Whether `item` and the extras hold a patch with `item` that is listed ahead of `before`."""
+    entry = work.latest[which, item]
+    while entry and not (entry < before and _is_within(work.entries, work.added, entry)):
         entry = work.entries[entry, _EARLIER]
     return entry > 0
 
 
 @inline
-def _note(work: _Work, own: int, size: int) -> None:
-    """Record the first `size` extras as a rival or an own patch, unless they are one already."""
-    entries, start = work.entries, work.used[own]
-    entry = work.latest[own, work.extras[size - 1]]
-    while entry:
-        same_size = entries[entry, _END] - entries[entry, _START] == size
-        if same_size and _is_within(entries, work.added, entry):
-            return
-        entry = entries[entry, _EARLIER]
+def _note(work: _Work, which: int, size: int) -> None:
+    """List the first `size` extras as a patch."""
+    entries, start = work.entries, work.used[which]
     for entry in range(start, start + size):
         item = work.extras[entry - start]
-        entries[entry, _ITEM], entries[entry, _EARLIER] = item, work.latest[own, item]
+        entries[entry, _ITEM], entries[entry, _EARLIER] = item, work.latest[which, item]
         entries[entry, _START], entries[entry, _END] = start, start + size
-        work.latest[own, item] = entry
-    work.used[own] += size
+        work.latest[which, item] = entry
+    work.used[which] += size
 
 
 @inline
-def _forget(work: _Work, own: int, first: int) -> None:
-    for entry in range(first, work.used[own]):
-        work.latest[own, work.entries[entry, _ITEM]] = 0
-    work.used[own] = first
+def _forget(work: _Work, which: int) -> None:
+    for entry in range(work.first[which], work.used[which]):
+        work.latest[which, work.entries[entry, _ITEM]] = 0
+    work.used[which] = work.first[which]
+
+
+@inline
+def _sift(work: _Work, room: int) -> None:
+    """Keep the patches that hold no rival and are no union of others: on dense data, very few."""
+    for size in range(1, room + 1):
+        patch = work.first[_MET]
+        while patch < work.used[_MET]:
+            if work.entries[patch, _END] - patch == size:
+                barred, covered = False, True
+                for k in range(size):
+                    work.extras[k] = item = work.entries[patch + k, _ITEM]
+                    work.added[item] = True
+                for item in work.extras[:size]:
+                    covered = covered and _completes(work, _NEEDED, item, _ANY)
+                for item in work.extras[: 0 if covered else size]:
+                    barred = barred or _completes(work, _RIVAL, item, _ANY)
+                if not (covered or barred):
+                    _note(work, _NEEDED, size)
+                _retract(work, size, np.int64(0))
+            patch = work.entries[patch, _END]
 
 
 @inline
 def _unite(owner: Ints, room: int, work: _Work, out: Sets, found: int, limit: int) -> int:
-    """Report each union of own patches that has `room` variables and holds no rival.
+    """Report each union of needed patches that has `room` variables and holds no rival.
 
     Patches are taken in order, and one that completes an earlier one is passed over: that union is
     reached through the earlier patch. So each is met once.
     """
     entries, stack = work.entries, work.stack
-    patch, extra, depth = len(entries) // 2, 0, 0
+    patch, extra, depth = work.first[_NEEDED], 0, 0
     while found <= limit:
-        if patch == work.used[_OWN]:
+        if patch == work.used[_NEEDED]:
             if depth == 0:
                 break
             depth -= 1
@@ -235,13 +255,8 @@ def _extend(work: _Work, patch: int, extra: int, grown: int) -> bool:
     """Take in the extras up to `grown`. False if they complete a rival or an earlier patch."""
     for k in range(extra, grown):
         item = work.extras[k]
-        if _holds_rival(work, item):
+        if _completes(work, _RIVAL, item, _ANY) or _completes(work, _NEEDED, item, patch):
             return False
-        entry = work.latest[_OWN, item]
-        while entry:
-            if entry < patch and _is_within(work.entries, work.added, entry):
-                return False
-            entry = work.entries[entry, _EARLIER]
         work.added[item] = True
     return True
 
