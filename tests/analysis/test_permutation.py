@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+import fourfold
 import oracle
 from fourfold import InputError
 from fourfold.analysis.pipeline import mine_dataset
@@ -12,7 +13,7 @@ from fourfold.kernels.search import Scope, Share
 from fourfold.kernels.shuffle_search import Trial, best_log_p
 from fourfold.kernels.shuffles import draw
 from fourfold.settings import Settings
-from tables import dataset_of, random_matrix
+from tables import arrow_table, dataset_of, random_matrix
 
 
 def seeds(number):
@@ -117,6 +118,12 @@ class TestThroughThePipeline:
         reordered = np.random.default_rng(1).permutation(matrix)
         assert permuted(matrix) == permuted(reordered, 1, 37, 3)
         assert permuted(matrix) != permuted(matrix, seed=1)
+
+    def test_a_response_may_sort_after_the_other_variables(self):
+        table = arrow_table(planted())
+        table = table.rename_columns(["y", *table.column_names[1:]])
+        result = fourfold.mine(table, response="y", min_support=8, correction="permutation")
+        assert result.to_arrow()["q_value"][0].as_py() == pytest.approx(1 / 1000)
 
     def test_shared_gaps_in_testing_are_no_discovery(self):
         matrix = random_matrix(2, 300, 9, 0.5)

@@ -117,7 +117,7 @@ def _fingerprints(blocks: Sequence[Block], variables: NDArray[np.int32]) -> NDAr
     prints = [np.zeros(block.rows, np.uint64) for block in blocks]
     for block, of_rows in zip(blocks, prints):
         for plane, key in zip([block.ones, block.unknown], keys):
-            variable, row = plane.pairs()
+            variable, row = plane.only(variables).pairs()
             np.add.at(of_rows, row, key[variable])
     return np.concatenate(prints)
 

@@ -141,7 +141,7 @@ def _tiers(log_q: Floats, log_charged: Floats, a: Integers) -> Integers:
     order = np.argsort(log_charged)
     order = order[np.argsort(log_q[order], kind="stable")]
     keys = _steps(log_q[order], log_charged[order]) * (a.max(initial=0) + 1) - a[order]
-    by_a = np.argsort(keys, kind="stable")
+    by_a = np.argsort(keys)
     tiers = np.empty(len(a), np.int64)
     tiers[order[by_a]] = _steps(keys[by_a])
     return tiers

@@ -218,12 +218,12 @@ def _split(words: Words, at: int, sides: Words, on: int, off: int, width: int) -
     """How many rows of a bitset have the responses on, and how many off."""
     if at == _NONE:
         return 0, 0
-    both = splat(0)
+    with_on = with_off = splat(0)
     for w in range(0, width, LANE):
         rows = load(words, at + w)
-        both += popcounts(rows & load(sides, on + w)) << splat(32)
-        both += popcounts(rows & load(sides, off + w))
-    packed = total(both)
+        with_on += popcounts(rows & load(sides, on + w))
+        with_off += popcounts(rows & load(sides, off + w))
+    packed = total((with_on << splat(32)) + with_off)  # one sum across the lane serves both
     return packed >> 32, packed & 0xFFFFFFFF
 
 

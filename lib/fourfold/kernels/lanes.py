@@ -47,28 +47,28 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return builder.bitcast(builder.gep(words.data, [arguments[1]]), _VECTOR.as_pointer())
 
 
-def _is_words(array: Any) -> bool:
-    return isinstance(array, types.Array) and array.layout == "C" and array.dtype == types.uint64
+def _is_flat(array: Any) -> bool:
+    return isinstance(array, types.Array) and array.layout == "C"
 
 
 @intrinsic
 def load(_: Any, words: Any, at: Any) -> Any:
-    """The lane that starts at flat position `at` of a contiguous uint64 array."""
+    """The lane that starts at flat position `at` of a contiguous array."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, signature, arguments), align=8, typ=_VECTOR)
+        return builder.load(_address(context, builder, signature, arguments), align=1, typ=_VECTOR)
 
-    return (_lane(words, types.int64), build) if _is_words(words) else None
+    return (_lane(words, types.int64), build) if _is_flat(words) else None
 
 
 @intrinsic
 def store(_: Any, words: Any, at: Any, lane: Any) -> Any:
-    """Write a lane at flat position `at` of a contiguous uint64 array."""
+    """Write a lane at flat position `at` of a contiguous array."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        builder.store(arguments[2], _address(context, builder, signature, arguments), align=8)
+        builder.store(arguments[2], _address(context, builder, signature, arguments), align=1)
 
-    return (types.void(words, types.int64, _lane), build) if _is_words(words) else None
+    return (types.void(words, types.int64, _lane), build) if _is_flat(words) else None
 
 
 @intrinsic

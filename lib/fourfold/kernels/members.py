@@ -4,8 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fourfold.kernels.jit import inline, lean_kernel
-from fourfold.kernels.lanes import lowest_bit, prefetch
+from fourfold.kernels.lanes import load, lowest_bit, prefetch, store
 from fourfold.kernels.sets import Sets
+
+_LANE_BYTES = 64
 
 
 def marks_for(bound: int) -> NDArray[np.uint64]:
@@ -70,15 +72,18 @@ def _relabel(
             moved[j] = flag_of[np.uint32(items[j])]
 
 
-def take_flagged(
-    sets: Sets, flags: NDArray[np.bool_], which: NDArray[np.int64]
-) -> tuple[Sets, NDArray[np.bool_]]:
-    """The sets `which`, and the flags of their members."""
+def take_members(sets: Sets, which: NDArray[np.int64], *beside: NDArray) -> tuple[Sets, ...]:
+    """The sets `which`; then the same sets of each array that lies `beside` their items."""
     first, starts = np.empty(len(which), np.int64), np.zeros(len(which) + 1, np.int64)
     _locate(sets.starts, which, first, starts)
-    taken, moved = Sets(starts, np.empty(starts[-1], np.int32)), np.empty(starts[-1], np.bool_)
-    _copy(sets.items, flags, first, taken, moved)
-    return taken, moved
+
+    def taken(source: NDArray) -> Sets:
+        size = source.itemsize
+        target = np.empty(starts[-1] * size + _LANE_BYTES, np.uint8)
+        _copy(source.view(np.uint8), size, first, starts, target)
+        return Sets(starts, target[:-_LANE_BYTES].view(source.dtype))
+
+    return tuple(map(taken, (sets.items, *beside)))
 
 
 def flagged(items: NDArray[np.int32], flags: NDArray[np.bool_]) -> NDArray[np.int32]:
@@ -99,15 +104,19 @@ def _locate(
 
 
 @lean_kernel
-def _copy(items: NDArray, flags: NDArray, first: NDArray, taken: Sets, moved: NDArray) -> None:
+def _copy(source: NDArray, size: int, first: NDArray, starts: NDArray, target: NDArray) -> None:
+    """Whole lanes of bytes, as a set's exact length is a branch that cannot be predicted."""
     for i in range(len(first)):
-        ahead = first[min(i + 16, len(first) - 1)]
-        prefetch(items, ahead)
-        prefetch(flags, ahead)
-        source, target = np.uint64(first[i]), np.uint64(taken.starts[i])
-        for k in range(np.uint64(taken.starts[i + 1] - taken.starts[i])):
-            taken.items[target + k] = items[source + k]
-            moved[target + k] = flags[source + k]
+        ahead = first[min(i + 24, len(first) - 1)] * size
+        prefetch(source, ahead)
+        prefetch(source, ahead + _LANE_BYTES)
+        start, to, length = first[i] * size, starts[i] * size, (starts[i + 1] - starts[i]) * size
+        if start + length + _LANE_BYTES <= len(source):
+            for k in range(0, length, _LANE_BYTES):
+                store(target, to + k, load(source, start + k))
+        else:
+            for k in range(length):
+                target[to + k] = source[start + k]
 
 
 @lean_kernel

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fourfold.kernels.members import flagged, take_flagged
+from fourfold.kernels.members import flagged, take_members
 from fourfold.kernels.sets import Sets
 
 
@@ -44,7 +44,12 @@ class Patterns:
         return len(self.side)
 
     def take(self, which: NDArray[np.integer]) -> "Patterns":
-        return Patterns(self.responses, self.side[which], self.explanatory.take(which))
+        [explanatory] = take_members(self.explanatory, np.ascontiguousarray(which, np.int64))
+        return Patterns(self.responses, self.side[which], explanatory)
+
+    def response_sets(self) -> Sets:
+        """The responses of each pattern."""
+        return take_members(self.responses, self.side.astype(np.int64))[0]
 
     def compacted(self) -> "Patterns":
         """The same patterns, without the stored response sides that none of them uses."""
@@ -99,11 +104,11 @@ class Counted:
     def take(self, which: NDArray[np.integer]) -> "Counted":
         extras = {n: getattr(self, n)[which] for n in _EXTRAS if getattr(self, n) is not None}
         patterns, which = self.patterns, np.ascontiguousarray(which, np.int64)
-        explanatory, in_core = take_flagged(patterns.explanatory, self.in_core, which)
+        explanatory, in_core = take_members(patterns.explanatory, which, self.in_core)
         return Counted(
             Patterns(patterns.responses, patterns.side[which], explanatory),
             self.cells.take(which, axis=0),
-            in_core,
+            in_core.items.view(np.bool_),
             self.core_size[which],
             self.response_core_size,
             **extras,

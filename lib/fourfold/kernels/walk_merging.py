@@ -134,7 +134,7 @@ def _write_rows(walk: Walk, level: Record, scratch: _Scratch, kept: int) -> None
     while used >> np.uint64(bits):
         count = 0
         for record in range(scratch.records, stop, length + 1):
-            count += np.int64(words[np.uint64(record + length)] >> np.uint64(bits)) & 1
+            count += bool(words[np.uint64(record + length)] >> np.uint64(bits) & np.uint64(1))
         width, bits = width + (count + 63) // 64, bits + 1
     width = -(-width // LANE) * LANE
 

@@ -61,7 +61,7 @@ def pattern_batch(
     approximate = np.zeros(size, np.bool_) if counted.approximate is None else counted.approximate
     columns |= {
         "rank": _array(np.arange(first_rank, first_rank + size)),
-        "response": _names(patterns.responses.take(patterns.side), names),
+        "response": _names(patterns.response_sets(), names),
         "explanatory": _names(patterns.explanatory, names),
         "core": _names(counted.core, names),
         **{cell: _array(values) for cell, values in zip("abcd", cells)},
