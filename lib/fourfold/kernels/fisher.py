@@ -14,7 +14,7 @@ from fourfold.kernels.jit import inline, lean_kernel
 TWO_SIDED, GREATER, LESS = 0, 1, 2
 ALTERNATIVES = {"two-sided": TWO_SIDED, "greater": GREATER, "less": LESS}
 
-_TIE = 1e-7  # probabilities this close, relatively, are equal
+TIE = 1e-7  # probabilities this close, relatively, are equal
 _NEGLIGIBLE = 1e-13  # by log-concavity, what follows such a term is no larger a share of the tail
 
 # ln k! in fixed point: the nine terms of a probability then cancel without rounding.
@@ -90,7 +90,7 @@ def _likelier(a: float, b: float, c: float, d: float) -> float:
         b, c = b + 1, c + 1
         ratio = a * d / (b * c)
         term *= ratio
-        if term > 1 + _TIE:
+        if term > 1 + TIE:
             total += term
         elif ratio <= 1:
             return total
@@ -108,10 +108,10 @@ def _other_tail(a: int, b: int, c: int, d: int, log_observed: float, excess: flo
     while True:
         w, x, y, z = a - shift, b + shift, c + shift, d - shift
         gap = log_probability(w, x, y, z) - log_observed
-        if gap > _TIE and w == 0:
+        if gap > TIE and w == 0:
             return 0.0
         slope = math.log(float(x) * y / (float(w + 1) * (z + 1)))
-        step = math.ceil(min(float(w), (gap - _TIE) / slope))
+        step = math.ceil(min(float(w), (gap - TIE) / slope))
         if step == 0:
             return _upper_tail(float(x), float(w), float(z), float(y), math.exp(gap))
         shift += step
