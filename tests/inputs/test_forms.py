@@ -151,6 +151,23 @@ def test_a_catalog_table(spark, loaded):
         loaded("absent", format="table")
 
 
+def test_the_types_of_a_dataframe(spark, loaded):
+    frame = spark.range(0, 4, 1, 2).selectExpr(
+        "id % 2 = 1 as y",
+        "if(id = 3, null, array(id % 2, 7)) as basket",
+        "cast(id % 2 * 2.5 as decimal(5, 2)) as price",
+        "timestamp_seconds(id) as at",
+        "map(1, 2) as pairs",
+        "null as nothing",
+    )
+    result = loaded(frame)
+    assert result.values == {
+        "y": [0, 1, 0, 1], "0": [1, 0, 1, 0], "1": [0, 1, 0, 0], "7": [1, 1, 1, 0],
+        "price=0": [1, 0, 1, 0], "price=2.5": [0, 1, 0, 1],
+    }  # fmt: skip
+    assert result.left_out == {"at": "date", "pairs": "nested", "nothing": "empty"}
+
+
 def test_partition_folders_are_a_column(spark, loaded, tmp_path):
     pd.DataFrame({"y": [1, 0, 0], "site": ["a b", "a b", "c"]}).to_parquet(
         tmp_path, partition_cols="site"

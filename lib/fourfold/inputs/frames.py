@@ -2,6 +2,7 @@
 
 import datetime
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -15,6 +16,7 @@ from fourfold.inputs.values import number_label
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
+    from pyspark.sql.types import DataType
 
 _LISTS = (list, tuple, set, frozenset)
 _UNFIT = (pa.ArrowException, OverflowError, TypeError)
@@ -74,16 +76,8 @@ def text_of(value: Any) -> str:
 
 def spark_table(frame: "DataFrame", source: str) -> Table:
     """A DataFrame, whose rows stay on the executors."""
-    from pyspark.sql.pandas.types import to_arrow_type
-
-    def arrow_type(kind: Any) -> pa.DataType:
-        try:
-            return to_arrow_type(kind)
-        except TypeError:  # it is then left out, like any other nested column
-            return pa.struct([("value", pa.null())])
-
     session.get()  # which refuses Spark Connect
-    schema = pa.schema([(each.name, arrow_type(each.dataType)) for each in frame.schema])
+    schema = pa.schema([(each.name, _arrow_type(each.dataType)) for each in frame.schema])
     # Spark would parse the dots and backticks in a name.
     alias = {name: f"c{i}" for i, name in enumerate(schema.names)}
 
@@ -105,6 +99,21 @@ def spark_read(read: "Callable[[SparkSession], DataFrame]", source: str) -> Tabl
     except AnalysisException as error:
         reason = str(error).strip().partition("\n")[0].rstrip(".")
         raise InputError(f"Spark cannot read {source}: {reason}. Check the name.") from None
+
+
+def _arrow_type(kind: "DataType") -> pa.DataType:
+    """A Spark type for Arrow. Whatever is neither a value nor a list is just some struct."""
+    from pyspark.sql import types
+    from pyspark.sql.pandas.types import to_arrow_type
+
+    if isinstance(kind, types.ArrayType):
+        return pa.list_(_arrow_type(kind.elementType))
+    if isinstance(kind, types.TimestampType):  # Spark's versions ask for the zone differently
+        return pa.timestamp("us", "UTC")
+    if isinstance(kind, types.AtomicType | types.NullType):
+        with suppress(TypeError):
+            return to_arrow_type(kind)
+    return pa.struct([("value", pa.null())])
 
 
 def _of_pandas(frame: Any) -> pa.Table:
