@@ -9,8 +9,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from fourfold.kernels.fisher import TIE
-from fourfold.kernels.fisher import GREATER, TWO_SIDED, fisher_log_p
+from fourfold.kernels.fisher import GREATER, TIE, TWO_SIDED, fisher_log_p
 from fourfold.kernels.jit import inline, kernel, lean_kernel
 from fourfold.kernels.tilting import (
     Floats,
