@@ -53,6 +53,29 @@ def test_a_saved_pipeline_applies_the_findings_to_records_without_a_response(spa
         model.transform(scored)
 
 
+def test_every_type_of_column_is_read_as_in_training(spark):
+    big = 2**60
+    rules = [
+        {"column": "items", "kind": "items", "levels": ["7", "8"]},
+        {"column": "flag", "kind": "binary", "levels": ["false", "true"]},
+        {"column": "notes", "kind": "text", "levels": ["run"]},
+        {"column": "key", "kind": "category", "levels": [str(big + 1), str(big + 2)]},
+        {"column": "dose", "kind": "number", "cuts": ["0.7"], "decimal": "."},
+    ]
+    names = ["7", "flag", "notes:run", f"key={big + 2}", "dose>0.7"]
+    definition = {
+        "format_version": 1,
+        "findings": [{"response": "y", "explanatory": [name]} for name in names],
+        "encoding": {"na": [], "missing": "unknown", "columns": rules},
+    }
+    rows = [([8, 7], True, "Running late", big + 2, 0.8), ([8], False, "sat", big + 1, 0.7)]
+    schema = "items array<long>, flag boolean, notes string, key long, dose float"
+    frame = spark.createDataFrame([*rows, (None,) * 5], schema).coalesce(1)
+    model = FindingFeaturesModel()
+    found = model.transform(frame, {model.definition: definition}).collect()
+    assert [row["findings"].toArray().tolist() for row in found] == [[1] * 5, [0] * 5, [0] * 5]
+
+
 def test_no_findings_give_an_empty_vector_that_can_be_assembled(spark):
     frame = frame_of(spark, records(0))
     stage = FindingFeatures(response="label", ignore="row")

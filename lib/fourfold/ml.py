@@ -17,6 +17,7 @@ from pyspark.ml.param.shared import HasOutputCol
 from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import to_arrow_schema
 
 from fourfold import api
 from fourfold.errors import InputError
@@ -82,40 +83,41 @@ class FindingFeaturesModel(Model, _Stage):
         sides = [each["explanatory"] for each in self.findings]
         names = sorted({name for side in sides for name in side})
         encoder = Encoder.of_json(self._definition()["encoding"], names)
-        table = spark_table(dataset, "the DataFrame")
-        table.require(encoder.columns, "the model's findings")
+        spark_table(dataset, "the DataFrame").require(encoder.columns, "the model's findings")
         # Spark would parse the dots and backticks in a name.
         alias = {name: f"c{i}" for i, name in enumerate(dataset.columns)}
+        plain = dataset.toDF(*alias.values())
+        features = F.array().cast("array<double>")
         if sides:
-            schema = pa.schema([table.schema.field(name) for name in encoder.columns])
             members = [[names.index(name) for name in side] for side in sides]
-            features = _features(
-                F.struct(*(alias[n] for n in schema.names)), schema, encoder, members
-            )
-        else:
-            features = F.array().cast("array<double>")
-        attributes = [{"idx": i, "name": name} for i, name in enumerate(self.featureNames)]
-        described = {"attrs": {"binary": attributes}} if attributes else {}
-        metadata = {"ml_attr": described | {"num_attrs": len(attributes)}}
-        vector = array_to_vector(features).alias("features", metadata=metadata)
-        extended = dataset.toDF(*alias.values()).select("*", vector)
-        return extended.toDF(*dataset.columns, self.getOutputCol())
+            features = _features(plain, [alias[name] for name in encoder.columns], encoder, members)
+        vector = array_to_vector(features).alias("features", metadata=self._attributes())
+        return plain.select("*", vector).toDF(*dataset.columns, self.getOutputCol())
+
+    def _attributes(self) -> dict[str, Any]:
+        named = [{"idx": i, "name": name} for i, name in enumerate(self.featureNames)]
+        listed = {"attrs": {"binary": named}} if named else {}  # Spark misreads an empty list
+        return {"ml_attr": listed | {"num_attrs": len(named)}}
 
 
 def _features(
-    record: Column, schema: pa.Schema, encoder: Encoder, members: Sequence[list[int]]
+    frame: DataFrame, columns: list[str], encoder: Encoder, members: Sequence[list[int]]
 ) -> Column:
-    """For each side, whether all its `members` are 1, from a struct of the columns in `schema`."""
+    """For each side, whether all its `members` are 1. `columns` stand for the encoder's."""
+    # Among nulls, pandas would turn long integers into floats and round them.
+    as_text = {"bigint": "string", "array<bigint>": "array<string>"}
+    kinds = dict(frame.dtypes)
+    exact = [F.col(c).cast(as_text[kinds[c]]) if kinds[c] in as_text else F.col(c) for c in columns]
+    types = to_arrow_schema(frame.select(exact).schema).types
 
-    def evaluate(frame: pd.DataFrame) -> pd.Series:
-        batch = pa.RecordBatch.from_pandas(frame.set_axis(schema.names, axis=1), schema, False)
-        blocks = map(encoder, in_blocks([batch]))
+    def evaluate(records: pd.DataFrame) -> pd.Series:
+        arrays = [pa.array(series, kind) for (_, series), kind in zip(records.items(), types)]
+        blocks = map(encoder, in_blocks(pa.table(arrays, encoder.columns).to_batches()))
         ones = np.concatenate([each.to_matrix(range(encoder.variables)) for each in blocks]) == 1
-        return pd.Series(
-            list(np.column_stack([ones[:, side].all(axis=1) for side in members]) * 1.0)
-        )
+        on = np.column_stack([ones[:, side].all(axis=1) for side in members])
+        return pd.Series(list(on.astype(np.float64)))
 
-    return F.pandas_udf(evaluate, "array<double>")(record)  # type: ignore[call-overload]
+    return F.pandas_udf(evaluate, "array<double>")(F.struct(*exact))  # type: ignore[call-overload]
 
 
 class FindingFeatures(Estimator[FindingFeaturesModel], _Stage):
@@ -133,8 +135,8 @@ class FindingFeatures(Estimator[FindingFeaturesModel], _Stage):
         """Set options, which are checked at once."""
         if options:
             parsed = Settings.of("mine", **self._options() | options).as_json()
-            for name in options.keys() - _OPTIONS.keys():
-                raise InputError(f"FindingFeatures works on a DataFrame; leave out {name!r}.")
+            if unfit := sorted(options.keys() - _OPTIONS.keys()):
+                raise InputError(f"FindingFeatures works on a DataFrame; leave out {unfit[0]!r}.")
             self._set(**{name: parsed[name] for name in options})
         return self if outputCol is None else self.setOutputCol(outputCol)
 

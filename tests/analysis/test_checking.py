@@ -62,7 +62,9 @@ def test_each_verdict_with_the_first_cohorts_cut(earlier, tmp_path):
     assert [row["replicates"] for row in rows] == [row["verdict"] == "replicates" for row in rows]
     assert (checked.run["checked"], checked.run["replicated"]) == (5, 2)
     assert "2 of 5 findings replicated on 1,500 new rows" in checked.summary()
-    assert "more ill with vanishes\n    no row with a known response has it" in checked.summary()
+    assert (
+        "ill more often with vanishes\n    no row with a known response has it" in checked.summary()
+    )
 
 
 def test_the_strata_and_the_alternative_are_the_earlier_ones():

@@ -51,6 +51,17 @@ def test_marks_and_outcomes(tmp_path, lines, marks, outcomes):
     assert found.expectations["outcome"].to_pylist() == outcomes
 
 
+def test_a_finding_on_one_part_does_not_confirm_what_the_whole_denies(tmp_path):
+    rng = np.random.default_rng(1)
+    up, down = (rng.random((2, 4000)) < 0.5).astype(int)
+    ill = rng.random(4000) < 0.3 + 0.6 * up - 0.2 * down
+    path = settings_with(tmp_path, HEADER + "ill,up + down,less").expected
+    settings = Settings.of("mine", response="ill", expected=path, max_explanatory=1)
+    found = find(mine(pa.table({"ill": ill, "up": up, "down": down}), settings))
+    assert found.table["explanatory"].to_pylist() == [["up"], ["down"]]
+    assert found.expectations["outcome"].to_pylist() == ["contradicted"]
+
+
 def test_the_mirror_image_of_the_response_counts(tmp_path):
     table = cohort()
     table = table.set_column(0, "state", pa.array(np.where(table["ill"], "ill", "well")))

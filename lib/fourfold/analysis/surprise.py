@@ -29,8 +29,12 @@ def compare(
     mirror = mirrors(trial.dataset, named, trial.settings)
     believed, found = _by_response(expectations, mirror), _by_response(claims, mirror)
     marks = [_mark(claim, _meeting(claim, believed)) for claim in claims]
-    outcomes = [_outcome(each, _meeting(each, found)) for each in expectations]
-    return pa.array(marks, pa.string()), _outcome_table(expectations, outcomes, trial)
+    own = trial.tested(Patterns.of(([each.response], each.variables) for each in expectations))
+    outcomes = [
+        _outcome(each, more, _meeting(each, found))
+        for each, more in zip(expectations, is_positive(own))
+    ]
+    return pa.array(marks, pa.string()), _outcome_table(expectations, own, outcomes, trial)
 
 
 def _by_response(
@@ -69,18 +73,18 @@ def _mark(finding: Expectation, met: list[Expectation]) -> str:
     return "contradicting" if any(each.more != finding.more for each in met) else "new"
 
 
-def _outcome(expectation: Expectation, met: list[Expectation]) -> str:
-    if any(each.more == expectation.more for each in met):
-        return "found"
-    return "contradicted" if met else "not found"
+def _outcome(expectation: Expectation, more: bool, met: list[Expectation]) -> str:
+    """A finding bears on an expectation only if it points where the latter's own table does."""
+    if not any(each.more == more for each in met):
+        return "not found"
+    return "found" if more == expectation.more else "contradicted"
 
 
 def _outcome_table(
-    expectations: Sequence[Expectation], outcomes: list[str], trial: Trial
+    expectations: Sequence[Expectation], counted: Counted, outcomes: list[str], trial: Trial
 ) -> pa.Table:
     """Each expectation with its own table, as one that is no finding may still hold."""
     dataset, name = trial.dataset, trial.dataset.variables.name
-    counted = trial.tested(Patterns.of(([e.response], e.variables) for e in expectations))
     log_p = log_p_in(counted)
     own = pattern_table(
         counted, dataset.variables, dataset.rows, log_p, log_p, trial.settings.alpha

@@ -62,7 +62,7 @@ def check_summary(checks: pa.Table, facts: Mapping[str, Any], notes: Sequence[st
 
 def _described(row: wording.Row, contrast: str) -> Iterator[str]:
     earlier = wording.direction({"odds_ratio": row["earlier_odds_ratio"]})
-    yield f"  {earlier} {wording.side(row['response'])} with {wording.by_core(row)}"
+    yield f"  {wording.side(row['response'])} {earlier} often with {wording.by_core(row)}"
     if row["verdict"] == UNTESTABLE:
         yield f"    {_why_untestable(row, contrast)}"
         return
