@@ -97,7 +97,7 @@ class Spread(Pieces[T]):
     def keep(self) -> "Spread[T]":
         from pyspark import StorageLevel
 
-        return Spread(self._rdd.persist(StorageLevel.MEMORY_AND_DISK))
+        return Spread(self._rdd.persist(StorageLevel.DISK_ONLY))
 
     def with_offsets(self, size: Callable[[T], Any]) -> "Spread[tuple[Any, T]]":
         sums = tasks.gather(self._rdd.mapPartitions(lambda some: [sum(map(size, some))]))

@@ -14,6 +14,7 @@ from itertools import chain, islice
 from pathlib import PurePath
 from typing import IO
 
+import chardet
 import numpy as np
 import pyarrow as pa
 
@@ -28,8 +29,8 @@ _PACKED = (".gz", ".bz2", ".xz", ".zst", ".lz4", ".zip")
 _WESTERN, _HEAD_START = "Windows-1252", 0.015
 _ENCODINGS = [  # those that spreadsheets and editors save
     *(f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")),
-    *(f"cp{page}" for page in (874, 932, 949, *range(1250, 1257))),
-    *("utf-8", "gb18030", "big5", "euc-jp", "koi8-r", "mac-roman"),
+    *(f"cp{page}" for page in (874, 932, *range(1250, 1257))),
+    *("utf-8", "utf-8-sig", "gb18030", "euc-jp", "koi8-r", "mac-roman"),
 ]
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
 
@@ -174,21 +175,13 @@ def string_batches(rows: Iterable[list[str]], names: list[str]) -> Iterator[pa.R
 
 
 def _detect(file: File) -> str:
-    """The encoding, judged from the first stretch of the file that is not plain ASCII."""
+    """chardet's best guess. Plain ASCII tells it nothing, so it sees only the other lines."""
     with file.open() as stream:
         chunks = islice(iter(lambda: stream.read(_SCAN_CHUNK), b""), _SCAN_BYTES // _SCAN_CHUNK)
-        telling = next((c for c in chunks if not c.isascii() or b"\0" in c), None)
-        if telling is None:
-            return "utf-8"
+        telling = next((c for c in chunks if not c.isascii() or b"\0" in c), b"")
         telling += stream.read(_SCAN_CHUNK)
     if b"\0" not in telling:
-        try:
-            codecs.getincrementaldecoder("utf-8")().decode(telling)
-            return "utf-8"
-        except UnicodeDecodeError:
-            telling = b"\n".join(line for line in telling.splitlines() if not line.isascii())
-    import chardet
-
+        telling = b"\n".join(line for line in telling.splitlines() if not line.isascii())
     guesses = chardet.detect_all(telling, ignore_threshold=True, include_encodings=_ENCODINGS)
     # A few accents fit any Latin code page about equally, and the Western one is the commonest.
     best = max(guesses, key=lambda g: g["confidence"] + _HEAD_START * (g["encoding"] == _WESTERN))
