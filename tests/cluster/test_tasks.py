@@ -56,7 +56,7 @@ def test_through_the_jvm_a_small_result_takes_one_job(spark):
 def test_through_the_jvm_a_large_result_is_computed_once_and_comes_in_portions(spark):
     computed = spark.sparkContext.accumulator(0)
     counted = arrays().map(lambda array: computed.add(1) or array)
-    found, jobs = jobs_of(spark, lambda: list(fetching.fetch(counted, 16_000)))
+    found, jobs = jobs_of(spark, lambda: list(fetching.fetch(counted, 60_000)))
     assert_all_in_order(found)
     assert jobs >= 4
     assert computed.value == len(found)

@@ -102,7 +102,7 @@ def test_an_empty_folder_a_new_parent_and_a_link_will_do(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "given", ["{}/out", "{}/out/a.txt", "{}/out/*.txt", "{}/link", "file://{}/out/a.txt", "{}"]
+    "given", ["{}/out", "{}/out/a.txt", "{}/*/a.txt", "{}/link", "file://{}/out/a.txt", "{}"]
 )
 def test_the_input_is_never_at_risk(out, tmp_path, given):
     write(out, "earlier")

@@ -5,6 +5,7 @@ the part of it that has already arrived.
 """
 
 import pickle
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _PORTION = 200 << 20  # what a 1 GB heap collects in safety
+_LEAST_TASKS = 4  # in a full portion: a JVM holds several copies of a task's result at once
 
 
 class _Waiting(NamedTuple):
@@ -41,7 +43,7 @@ def fetch(rdd: "RDD[T]", portion: int) -> Iterator[T]:
     """
     from pyspark import StorageLevel, cloudpickle
 
-    share = portion // max(1, rdd.getNumPartitions())
+    share = portion // max(_LEAST_TASKS, rdd.getNumPartitions())
     pickles = rdd.map(cloudpickle.dumps).persist(StorageLevel.DISK_ONLY)
     try:
         with watched():
@@ -72,15 +74,17 @@ def _first_share(
 
 
 def _groups(waiting: list[_Waiting], portion: int) -> list[list[_Waiting]]:
-    """Runs of elements that each fit one job."""
+    """Runs of elements that each fit one job, with no more from a partition than fits one task."""
     groups: list[list[_Waiting]] = []
     room = 0
+    taken: Counter[int] = Counter()
     for each in waiting:
-        if each.size > room:
+        if each.size > min(room, portion // _LEAST_TASKS - taken[each.partition]):
             groups.append([])
-            room = portion
+            room, taken = portion, Counter()
         groups[-1].append(each)
         room -= each.size
+        taken[each.partition] += each.size
     return groups
 
 

@@ -129,7 +129,9 @@ def _check_apart(out: PathLike, place: Place, inputs: Iterable[Any]) -> None:
 
 def _paths_of(given: Any) -> list[str]:
     if isinstance(given, str | os.PathLike):
-        return [os.fsdecode(given)] if os.fspath(given) else []
+        path = os.fsdecode(given)
+        matches = files.at(path).glob() if set(path) & set("*?[") else []
+        return [path, *map(str, matches)] if path else []
     if hasattr(type(given), "inputFiles"):  # a Spark DataFrame
         return [unquote(uri) for uri in given.inputFiles()]
     contents = vars(given).get("contents") if hasattr(given, "__dict__") else None
