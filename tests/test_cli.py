@@ -29,7 +29,9 @@ def test_check_takes_a_result_and_an_input():
 
 @pytest.mark.parametrize("name", [path.name for path in (ROOT / "conf").glob("*.toml")])
 def test_the_example_configurations_are_valid(name):
-    assert Settings.of("mine", ROOT / "conf" / name, response="y").min_support != "auto"
+    command = "fields" if "fields" in name else "mine"
+    configured = Settings.of(command, ROOT / "conf" / name, response="y")
+    assert configured != Settings.of(command, response="y")
 
 
 @pytest.mark.parametrize("command", COMMANDS)
