@@ -138,19 +138,24 @@ def _frequent(
         return candidates.explanatory.take(kept), candidates.side[kept], a
 
     pieces = [(owners, counts[owners]) for owners in _cut(counts * closed.explanatory.sizes)]
-    fewer = _rows_with(dataset, rules.variables[np.unique(responses.items)], rules.variables)
+    fewer = _arranged(dataset, responses, rules, others=False)  # no other row can be in a cell a
     sets, sides, cells = zip(*rules.count(fewer, [A], pieces, grow, keep, min_support))
     return Patterns(responses, np.concatenate(sides), Sets.concatenate(sets)), _joined(cells)
 
 
-def _rows_with(dataset: Dataset, responses: NDArray, variables: NDArray) -> Dataset:
-    """The dataset without the rows that have none of `responses`, as no cell a can hold them."""
+def _arranged(dataset: Dataset, responses: Sets, rules: Rules, others: bool) -> Dataset:
+    """In each block, the rows with any of `responses`, and then the `others` if they are wanted.
 
-    def thinned(block: Block) -> list[Block]:
-        at = np.flatnonzero(unpack(block.ones.union(responses), block.rows))
-        return [block.only(variables).take(at)] if len(at) else []
+    A cell's rows then lie together, and counting passes over the rest.
+    """
+    wanted = rules.variables[np.unique(responses.items)]
 
-    return replace(dataset, blocks=dataset.blocks.flat_map(thinned))
+    def arrange(block: Block) -> list[Block]:
+        has = unpack(block.ones.union(wanted), block.rows)
+        at = np.argsort(~has, kind="stable") if others else np.flatnonzero(has)
+        return [block.only(rules.variables).take(at)] if len(at) else []
+
+    return replace(dataset, blocks=dataset.blocks.flat_map(arrange))
 
 
 def _tables(
@@ -174,7 +179,8 @@ def _tables(
     pieces = [
         (numbered.take(some).compacted(), Cell(*(each[some] for each in a))) for some in _cut(sizes)
     ]
-    done = rules.count(dataset, [B, C, D], pieces, lambda piece: piece[0], finish)
+    arranged = _arranged(dataset, numbered.responses, rules, others=True)
+    done = rules.count(arranged, [B, C, D], pieces, lambda piece: piece[0], finish)
     none = np.empty((0, 4), np.int64), np.empty(0, np.bool_), np.empty(0)
     cells, changed, log_p = map(np.concatenate, zip(none, *done))
     (responses, _), (explanatory, in_core) = (

@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 
 from fourfold.kernels.blocks import LANE, Block, Words, pack
 from fourfold.kernels.jit import inline, lean_kernel
-from fourfold.kernels.lanes import load, lowest_bit, popcounts, splat, store, total
+from fourfold.kernels.lanes import any_set, load, lowest_bit, popcounts, splat, store, total
 from fourfold.kernels.patterns import Patterns
 from fourfold.kernels.sets import Sets
+from fourfold.kernels.sheets import aligned
 
 Integers = NDArray[np.int64]
 
@@ -95,6 +96,7 @@ class _Sheet(NamedTuple):
     wrong: Words  # for each variable, the rows where it is not as the cell wants
     unknown: Words  # likewise, or no bitsets at all if the block has no unknown
     rows: Words  # three bitsets: all rows, those that match the responses, and the eligible
+    span: Integers  # the first word and the end of the lanes that have a matching row
     counter: Words  # the high bits of a lane's counts of errors
 
 
@@ -104,12 +106,13 @@ _EVERY, _MATCHING, _ELIGIBLE = range(3)
 def _sheets(blocks: Sequence[Block], query: Query) -> Iterator[_Sheet]:
     flips = np.where(query.wants_one, ~np.uint64(0), np.uint64(0))[:, None]
     for block in blocks:
-        wrong = block.ones.bitsets(query.variables)
-        wrong ^= flips
-        gaps = block.unknown.nbytes > block.unknown.lists.starts.nbytes
+        ones = block.ones.bitsets(query.variables)
+        wrong = np.bitwise_xor(ones, flips, out=aligned(ones.size).reshape(ones.shape))
+        gaps = len(block.unknown.dense) or len(block.unknown.sparse)
         unknown = block.unknown.bitsets(query.variables) if gaps else wrong[:0]
-        rows = np.tile(pack(np.ones(block.rows, np.bool_)), (3, 1))
-        yield _Sheet(wrong, unknown, rows, np.empty(32 * LANE, np.uint64))
+        rows = aligned(3 * ones.shape[1]).reshape(3, -1)
+        rows[_EVERY] = pack(np.ones(block.rows, np.bool_))
+        yield _Sheet(wrong, unknown, rows, np.zeros(2, np.int64), np.empty(32 * LANE, np.uint64))
 
 
 def tally(blocks: Sequence[Block], query: Query) -> Tally:
@@ -148,7 +151,7 @@ def _mark_eligible(sheet: _Sheet, query: Query, i: int) -> tuple[int, int]:
     while t >> (2 + high_bits):
         high_bits += 1
     counts = splat(0)
-    for w in range(0, width, LANE):
+    for w in range(sheet.span[0], sheet.span[1], LANE):
         # Each row's errors are counted in binary from ~t, which overflows at t + 1.
         ones, twos = splat((t & 1) - 1), splat((t >> 1 & 1) - 1)
         for bit in range(high_bits):
@@ -175,6 +178,7 @@ def _mark_eligible(sheet: _Sheet, query: Query, i: int) -> tuple[int, int]:
 @inline
 def _mark_matching(sheet: _Sheet, responses: Sets, side: int) -> None:
     width = sheet.rows.shape[1]
+    sheet.span[0], sheet.span[1] = width, 0
     for w in range(0, width, LANE):
         matching = load(sheet.rows, _EVERY * width + w)
         for item in responses.items[responses.starts[side] : responses.starts[side + 1]]:
@@ -182,6 +186,8 @@ def _mark_matching(sheet: _Sheet, responses: Sets, side: int) -> None:
             if len(sheet.unknown):
                 matching &= ~load(sheet.unknown, item * width + w)
         store(sheet.rows, _MATCHING * width + w, matching)
+        if any_set(matching):
+            sheet.span[0], sheet.span[1] = min(sheet.span[0], w), w + LANE
 
 
 @lean_kernel
@@ -194,7 +200,7 @@ def _tally(sheet: _Sheet, query: Query, out: Tally) -> None:
         if eligible > exact:
             for entry in range(sets.starts[i], sets.starts[i + 1]):
                 errors, at = splat(0), sets.items[entry] * width
-                for w in range(0, width, LANE):
+                for w in range(sheet.span[0], sheet.span[1], LANE):
                     rows = load(sheet.rows, _ELIGIBLE * width + w)
                     errors += popcounts(rows & load(sheet.wrong, at + w))
                 out.errors[entry] += total(errors)
@@ -227,7 +233,7 @@ def _kinds(sheet: _Sheet, query: Query, watched: NDArray, scratch: Integers, out
 @inline
 def _list_errors(sheet: _Sheet, item: int, listed: Integers) -> int:
     count = 0
-    for w in range(sheet.rows.shape[1]):
+    for w in range(sheet.span[0], sheet.span[1]):
         word = sheet.rows[_ELIGIBLE, w] & sheet.wrong[np.uint64(item), w]
         while word:
             listed[np.uint64(count)] = w * 64 + lowest_bit(word)
