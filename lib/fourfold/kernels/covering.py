@@ -137,7 +137,7 @@ def _relax(lp: Simplex, kinds: Integers, excess: Integers) -> int:
     for m in range(len(kinds)):
         cost = 1.0 - _dot(prices, kinds, m)
         bound += cost * lp.whole[_HIGH if cost < 0 else _LOW, m]
-    return max(0, np.int64(np.ceil(bound - 1e-6 - 1e-9 * abs(bound))))
+    return max(0, int(np.ceil(bound - 1e-6 - 1e-9 * abs(bound))))
 
 
 @inline

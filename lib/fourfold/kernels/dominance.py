@@ -66,8 +66,8 @@ def undominated(
 
 
 def _strike_with(field: _Field, variables: int, size: int, strikers: Ints) -> None:
-    lanes = (aligned(number * LANE) for number in (variables, _GRADES + 1, size + 1))
-    _strike_all(field, strikers, _Lanes(*lanes, np.empty((size + 1, 2), np.int64)))
+    having, graded, holding = (aligned(n * LANE) for n in (variables, _GRADES + 1, size + 1))
+    _strike_all(field, strikers, _Lanes(having, graded, holding, np.empty((size + 1, 2), np.int64)))
 
 
 @lean_kernel

@@ -84,9 +84,9 @@ def _bracket(sets: Sets, allowed: NDArray, tally: Tally, share: Share, out: Brac
     for i in range(len(out.low)):
         errors = tally.errors[sets.starts[i] : sets.starts[i + 1]]
         eligible, exact = tally.eligible[i], tally.exact[i]
-        at_best = max(1, np.int64(allowed[len(errors)]))
+        at_best = max(1, allowed[len(errors)])
         out.high[i] = _settle(errors, eligible, exact, eligible, at_best, share)
-        out.low[i] = _settle(errors, eligible, exact, out.high[i], np.int64(1), share)
+        out.low[i] = _settle(errors, eligible, exact, out.high[i], 1, share)
 
 
 @inline
@@ -155,9 +155,10 @@ def _with_cuts(
     wrong = np.zeros((columns.max() + 1, len(rows)))
     wrong[columns, np.arange(len(rows))[:, None]] = 1
     wrong, ones = wrong[1:], np.ones(len(rows))
-    while size > low + _slack(low):
+    gain = low + int(_slack(low)) + 1  # the least that `low` would be too far from
+    while size >= gain:
         cap = share.cap(size)
-        least = max(low + _slack(low) + 1, -(-cap * share.bottom // share.top))
+        least = max(gain, -(-cap * share.bottom // share.top))
         enough = LinearConstraint(wrong, lb=wrong @ rows - cap)
         few = LinearConstraint(ones, ub=eligible - least)
         options = {"mip_rel_gap": 0.005 * least / eligible}

@@ -9,7 +9,7 @@ candidates are itself with each union of patches, save those that hold a rival: 
 better owner. Short candidates come first, as the rivals met on the way prune the wider searches.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,8 +19,10 @@ from fourfold.kernels.sets import Sets
 from fourfold.kernels.trie import Ints, Trie, insert_sorted
 
 _ITEM, _START, _END, _EARLIER = range(4)
-_RIVAL, _MET, _NEEDED = np.arange(3)  # the lists of patches
-_ANY = np.int64(2**31)
+
+# The three lists of patches, and a place beyond them all. They are NumPy's integers, as Numba would
+# compile a helper anew for each of Python's that it is given.
+_RIVAL, _MET, _NEEDED, _ANY = cast("list[int]", np.array([0, 1, 2, 2**31]))
 
 
 class Family(NamedTuple):
@@ -213,7 +215,7 @@ def _sift(work: _Work, room: int) -> None:
                     barred = barred or _completes(work, _RIVAL, item, _ANY)
                 if not (covered or barred):
                     _note(work, _NEEDED, size)
-                _retract(work, size, np.int64(0))
+                _retract(work, size, 0)
             patch = work.entries[patch, _END]
 
 
