@@ -216,7 +216,7 @@ def test_an_empty_dataframe(spark, loaded):
 
 def test_a_large_file_is_read_by_the_executors_and_dealt_out(spark, loaded, write, monkeypatch):
     monkeypatch.setattr("fourfold.inputs.reading.DRIVER_BYTES", 10)
-    monkeypatch.setattr("fourfold.inputs.shuffle._WORTH_A_TASK", 10)
+    monkeypatch.setattr("fourfold.cluster.regrouping._WORTH_A_TASK", 10)
     monkeypatch.setattr("fourfold.cluster.tasks.cores", lambda: 2)
     y, x = np.random.default_rng(0).integers(0, 2, (2, 70_000)).tolist()
     result = loaded(write("y,x\n" + "".join(map("{},{}\n".format, y, x))))

@@ -7,7 +7,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 from fourfold.cluster import session, tasks
 from fourfold.cluster.watching import watched
@@ -26,8 +26,8 @@ class Pieces(ABC, Generic[T]):
     def flat_map(self, function: Callable[[T], Iterable[U]]) -> "Pieces[U]": ...
 
     @abstractmethod
-    def fold(self, function: Callable[[T], U], merge: Callable[[U, U], U]) -> U:
-        """Apply `function` to each piece and merge the answers in any order. Needs a piece."""
+    def fold_any(self, function: Callable[[T], U], merge: Callable[[U, U], U]) -> U | None:
+        """Apply `function` to each piece and merge the answers in any order. None for no piece."""
 
     @abstractmethod
     def collect(self) -> list[T]:
@@ -38,6 +38,10 @@ class Pieces(ABC, Generic[T]):
         """The same pieces, computed once however often they are used."""
 
     @abstractmethod
+    def release(self) -> None:
+        """Free the executors' copy of kept pieces. They are computed again if they are needed."""
+
+    @abstractmethod
     def with_offsets(self, size: Callable[[T], Any]) -> "Pieces[tuple[Any, T]]":
         """Each piece after the sum of the sizes, numbers or arrays, of all those before it."""
 
@@ -46,6 +50,10 @@ class Pieces(ABC, Generic[T]):
 
     def map(self, function: Callable[[T], U]) -> "Pieces[U]":
         return self.flat_map(lambda piece: [function(piece)])
+
+    def fold(self, function: Callable[[T], U], merge: Callable[[U, U], U]) -> U:
+        """`fold_any`, where there is known to be a piece."""
+        return cast(U, self.fold_any(function, merge))
 
 
 class Held(Pieces[T]):
@@ -58,18 +66,21 @@ class Held(Pieces[T]):
         lists = in_threads(lambda piece: list(function(piece)), self.pieces)
         return Held(each for made in lists for each in made)
 
-    def fold(self, function: Callable[[T], U], merge: Callable[[U, U], U]) -> U:
+    def fold_any(self, function: Callable[[T], U], merge: Callable[[U, U], U]) -> U | None:
         def fold_share(first: int) -> U:
             return functools.reduce(merge, map(function, self.pieces[first :: driver_cores()]))
 
         shares = range(min(driver_cores(), len(self.pieces)))
-        return functools.reduce(merge, in_threads(fold_share, shares))
+        return functools.reduce(merge, in_threads(fold_share, shares)) if shares else None
 
     def collect(self) -> list[T]:
         return self.pieces
 
     def keep(self) -> "Held[T]":
         return self
+
+    def release(self) -> None:
+        pass
 
     def with_offsets(self, size: Callable[[T], Any]) -> "Held[tuple[Any, T]]":
         return Held(_offset(self.pieces, size, 0))
@@ -87,9 +98,12 @@ class Spread(Pieces[T]):
     def flat_map(self, function: Callable[[T], Iterable[U]]) -> "Spread[U]":
         return Spread(self._rdd.flatMap(function))
 
-    def fold(self, function: Callable[[T], U], merge: Callable[[U, U], U]) -> U:
+    def fold_any(self, function: Callable[[T], U], merge: Callable[[U, U], U]) -> U | None:
+        def either(left: U | None, right: U | None) -> U | None:
+            return right if left is None else left if right is None else merge(left, right)
+
         with watched():
-            return self._rdd.map(function).treeReduce(merge)
+            return self._rdd.map(function).treeAggregate(None, either, either)
 
     def collect(self) -> list[T]:
         return tasks.gather(self._rdd)
@@ -97,7 +111,11 @@ class Spread(Pieces[T]):
     def keep(self) -> "Spread[T]":
         from pyspark import StorageLevel
 
+        # Blocks of about a megabyte take twice the heap that Spark books for them, and overrun it.
         return Spread(self._rdd.persist(StorageLevel.DISK_ONLY))
+
+    def release(self) -> None:
+        self._rdd.unpersist()
 
     def with_offsets(self, size: Callable[[T], Any]) -> "Spread[tuple[Any, T]]":
         sums = tasks.gather(self._rdd.mapPartitions(lambda some: [sum(map(size, some))]))

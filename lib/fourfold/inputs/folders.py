@@ -12,10 +12,10 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from fourfold.cluster import session, tasks
+from fourfold.cluster.faults import Faults
 from fourfold.cluster.files import Place
 from fourfold.cluster.pieces import Spread
 from fourfold.errors import InputError
-from fourfold.inputs import shuffle
 from fourfold.inputs.formats import jsonl
 from fourfold.inputs.formats.choice import batches_of, format_of, open_file
 from fourfold.inputs.formats.file import File, Opened, string_schema
@@ -94,7 +94,7 @@ def spread_table(parts: list[Part], source: str, settings: Settings) -> Table:
     else:
         opened = _open_on_executors(partial(over, parts[:1]), settings)
     settings = replace(settings, delimiter=settings.delimiter or opened.delimiter)
-    names, faults = frozenset(opened.schema.names), shuffle.Faults()
+    names, faults = frozenset(opened.schema.names), Faults()
 
     def scan(columns: list[str]) -> Spread[pa.RecordBatch]:
         read = partial(_read, columns, names, settings)
@@ -170,7 +170,7 @@ def _open_on_executors(run: Callable[[Task], "RDD"], settings: Settings) -> Open
         for file, _ in inside:
             yield replace(open_file(file, settings), batches=_nothing, locate=None)
 
-    faults = shuffle.Faults()
+    faults = Faults()
     found = run(faults.catching(headers)).collect()
     faults.check()
     schema = jsonl.union(each.schema for each in found) if found[1:] else found[0].schema

@@ -12,7 +12,6 @@ from fourfold import progress
 from fourfold.cluster.pieces import Held, Pieces
 from fourfold.dataset import EXPLANATORY, RESPONSE, STRATUM, Dataset, Variables
 from fourfold.errors import InputError
-from fourfold.inputs import shuffle
 from fourfold.inputs.catalogue import Catalogue
 from fourfold.inputs.cells import Cells, Parsing
 from fourfold.inputs.encoder import IS_BLANK, NOT, Encoder
@@ -86,8 +85,8 @@ def _encode(
         return block.rows, block.nbytes, block.ones.counts(size), block.unknown.counts(size)
 
     blocks = cells.map(encoder.block).keep()
-    summed = shuffle.fold_any(blocks, totals, lambda left, right: tuple(map(add, left, right)))
-    shuffle.release(cells)
+    summed = blocks.fold_any(totals, lambda left, right: tuple(map(add, left, right)))
+    cells.release()
     table.check()
     if summed is None:
         raise table.no_rows()

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from fourfold.cluster import regrouping
 from fourfold.cluster.pieces import Pieces
-from fourfold.inputs import shuffle
 from fourfold.inputs.cells import SPELLINGS, Cells
 from fourfold.inputs.column import Column
 from fourfold.inputs.values import binary_word, dates_among, labels_of, mask_of, numbers_of
@@ -111,7 +111,7 @@ def profile(cells: Pieces[Cells]) -> tuple[int, dict[str, Profile]]:
     def merge(left: tuple[int, dict], right: tuple[int, dict]) -> tuple[int, dict]:
         return left[0] + right[0], {name: p.merge(right[1][name]) for name, p in left[1].items()}
 
-    return shuffle.fold_any(cells, _profiles, merge) or (0, {})
+    return cells.fold_any(_profiles, merge) or (0, {})
 
 
 def vocabularies(cells: Pieces[Cells], columns: Sequence[str]) -> list[Vocabulary]:
@@ -127,20 +127,20 @@ def count_distinct(cells: Pieces[Cells], decimals: Mapping[str, str | None]) -> 
 
     Their hashes are shuffled, so that no machine holds all of them.
     """
-    count = shuffle.partitions(cells)
+    count = regrouping.partitions(cells)
 
-    def scatter(piece: Cells) -> Iterator[tuple[shuffle.Place, tuple[str, NDArray]]]:
+    def scatter(piece: Cells) -> Iterator[tuple[regrouping.Place, tuple[str, NDArray]]]:
         for i, (name, decimal) in enumerate(decimals.items()):
             column = piece.column(name)
-            keys = shuffle.hashes(_integers(column, decimal) if decimal else column.labels)
-            for place, at in shuffle.buckets(keys, count):
+            keys = regrouping.hashes(_integers(column, decimal) if decimal else column.labels)
+            for place, at in regrouping.buckets(keys, count):
                 yield (*place, i), (name, keys[at])
 
     def distinct(group: list[tuple[str, NDArray]]) -> Counter[str]:
         keys = np.sort(np.concatenate([keys for _, keys in group]))
         return Counter({group[0][0]: 1 + int(np.count_nonzero(keys[1:] != keys[:-1]))})
 
-    return shuffle.regroup(count, cells.flat_map(scatter)).fold(distinct, add)
+    return regrouping.regroup(count, cells.flat_map(scatter)).fold(distinct, add)
 
 
 def _integers(column: Column, decimal: str) -> NDArray[np.int64]:
@@ -149,7 +149,7 @@ def _integers(column: Column, decimal: str) -> NDArray[np.int64]:
     except pa.ArrowInvalid:
         numbers = numbers_of(column.values, decimal)
         fits = np.abs(numbers) < 2**63
-        text = shuffle.hashes(column.labels).view(np.int64)
+        text = regrouping.hashes(column.labels).view(np.int64)
         return np.where(fits, np.where(fits, numbers, 0).astype(np.int64), text)
 
 

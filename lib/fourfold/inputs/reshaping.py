@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from fourfold.cluster import regrouping
 from fourfold.cluster.pieces import Pieces
 from fourfold.errors import InputError
-from fourfold.inputs import shuffle
 from fourfold.inputs.cells import Parsing
 from fourfold.inputs.column import Column, is_list, is_nested
 from fourfold.inputs.formats.header import wanted_among
@@ -27,7 +27,7 @@ from fourfold.settings import Settings
 class _Lines(NamedTuple):
     """Some lines of one batch, with what it takes to put them back."""
 
-    place: shuffle.Place
+    place: regrouping.Place
     at: NDArray[np.intp]  # their positions in that batch
     batch: pa.RecordBatch
     keys: pa.Array  # strings; null for a blank
@@ -56,8 +56,8 @@ def long_form(table: Table, key: str, item: str, settings: Settings) -> Table:
     if key not in plain or item not in plain:
         raise InputError("--id and --item need one value on each line, not a list.")
     batches, na = table.batches(plain), Parsing.of((), settings.na).na
-    size = shuffle.partitions(batches)
-    buckets = shuffle.regroup(size, _scattered(batches, key, size, na, False))
+    size = regrouping.partitions(batches)
+    buckets = regrouping.regroup(size, _scattered(batches, key, size, na, False))
     gathered = buckets.map(partial(_gather, item=item, na=na)).keep()
     (lines, rows, keyless), remarks = _totals(gathered, table)
     if keyless:
@@ -107,9 +107,9 @@ def joined(first: Table, second: Table, key: str, settings: Settings) -> Table:
         others = [name for name in columns if name != key]
         left = first.batches([key, *(name for name in others if name in own)])
         right = second.batches([key, *(name for name in others if name not in own)])
-        size, na = shuffle.partitions(left, right), Parsing.of((), settings.na).na
+        size, na = regrouping.partitions(left, right), Parsing.of((), settings.na).na
         sides = _scattered(left, key, size, na, False), _scattered(right, key, size, na, True)
-        matched = shuffle.regroup(size, *sides).map(_match).keep()
+        matched = regrouping.regroup(size, *sides).map(_match).keep()
         (lefts, rights, both), repeats = _totals(matched, first, second)
         for side, example in repeats[:1]:
             raise InputError(
@@ -133,18 +133,18 @@ def joined(first: Table, second: Table, key: str, settings: Settings) -> Table:
 
 def _scattered(
     batches: Pieces[pa.RecordBatch], key: str, size: int, na: tuple[str, ...], is_second: bool
-) -> Pieces[tuple[shuffle.Place, _Lines]]:
-    def scatter(placed: tuple[shuffle.Place, pa.RecordBatch]) -> Iterator[tuple]:
+) -> Pieces[tuple[regrouping.Place, _Lines]]:
+    def scatter(placed: tuple[regrouping.Place, pa.RecordBatch]) -> Iterator[tuple]:
         place, batch = placed
         texts = Column.of(batch.column(key), na).texts()
         keys = pc.replace_substring_regex(texts, r"^(-?\d+)\.0$", r"\1")  # as pandas writes ids
         if not size:
             yield (0, 0), _Lines(place, np.arange(len(keys)), batch, keys, is_second)
             return
-        for bucket, at in shuffle.buckets(shuffle.hashes(keys.fill_null("")), size):
+        for bucket, at in regrouping.buckets(regrouping.hashes(keys.fill_null("")), size):
             yield bucket, _Lines(place, at, batch.take(at), keys.take(at), is_second)
 
-    return shuffle.placed(batches).flat_map(scatter)
+    return regrouping.placed(batches).flat_map(scatter)
 
 
 def _totals(buckets: Pieces[_Bucket], *tables: Table) -> tuple[tuple[int, ...], list]:
@@ -152,7 +152,7 @@ def _totals(buckets: Pieces[_Bucket], *tables: Table) -> tuple[tuple[int, ...], 
         remarks = dict(sorted(left[1] + right[1], reverse=True))  # the least example of each
         return tuple(map(add, left[0], right[0])), sorted(remarks.items())
 
-    totals = shuffle.fold_any(buckets, lambda bucket: (bucket.numbers, bucket.remarks), merge)
+    totals = buckets.fold_any(lambda bucket: (bucket.numbers, bucket.remarks), merge)
     for table in tables:
         table.check()
     if totals is None:
@@ -166,7 +166,7 @@ def _in_order(buckets: Pieces[_Bucket], size: int) -> Pieces[pa.RecordBatch]:
         return _stacked([part.batch for part in parts]).take(order).combine_chunks().to_batches()
 
     back = buckets.flat_map(lambda b: [(part.place, part) for part in b.made if len(part.at)])
-    return shuffle.regroup(size, back).flat_map(restore)
+    return regrouping.regroup(size, back).flat_map(restore)
 
 
 def _gather(parts: list[_Lines], item: str, na: tuple[str, ...]) -> _Bucket:

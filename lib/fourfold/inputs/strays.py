@@ -8,7 +8,6 @@ import numpy as np
 
 from fourfold.cluster.pieces import Pieces
 from fourfold.errors import InputError
-from fourfold.inputs import shuffle
 from fourfold.inputs.cells import Cells
 from fourfold.inputs.rules import Rule
 from fourfold.inputs.table import Table, quoted
@@ -36,7 +35,7 @@ def refuse_unreadable(
                 found.append((int(row), i, "a list" if is_list else column.texts()[row].as_py()))
         return min(found, default=None)
 
-    if not checked or not shuffle.fold_any(cells, lambda piece: bool(first(piece)), or_):
+    if not checked or not cells.fold_any(lambda piece: bool(first(piece)), or_):
         return
     before = 0
     for rows, stray in cells.map(lambda piece: (piece.rows, first(piece))).collect():

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from fourfold import progress
+from fourfold.cluster import regrouping
 from fourfold.cluster.pieces import Pieces
 from fourfold.dataset import LeftOut
 from fourfold.errors import InputError
-from fourfold.inputs import shuffle
 from fourfold.inputs.cells import Cells, Parsing, cells_of
 from fourfold.inputs.column import is_nested
 from fourfold.inputs.kinds import Decimals, has_zero
@@ -54,7 +54,7 @@ def survey(data: Any, settings: Settings) -> Survey:
         table.check()
         if not rows:
             raise table.no_rows()
-        cells = shuffle.over_all_cores(cells, lambda piece: piece.rows, rows)
+        cells = regrouping.over_all_cores(cells, lambda piece: piece.rows, rows)
         profiles = {name: unordered[name] for name in columns}
         decimals = Decimals(profiles.values(), table.decimal)
         learner = Learner(cells, rows, profiles, decimals, roles, types, settings)

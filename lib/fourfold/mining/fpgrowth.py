@@ -43,6 +43,7 @@ def fpgrowth(
         _refuse_too_many(replace(dataset, blocks=blocks), stand_ins, threshold, settings)
     frequent = _frequent_sets(blocks, stand_ins, threshold)
     closed = _collect(_closed(frequent, int(np.searchsorted(first, scope.responses))))
+    blocks.release()
     members = grouped(twin.astype(np.int32), scope.variables, len(first))
     with progress.stage("count", "counting the cells"):
         patterns = _patterns(closed, members, responses)

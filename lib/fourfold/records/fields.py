@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from fourfold import progress
 from fourfold.dataset import LeftOut
-from fourfold.inputs.shuffle import release
 from fourfold.outputs import record_summary
 from fourfold.outputs.record_schemas import FIELD_COLUMNS, TERM_COLUMNS, table_of, table_of_rows
 from fourfold.records.shuffles import shuffled_chi2
@@ -58,7 +57,7 @@ def fields(data: Any, settings: Settings) -> Related:
         tally = _tally(seen, settings)
     with progress.stage("test", "testing the fields"):
         tested = [_test_field(seen, tally, i, settings) for i in range(len(tally.fields))]
-        release(seen.records)
+        seen.records.release()
         order = sorted(range(len(tested)), key=lambda i: _strength(tested[i], settings.alpha))
         terms = _term_table(tally, list(seen.categories), np.argsort(order), settings)
     by_field = table_of_rows(FIELD_COLUMNS, [tested[i] for i in order])

@@ -14,7 +14,6 @@ from fourfold.cluster import session
 from fourfold.cluster.pieces import Pieces, Spread
 from fourfold.dataset import LeftOut
 from fourfold.errors import InputError
-from fourfold.inputs.shuffle import release
 from fourfold.outputs import record_schemas as schemas
 from fourfold.outputs import record_summary, text
 from fourfold.records.folds import Folded, folded
@@ -92,7 +91,7 @@ def fit(data: Any, settings: Settings) -> Fitted:
         models = {kind: _models(kind, seen, tallies, each) for kind, each in learnt.items()}
     with progress.stage("test", "scoring the held-out records"):
         performances = pieces.fold(lambda piece: _held_out(piece, models), _added)
-        release(seen.records)
+        seen.records.release()
     kept = replace(models[settings.model_kind][-1], id=settings.id)
     return Fitted(
         settings,

@@ -14,7 +14,6 @@ from fourfold.errors import InputError
 from fourfold.inputs.cells import Cells
 from fourfold.inputs.column import Column
 from fourfold.inputs.reading import read
-from fourfold.inputs.shuffle import fold_any
 from fourfold.inputs.table import Table
 from fourfold.outputs import record_summary
 from fourfold.outputs.contents import opened
@@ -77,7 +76,7 @@ def score(data: Any, settings: Settings) -> Scored:
         numbered = batches.with_offsets(lambda batch: batch.cells.rows)
         table.check()
     with progress.stage("score", "scoring the records"):
-        totals = fold_any(numbered, lambda piece: _totals(model, id_field, *piece), add)
+        totals = numbered.fold_any(lambda piece: _totals(model, id_field, *piece), add)
         if totals is None:
             raise table.no_rows()
         scores = numbered.map(lambda piece: _scores(model, id_field, *piece))

@@ -18,7 +18,6 @@ from fourfold.inputs.catalogue import Catalogue
 from fourfold.inputs.cells import Cells
 from fourfold.inputs.quantiles import quantiles
 from fourfold.inputs.rules import Indices
-from fourfold.inputs.shuffle import release
 from fourfold.inputs.survey import Survey, survey
 from fourfold.inputs.table import quoted
 from fourfold.outputs.text import count
@@ -80,7 +79,7 @@ def study(data: Any, settings: Settings) -> Study:
         records = seen.cells.map(lambda cells: _records(cells, fields, code[response.codes(cells)]))
         records = records.keep()
         used = records.fold(lambda some: int(np.sum(some.category >= 0)), add)
-        release(seen.cells)
+        seen.cells.release()
     unused = f"{count(seen.rows - used, 'row')} without a category of the response: not used."
     return Study(
         rows=seen.rows,

@@ -1,21 +1,18 @@
-"""What reading needs of pieces beyond mapping and folding, whichever side they lie on."""
+"""Moving values between pieces, by place or by hash, whichever side the pieces lie on."""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 from operator import itemgetter
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from fourfold.cluster import session, tasks
+from fourfold.cluster import tasks
 from fourfold.cluster.pieces import Held, Pieces, Spread
-from fourfold.cluster.watching import watched
-from fourfold.errors import InputError
 
 T = TypeVar("T")
-U = TypeVar("U")
 
 _WORTH_A_TASK = 2**20  # rows
 
@@ -66,24 +63,6 @@ def over_all_cores(pieces: Pieces[T], rows_of: Callable[[T], int], rows: int) ->
     return dealt.flat_map(iter).keep()
 
 
-def fold_any(pieces: Pieces[T], function: Callable[[T], U], merge: Callable[[U, U], U]) -> U | None:
-    """As `Pieces.fold`, but None where there is no piece."""
-
-    def either(left: U | None, right: U | None) -> U | None:
-        return right if left is None else left if right is None else merge(left, right)
-
-    if isinstance(pieces, Held):
-        return pieces.fold(function, merge) if pieces.pieces else None
-    with watched():
-        return pieces.rdd().map(function).treeAggregate(None, either, either)
-
-
-def release(pieces: Pieces) -> None:
-    """Free the executors' copy of kept pieces. They are computed again if they are needed."""
-    if isinstance(pieces, Spread):
-        pieces.rdd().unpersist()
-
-
 def hashes(values: pa.Array | NDArray) -> NDArray[np.uint64]:
     """A 64-bit hash of each string or integer, the same on any machine. Integers never collide."""
     from pandas.util import hash_array
@@ -100,39 +79,3 @@ def buckets(keys: NDArray[np.uint64], count: int) -> Iterator[tuple[Place, NDArr
     order = np.argsort(bucket, kind="stable")
     parts = np.split(order, np.cumsum(np.bincount(bucket, minlength=number))[:-1])
     return (((i % count, i), part) for i, part in enumerate(parts) if len(part))
-
-
-class Faults:
-    """Input faults that tasks meet. They come back as data, so no task fails or is tried again."""
-
-    def __init__(self) -> None:
-        self._sinks: list[Any] = []
-
-    def catching(self, task: Callable[[T], Iterable[U]]) -> Callable[[T], Iterator[U]]:
-        """The same task, ending quietly at an InputError, which `check` then raises."""
-        rule: Any = _FirstMessage()  # no AccumulatorParam, as that would import Spark with this
-        sink = session.context().accumulator("", rule)
-        self._sinks.append(sink)
-
-        def caught(work: T) -> Iterator[U]:
-            try:
-                yield from task(work)
-            except InputError as fault:
-                sink.add(str(fault))
-
-        return caught
-
-    def check(self) -> None:
-        for sink in self._sinks:
-            if sink.value:
-                raise InputError(sink.value)
-
-
-class _FirstMessage:
-    """An accumulator's rule: the least message, so that it does not depend on the tasks' order."""
-
-    def zero(self, _: str) -> str:
-        return ""
-
-    def addInPlace(self, one: str, other: str) -> str:
-        return min(one, other) if one and other else one or other
