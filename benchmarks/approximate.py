@@ -1,10 +1,6 @@
-"""Approximate patterns on about 100,000 closed ones, beside the plain command.
-
-python benchmarks/approximate.py [generated] [toxcast]
-"""
+"""Approximate patterns on about 100,000 closed ones, beside the plain command."""
 
 import json
-import sys
 import tempfile
 from pathlib import Path
 
@@ -37,7 +33,3 @@ def section(names: list[str]) -> None:
                 run = json.loads((out / "run.json").read_text())
                 counts = run["patterns"], run["significant"]
                 row(name, str(tolerance), *counts, seconds[-1], seconds[-1] / seconds[0])
-
-
-if __name__ == "__main__":
-    section(sys.argv[1:])

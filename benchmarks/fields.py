@@ -1,10 +1,4 @@
-"""`fields` on a million records with text, beside pandas, scikit-learn and SciPy.
-
-python benchmarks/fields.py [RECORDS]
-"""
-
-import sys
-import time
+"""`fields` on a million records with text, beside pandas, scikit-learn and SciPy."""
 
 import numpy as np
 import pandas as pd
@@ -15,6 +9,7 @@ from scipy import sparse, stats
 from sklearn.feature_extraction.text import CountVectorizer
 
 import fourfold
+from measure import best_of, header, row
 
 RESPONSE, TEXT = "aid", "notes"
 
@@ -105,19 +100,10 @@ def _field_test(table: pd.DataFrame) -> float:
     return stats.chi2_contingency(pooled, correction=False).pvalue
 
 
-def main(rows: int) -> None:
-    table = records(rows)
+def section(_: list[str]) -> None:
+    table = records()
     frame = table.to_pandas()
-    ours(table.slice(0, 2_000))  # loads the kernels
-    seconds, results = [], []
-    for job, data in ((ours, table), (peer, frame)):
-        started = time.perf_counter()
-        results.append(job(data))
-        seconds.append(time.perf_counter() - started)
-    check(*results)
-    print(f"{rows:,} records, {len(results[0]):,} equal tables")
-    print(f"fourfold {seconds[0]:.2f} s, peer {seconds[1]:.2f} s: {seconds[1] / seconds[0]:.1f}x")
-
-
-if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 1_000_000)
+    check(ours(table), peer(frame))
+    seconds = best_of(2, lambda: ours(table)), best_of(2, lambda: peer(frame))
+    header("records with text", "fields (s)", "pandas, scikit-learn and SciPy (s)", "×")
+    row(len(table), *seconds, seconds[1] / seconds[0])

@@ -52,7 +52,8 @@ def pyfim(baskets: list[list[int]], support: int) -> tuple[float, list]:
     """The faster of Borgelt's two closed miners, and the sets."""
     seconds = timed(lambda: fim.eclat(baskets, target="c", supp=-support, report="a"))[0]
     other, closed = timed(lambda: fim.fpgrowth(baskets, target="c", supp=-support, report="a"))
-    return min(seconds, other), closed
+    common = tuple(set(baskets[0]).intersection(*baskets))  # which pyfim omits
+    return min(seconds, other), closed + [(common, len(baskets))] * bool(common)
 
 
 def agrees(matrix: Matrix, closed: list, ours: pa.Table) -> bool:

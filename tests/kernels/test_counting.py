@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 import oracle
-from fourfold.kernels import sheets
 from fourfold.kernels.counting import count_blocks
 from fourfold.kernels.members import relabel
 from fourfold.kernels.patterns import Patterns
@@ -19,9 +18,8 @@ def counted(matrix, responses, pairs, contrast, block_rows=2000):
 @pytest.mark.parametrize("contrast", ["pure", "rest"])
 @pytest.mark.parametrize("rows", [1, 63, 64, 65, 511, 513, 4500])
 @pytest.mark.parametrize("unknown", [0, 0.002, 0.2])
-def test_cells_and_cores_match_the_definitions(contrast, rows, unknown, monkeypatch):
-    monkeypatch.setattr(sheets, "_SHORT_LIST", 0.01)
-    densities = np.array([0.5, 0.7, 0.005, 0, 0.004, 0.01, 0.3, 0.6, 0.9, 0.99, 1])
+def test_cells_and_cores_match_the_definitions(contrast, rows, unknown):
+    densities = np.array([0.5, 0.7, 0.003, 0, 0.002, 0.01, 0.3, 0.6, 0.9, 0.99, 1])
     matrix = random_matrix(rows, rows, 11, densities, unknown)
     matrix = np.column_stack([matrix, matrix[:, 7], np.maximum(matrix[:, 6], matrix[:, 7])])
     rng = np.random.default_rng(rows)

@@ -124,6 +124,8 @@ class Plane(NamedTuple):
         """The plane without the variables that are not among `variables`."""
         dense = np.isin(self.dense, variables)
         sparse = np.flatnonzero(np.isin(self.sparse, variables))
+        if dense.all() and len(sparse) == len(self.sparse):
+            return self
         return Plane(
             self.dense[dense], self.bits[dense], self.sparse[sparse], self.lists.take(sparse)
         )

@@ -85,7 +85,7 @@ def tally_sheets(sheets: Sequence[Sheet], numbered: Patterns, pure: bool) -> Tal
         np.zeros(len(explanatory.items), np.bool_),
         np.zeros(len(responses.items), np.bool_),
     )
-    work = _Work(responses, numbered.side, explanatory, np.zeros(len(numbered), np.int32), pure)
+    work = _Work(responses, numbered.side, explanatory, np.zeros(len(numbered) + 1, np.int32), pure)
     longest = _find_prefixes(explanatory, work.shared)
     width = max((len(sheet.every) for sheet in sheets), default=words_for(BLOCK_ROWS))
     chains = _chains(int(responses.sizes.max(initial=0)), width), _chains(longest, width)
@@ -105,7 +105,9 @@ class _Work(NamedTuple):
     responses: Sets
     side: NDArray[np.int32]
     explanatory: Sets
-    shared: NDArray[np.int32]  # how many leading columns each pattern has from the one before
+    shared: NDArray[
+        np.int32
+    ]  # how many leading columns each pattern has from the one before; then 0
     pure: bool
 
 
@@ -129,27 +131,52 @@ def _chains(links: int, width: int) -> _Chains:
     return _Chains(aligned((_LINKS + 2 * links) * width), places[0], places[1])
 
 
+class _Sides(NamedTuple):
+    """Where in `words` the rows with the responses on and off lie."""
+
+    words: Words
+    on: int
+    off: int
+    width: int
+
+
 @lean_kernel
 def _tally(sheet: Sheet, work: _Work, left: _Chains, right: _Chains, tally: Tally) -> None:
     """Add one sheet's rows to the tally. `left` follows the responses, `right` the other side."""
-    width, side, on, off = len(sheet.every), -1, 0, _OFF * len(sheet.every)
+    sets, side, sides = work.explanatory, -1, _Sides(left.words, 0, 0, 0)
     _reset(left, sheet)
     _reset(right, sheet)
     for i in range(len(work.side)):
         if work.side[i] != side:
             side = work.side[i]
-            end = _follow(sheet, left, work.responses, side, 0, tally.in_response_core)
-            on = left.on[end]
-            for w in range(0, width, LANE):
-                clear = load(left.words, left.clear[end] + w)
-                store(left.words, off + w, clear & ~load(left.words, on + w))
-        end = _follow(sheet, right, work.explanatory, i, work.shared[i], tally.in_core)
-        a, c = _split(right.words, right.on[end], left.words, on, off, width)
-        b, d = _split(right.words, right.clear[end], left.words, on, off, width)
+            sides = _sides(sheet, left, work.responses, side, tally.in_response_core)
+        start, stop = sets.starts[i], sets.starts[i + 1]
+        # Most patterns end in a link that no other shares. It is counted without being written.
+        unshared = stop - start > max(work.shared[i], work.shared[i + 1])
+        last = np.uint32(sets.items[np.uint64(stop - 1)]) if unshared else np.uint32(0)
+        fused = unshared and sheet.ones[last] >= 0 and sheet.spoils[last] >= ABSENT
+        links = stop - start - fused
+        _follow(sheet, right, sets.items, start, work.shared[i], links, tally.in_core)
+        on, clear = right.on[np.uint64(links)], right.clear[np.uint64(links)]
+        ones, spoils = (sheet.ones[last], sheet.spoils[last]) if fused else (ABSENT, ABSENT)
+        a, c, lost = _split(sheet, right.words, on, ones, 0, sides)
+        b, d, _ = _split(sheet, right.words, clear, spoils, -1, sides)
+        if fused:
+            tally.in_core[np.uint64(stop - 1)] |= lost
         tally.cells[i, 0] += a
         tally.cells[i, 1] += b if work.pure else b - a
         tally.cells[i, 2] += c
         tally.cells[i, 3] += d if work.pure else d - c
+
+
+@inline
+def _sides(sheet: Sheet, chains: _Chains, sets: Sets, i: int, in_core: NDArray) -> _Sides:
+    links, width, words = sets.starts[i + 1] - sets.starts[i], len(sheet.every), chains.words
+    _follow(sheet, chains, sets.items, sets.starts[i], 0, links, in_core)
+    on, clear = chains.on[links], chains.clear[links]
+    for w in range(0, width, LANE):
+        store(words, _OFF * width + w, load(words, clear + w) & ~load(words, on + w))
+    return _Sides(words, on, _OFF * width, width)
 
 
 @inline
@@ -164,14 +191,19 @@ def _reset(chains: _Chains, sheet: Sheet) -> None:
 
 @inline
 def _follow(
-    sheet: Sheet, chains: _Chains, sets: Sets, i: int, shared: int, in_core: NDArray[np.bool_]
-) -> int:
-    """Extend both chains from link `shared` to the end of set i, and return its size."""
-    start, width = sets.starts[np.uint64(i)], len(sheet.every)
-    size = sets.starts[np.uint64(i + 1)] - start
+    sheet: Sheet,
+    chains: _Chains,
+    items: NDArray[np.int32],
+    start: int,
+    shared: int,
+    links: int,
+    in_core: NDArray[np.bool_],
+) -> None:
+    """Extend both chains from `shared` to `links` links, along the set at `items[start:]`."""
+    width = len(sheet.every)
     on, clear = chains.on[np.uint64(shared)], chains.clear[np.uint64(shared)]
-    for k in range(shared, size):
-        column = np.uint32(sets.items[np.uint64(start + k)])
+    for k in range(shared, links):
+        column = np.uint32(items[np.uint64(start + k)])
         link = (_LINKS + 2 * k) * width
         if on != _NONE:
             before, on = on, _narrow(sheet, chains.words, on, link, sheet.ones[column], 0)
@@ -179,7 +211,6 @@ def _follow(
         if clear != _NONE:
             clear = _narrow(sheet, chains.words, clear, link + width, sheet.spoils[column], -1)
         chains.on[np.uint64(k + 1)], chains.clear[np.uint64(k + 1)] = on, clear
-    return size
 
 
 @inline
@@ -214,24 +245,32 @@ def _intersect(
 
 
 @inline
-def _split(words: Words, at: int, sides: Words, on: int, off: int, width: int) -> tuple[int, int]:
-    """How many rows of a bitset have the responses on, and how many off."""
+def _split(
+    sheet: Sheet, words: Words, at: int, slot: int, flip: int, sides: _Sides
+) -> tuple[int, int, bool]:
+    """Count a bitset's rows with the responses on, and with them off.
+
+    Unless `slot` is ABSENT, only those in its column (xor `flip`), and say if any was left out.
+    """
     if at == _NONE:
-        return 0, 0
-    with_on = with_off = splat(0)
-    for w in range(0, width, LANE):
+        return 0, 0, False
+    with_on = with_off = lost = splat(0)
+    for w in range(0, sides.width, LANE):
         rows = load(words, at + w)
-        with_on += popcounts(rows & load(sides, on + w))
-        with_off += popcounts(rows & load(sides, off + w))
+        if slot != ABSENT:
+            column = load(sheet.bits, slot * sides.width + w) ^ splat(flip)
+            lost, rows = lost | rows & ~column, rows & column
+        with_on += popcounts(rows & load(sides.words, sides.on + w))
+        with_off += popcounts(rows & load(sides.words, sides.off + w))
     packed = total((with_on << splat(32)) + with_off)  # one sum across the lane serves both
-    return packed >> 32, packed & 0xFFFFFFFF
+    return packed >> 32, packed & 0xFFFFFFFF, any_set(lost)
 
 
 @lean_kernel
 def _find_prefixes(sets: Sets, shared: NDArray[np.int32]) -> int:
     """Fill `shared`, and return the size of the largest set."""
     longest = before = 0
-    for i in range(len(shared)):
+    for i in range(len(shared) - 1):
         start = sets.starts[i]
         size, k = sets.starts[i + 1] - start, 0
         limit = min(size, before)

@@ -12,8 +12,7 @@ from fourfold.kernels.sets import Sets
 ABSENT = -1
 """The slot of a column with no set bit. A slot s ≥ 0 is `bits[s]`; s < −1 is `lists.at(−2 − s)`."""
 
-_EXPANDED_BYTES = 128 * 2**20  # for turning the longest lists into bitsets, which count faster
-_SHORT_LIST = 1 / 2048  # below this share of the rows, a list is as quick to use as a bitset
+_SHORT_LIST = 1 / 256  # above this share of the rows, a list counts faster as a bitset
 
 
 class Sheet(NamedTuple):
@@ -33,15 +32,14 @@ def sheets_of(blocks: Sequence[Block], columns: NDArray[np.int32], pure: bool) -
     """Lay out the blocks so that column j is the variable `columns[j]`."""
     column_of = np.zeros(columns.max(initial=0) + 1, np.int32)
     column_of[columns] = np.arange(len(columns))
-    room = _EXPANDED_BYTES // max(1, len(blocks))
-    return [_sheet(block.only(columns), column_of, len(columns), pure, room) for block in blocks]
+    return [_sheet(block.only(columns), column_of, len(columns), pure) for block in blocks]
 
 
-def _sheet(block: Block, column_of: NDArray[np.int32], size: int, pure: bool, room: int) -> Sheet:
+def _sheet(block: Block, column_of: NDArray[np.int32], size: int, pure: bool) -> Sheet:
     ones, spoils = block.ones, block.unknown
     if pure:
         spoils = _either(ones, spoils, block.rows)
-    ones, spoils = (_expanded(plane, block.rows, room // 2) for plane in (ones, spoils))
+    ones, spoils = _expanded(ones), _expanded(spoils)
 
     def enter(slots: NDArray[np.int32], plane: Plane, bitsets: int, lists: int) -> None:
         slots[column_of[plane.dense]] = bitsets + np.arange(len(plane.dense))
@@ -66,11 +64,9 @@ def _either(ones: Plane, unknown: Plane, rows: int) -> Plane:
     return Plane.stack([either, Plane.of_pairs(variables, at, rows)])
 
 
-def _expanded(plane: Plane, rows: int, room: int) -> Plane:
-    sizes = plane.lists.sizes
-    longest = np.argsort(-sizes, kind="stable")
-    fit = min(room // (8 * plane.bits.shape[1]), np.count_nonzero(sizes > _SHORT_LIST * rows))
-    grown, kept = plane.sparse[longest[:fit]], longest[fit:]
+def _expanded(plane: Plane) -> Plane:
+    is_long = plane.lists.sizes > _SHORT_LIST * 64 * plane.bits.shape[1]
+    grown, kept = plane.sparse[is_long], np.flatnonzero(~is_long)
     return Plane(
         np.concatenate([plane.dense, grown]),
         np.concatenate([plane.bits, plane.bitsets(grown)]),
