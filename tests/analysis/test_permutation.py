@@ -56,6 +56,7 @@ def chi2_log_p(tables):
         (70, 0.5, 0.1, "rest", [], 2, chi2_log_p),
         (90, 0.5, 0.05, "pure", [20, 65], None, exact_log_p),
         (2500, 0.15, 0, "pure", [], None, exact_log_p),
+        (2499, 0.45, 0, "rest", [1000], None, exact_log_p),
     ],
 )
 def test_each_shuffle_gets_the_best_p_of_a_search_of_its_own(
@@ -68,9 +69,16 @@ def test_each_shuffle_gets_the_best_p_of_a_search_of_its_own(
         np.diff(edges) * 2 // 5,
         1 + np.argsort((matrix[:, 1:] == 1).sum(axis=0), kind="stable"),
     )
+    support = 200 if rows == 2499 else 3  # at which sets of few rows are passed over
     scope = Scope(np.append(0, items).astype(np.int32), 1, limit)
     trial = Trial(
-        [Block.of_matrix(matrix)], scope, edges, ones, 3, contrast == "pure", log_p is exact_log_p
+        [Block.of_matrix(matrix)],
+        scope,
+        edges,
+        ones,
+        support,
+        contrast == "pure",
+        log_p is exact_log_p,
     )
 
     def test(tables):
@@ -79,7 +87,9 @@ def test_each_shuffle_gets_the_best_p_of_a_search_of_its_own(
     found = np.minimum(*(best_log_p(trial, seeds(12), Share(i, 2), test) for i in range(2)))
     for best, shuffled in zip(found, unpack(draw(edges, ones, seeds(12), 40).by_shuffle, rows)):
         matrix[:, 0] = shuffled
-        patterns = oracle.within_limits(matrix, oracle.closed_patterns(matrix, 1, 3), None, limit)
+        patterns = oracle.within_limits(
+            matrix, oracle.closed_patterns(matrix, 1, support), None, limit
+        )
         parts = np.split(matrix, strata)
         expected = min(
             log_p([oracle.cells(part, *p, contrast) for part in parts]) for p in patterns

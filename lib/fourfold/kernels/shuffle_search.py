@@ -1,5 +1,6 @@
 """The best p that a search finds under each of many shuffles of one response."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fourfold.kernels.blocks import Block, Words
+from fourfold.kernels.bounds import reach
 from fourfold.kernels.search import Branch, Scope, Search, Share, stacked
 from fourfold.kernels.shuffles import SIDE_BY_SIDE, draw
 from fourfold.kernels.walk import DONE, NEEDS_ROOM
@@ -48,6 +50,7 @@ def _round(
     shuffles = draw(trial.strata, trial.ones, seeds, spoils.shape[1])
     size, strata = len(shuffles.by_shuffle), len(trial.ones)
     screen = Screen(
+        threshold=trial.threshold,
         best=np.where(np.arange(size) < len(seeds), 0.0, -np.inf),
         attainable=_attainable(trial, complete=not trial.pure and not spoils.any()),
         exact=trial.exact,
@@ -64,7 +67,7 @@ def _round(
     suspects = Suspects(
         np.zeros(1, np.int64), np.empty(room, np.int64), np.empty((room, strata, 4), np.int64)
     )
-    search.start(Branch(0, np.empty(0, int), trial.threshold), share)
+    search.start(Branch(0, np.empty(0, int), _fewest_rows(trial)), share)
     status = NEEDS_ROOM
     while status != DONE:
         status = search.resume(advance_shuffled, shuffles, screen, suspects)
@@ -72,6 +75,16 @@ def _round(
         if found:
             np.minimum.at(screen.best, suspects.shuffle[:found], test(suspects.tables[:found]))
     return screen.best[: len(seeds)]
+
+
+def _fewest_rows(trial: Trial) -> int:
+    """The fewest rows among which any shuffle will have enough 1s."""
+    rate = float((trial.ones / np.diff(trial.strata)).max())
+
+    def suffice(rows: int) -> bool:
+        return rows * rate + reach(rows * rate) >= trial.threshold
+
+    return bisect_left(range(trial.strata[-1] + 1), True, lo=trial.threshold, key=suffice)
 
 
 def _attainable(trial: Trial, complete: bool) -> Floats:

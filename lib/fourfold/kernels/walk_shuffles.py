@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fourfold.kernels.blocks import LANE, Words
-from fourfold.kernels.fisher import log_probability
+from fourfold.kernels.bounds import least_log_p, reach, rules_out
 from fourfold.kernels.jit import inline, lean_kernel
 from fourfold.kernels.lanes import load, popcounts, splat, store, total
 from fourfold.kernels.shuffles import Shuffles, add_rows, rows_in
@@ -28,12 +28,11 @@ from fourfold.kernels.walk_steps import (
 
 Floats = NDArray[np.float64]
 
-_SIGMAS = 8.0  # by Bernstein's inequality, b strays further in under 1 of 10^13 shuffles
-
 
 class Screen(NamedTuple):
     """What a table must beat, and scratch space for the node at hand."""
 
+    threshold: int  # the minimum support
     best: Floats  # each shuffle's best ln p so far
     attainable: Floats  # by support: no table with that many rows on, or fewer, has a lower ln p
     exact: bool  # whether p is at least the probability of the observed table, as Fisher's is
@@ -73,7 +72,7 @@ def advance_shuffled(walk: Walk, shuffles: Shuffles, screen: Screen, suspects: S
         a = walk.ints[child.ints_top : child.ints_top + size]
         child.ints_top += size
         _count_a(walk, shuffles, screen, level, child, a)
-        if _any_alive(walk, screen, child, a):
+        if _any_alive(screen, child, a):
             inherit_blocked(walk, level, child)
             if is_reported(walk, child):
                 _screen(walk, shuffles, screen, child, a, suspects)
@@ -97,7 +96,7 @@ def _count_a(
 
 
 @inline
-def _any_alive(walk: Walk, screen: Screen, child: Record, a: NDArray[np.int32]) -> bool:
+def _any_alive(screen: Screen, child: Record, a: NDArray[np.int32]) -> bool:
     support, best, size = screen.support, screen.best, len(screen.best)
     for j in range(size):
         support[j] = a[j]
@@ -105,7 +104,7 @@ def _any_alive(walk: Walk, screen: Screen, child: Record, a: NDArray[np.int32]) 
         stratum = a[start:]
         for j in range(size):
             support[j] += stratum[j]
-    threshold, attainable, alive = walk.rules[0].threshold, screen.attainable[child.support], False
+    threshold, attainable, alive = screen.threshold, screen.attainable[child.support], False
     for j in range(size):
         alive |= (support[j] >= threshold) & (attainable < best[j])
     return alive
@@ -127,7 +126,7 @@ def _screen(
     else:
         _count_b(walk, shuffles, screen, child, a, neither < off)
         _moments(screen, a)
-    threshold, slack, fits = walk.rules[0].threshold, 0.5 * math.log(1 + 6 * on), False
+    threshold, slack, fits = screen.threshold, 0.5 * math.log(1 + 6 * on), False
     for j in range(len(screen.best)):
         best = screen.best[j]
         if screen.support[j] < threshold:
@@ -138,9 +137,12 @@ def _screen(
             screen.b[j] = (
                 _ones_among(shuffles, screen.rows[0], j) if neither else shuffles.ones[0] - a[j]
             )
-        elif _rules_out(screen.excess[j], screen.variance[j], -best - slack, screen.exact):
+        elif rules_out(screen.excess[j], screen.variance[j], -best - slack, screen.exact):
             continue
-        if len(shuffles.ones) == 1 and _bound(screen, a[j], screen.b[j], on, off) >= best:
+        if (
+            len(shuffles.ones) == 1
+            and least_log_p(a[j], screen.b[j], on, off, screen.exact) >= best
+        ):
             continue
         fits = fits or core_fits(
             walk, child.pattern + 1, child.size - 1, walk.rules[0].max_explanatory
@@ -205,41 +207,16 @@ def _moments(screen: Screen, a: NDArray[np.int32]) -> None:
 
 
 @inline
-def _rules_out(excess: float, variance: float, room: float, exact: bool) -> bool:
-    """Whether z²/2 · (1 + |excess| / variance) is within `room`.
-
-    Given the margins, a is a sum of independent Bernoulli variables. While |excess| ≤ variance,
-    that bounds the large-deviation rate of a, and ½ ln(1 + 24 variance) the rest of −ln P(a).
-    """
-    size = abs(excess)
-    holds = (size <= variance) | (not exact)
-    return holds & (size * size * (variance + size) <= 2 * room * variance * variance)
-
-
-@inline
-def _bound(screen: Screen, a: int, b: int, on: int, off: int) -> float:
-    """A lower bound on ln p of one table."""
-    c, d = on - a, off - b
-    if a + b == 0 or c + d == 0:
-        return 0.0
-    if screen.exact:
-        return log_probability(a, b, c, d) - 1e-6
-    chi2 = (float(a) * d - float(b) * c) ** 2 * (on + off) / (float(on) * off * (a + b) * (c + d))
-    return -chi2 / 2 - math.log(math.sqrt(chi2) + 1) - 1  # below the normal tail, by Mills's ratio
-
-
-@inline
 def _lazy_bound(shuffles: Shuffles, screen: Screen, a: int, on: int, off: int) -> float:
     """The bound for a, at whichever end of b's range is the more extreme."""
     if math.isnan(screen.bound_at[a]):
         rows, ones = shuffles.strata[-1] - on, shuffles.ones[0] - a
         mean = off * ones / rows
-        reach = _SIGMAS * math.sqrt(mean * (1 - ones / rows) * (rows - off) / max(1, rows - 1)) + 22
-        low, high = (
-            max(0, off - (rows - ones), int(mean - reach)),
-            min(off, ones, int(mean + reach)),
+        far = reach(mean * (1 - ones / rows) * (rows - off) / max(1, rows - 1))
+        low, high = max(0, off - (rows - ones), int(mean - far)), min(off, ones, int(mean + far))
+        screen.bound_at[a] = min(
+            least_log_p(a, low, on, off, screen.exact), least_log_p(a, high, on, off, screen.exact)
         )
-        screen.bound_at[a] = min(_bound(screen, a, low, on, off), _bound(screen, a, high, on, off))
     return screen.bound_at[a]
 
 
