@@ -16,17 +16,23 @@ from mining import available, job
 
 
 def cores(_: list[str]) -> None:
-    header("case", "1 core: mine + count (s)", "2 cores (s)", "×")
-    for name in available(["toxcast", "chess", "connect", "tall"]):
-        one, two = (
-            float(subprocess.check_output([sys.executable, __file__, name, n])) for n in "12"
-        )
-        row(name, one, two, one / two)
+    header("case", "support", "1 core: mine + count (s)", "2 cores (s)", "×")
+    for name, support in [
+        ("toxcast", 70),
+        ("chess", 400),
+        ("connect", 12_000),
+        ("tall", 800),
+        ("tall", 100),
+    ]:
+        if available([name]):
+            alone = [sys.executable, __file__, name, str(support)]
+            one, two = (float(subprocess.check_output([*alone, f"local[{n}]"])) for n in (1, 2))
+            row(name, support, one, two, one / two)
 
 
-def _mine_and_count(name: str, master: str) -> float:
+def _mine_and_count(name: str, support: str, master: str) -> float:
     table = CASES[name].load()
-    options = keywords(CASES[name], table) | {"master": master}
+    options = keywords(CASES[name], table) | {"min_support": support, "master": master}
     runs = (fourfold.mine(table, **options).run["seconds"] for _ in range(5))
     return min(seconds["mine"] + seconds["count"] for seconds in runs)
 
@@ -59,9 +65,9 @@ def large(_: list[str]) -> None:
                 submit = [SUBMIT[0], "--driver-memory", "2g", *SUBMIT[1:]]
                 report(f"{part + 1} million rows × 60", *submit, folder, "--min-support", "0.1%")
         dense = Path(scratch, "dense.parquet")
-        pq.write_table(generated(1000, 60, (0.5, 0.5)), dense)
-        report("1,000 rows × 60", *FOURFOLD, dense, "--min-support", 7)
+        pq.write_table(generated(1000, 71, (0.5, 0.5)), dense)
+        report("1,000 rows × 71", *FOURFOLD, dense, "--min-support", 4)
 
 
 if __name__ == "__main__":
-    print(_mine_and_count(sys.argv[1], f"local[{sys.argv[2]}]"))
+    print(_mine_and_count(*sys.argv[1:]))

@@ -102,6 +102,8 @@ def test_a_planted_block_comes_back_whole_where_exact_mining_gives_fragments():
     cells = approximate_oracle.cells(matrix, [0], range(1, 11), 0.2, 0.2)
     assert [best.a, best.b, best.c, best.d] == cells and best.a > 270
     assert best.log10_p == pytest.approx(np.log10(fisher_exact(np.reshape(cells, (2, 2))).pvalue))
+    longest = found.summary().partition("Longest significant approximate pattern:")[2]
+    assert f"{best.confidence:.0%} with" in longest and "x001 + x002" in longest
 
 
 def test_pure_noise_seldom_gives_a_discovery():

@@ -61,6 +61,13 @@ class Ranked:
     def to_arrow(self) -> pa.Table:
         return self.head(len(self))
 
+    def longest_approximate(self) -> pa.RecordBatch:
+        """Of the significant approximate patterns, if any, the best with the most variables."""
+        which, approximate = self.order[: self.significant], self.counted.approximate
+        sizes = self.counted.core_size[which] * (0 if approximate is None else approximate[which])
+        at = int(sizes.argmax()) if sizes.any() else len(self)
+        return self._batch(slice(at, at + 1))
+
     @cached_property
     def _names(self) -> pa.Array:
         return pa.array(self.dataset.variables.name, pa.string())

@@ -1,6 +1,7 @@
 """Patterns and their tables as flat arrays: the form they keep from the search to Parquet."""
 
-from collections.abc import Iterable, Sequence
+import operator
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -79,20 +80,21 @@ class Counted:
     odds_ratio: NDArray[np.float64] | None = None  # [patterns, 3]: estimate, low, high
 
     @classmethod
-    def concatenate(cls, parts: Sequence["Counted"]) -> "Counted":
+    def concatenate(cls, parts: Sequence["Counted"], each: Callable = map) -> "Counted":
+        """Join parts, narrowed or not. `each` may be a `map` that uses threads."""
         extras = {
             name: np.concatenate([getattr(part, name) for part in parts])
             for name in _EXTRAS
             if parts and getattr(parts[0], name) is not None
         }
-        return cls(
-            Patterns.concatenate([part.patterns for part in parts]),
-            _join([part.cells for part in parts], np.int64).reshape(-1, 4),
-            _join([part.in_core for part in parts], np.bool_),
-            _join([part.core_size for part in parts], np.int32),
-            _join([part.response_core_size for part in parts], np.int32),
-            **extras,
-        )
+        joins = [
+            lambda: Patterns.concatenate([part.patterns for part in parts]),
+            lambda: _join([part.cells for part in parts], np.int64).reshape(-1, 4),
+            lambda: _join([part.in_core for part in parts], np.bool_),
+            lambda: _join([part.core_size for part in parts], np.int32),
+            lambda: _join([part.response_core_size for part in parts], np.int32),
+        ]
+        return cls(*each(operator.call, joins), **extras)
 
     def __len__(self) -> int:
         return len(self.patterns)

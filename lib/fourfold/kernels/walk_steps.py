@@ -38,11 +38,12 @@ def _is_ours(walk: Walk, level: Record, entry: Record, child: Record) -> bool:
     child.budget, child.path = 0, level.path
     if level.budget <= 0:
         return True
-    mixed = (np.uint64(level.path) ^ np.uint64(entry.item + 1)) * GOLDEN
-    child.path = np.int64((mixed ^ mixed >> np.uint64(32)) * GOLDEN >> np.uint64(16))
+    # Neighbouring items have subtrees of like sizes, so siblings take turns from a random start.
+    mixed = np.uint64(level.path) * GOLDEN
+    child.path = np.int64((mixed ^ mixed >> np.uint64(32)) * GOLDEN >> np.uint64(16)) + entry.item
     if rules.depth == 0:
         child.budget = level.budget
-    elif 8 * entry.support >= walk.levels[1].support:
+    elif 3 * entry.support >= walk.levels[1].support:
         is_response = entry.item < rules.responses
         child.budget = level.budget - (
             rules.response_cost if is_response else rules.explanatory_cost

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fourfold import progress
+from fourfold.cluster.pieces import in_threads
 from fourfold.dataset import Dataset
 from fourfold.errors import InputError
 from fourfold.kernels.counting import Columns
@@ -50,7 +51,7 @@ def grow(dataset: Dataset, scope: Scope, settings: Settings) -> tuple[Counted, N
             columns, pure = Columns(scope.variables), settings.contrast == "pure"
             pieces = cut(Patterns.concatenate(pieces))
             pieces = count_pieces(dataset, columns, pieces, pure, settings.broadcast_limit)
-    return Counted.concatenate(pieces), thresholds
+    return Counted.concatenate(pieces, in_threads), thresholds
 
 
 def _harvest(sites: Sites, branches: Sequence[Branch], settings: Settings) -> list:

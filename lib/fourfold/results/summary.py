@@ -65,9 +65,18 @@ def _patterns(digest: Digest) -> list[str]:
         lines.append("--family mined does not charge for the search, so noise can be significant.")
     if top := ranked.head(PATTERNS).to_pylist():
         lines.append("Top patterns:" if ranked.significant else "Top patterns, none significant:")
-        labels = [f"{wording.side(row['response'])} ~ {wording.by_core(row)}" for row in top]
-        lines += [line for entry in _entries(list(zip(labels, top)), digest, 2) for line in entry]
+        lines += _listed(top, digest)
+    if settings.approximate and (longest := ranked.longest_approximate().to_pylist()):
+        # The whole of a noisy pattern is charged more than its parts, and ranks below them.
+        lines += ["Longest significant approximate pattern:", *_listed(longest, digest)]
     return lines
+
+
+def _listed(patterns: list[Row], digest: Digest) -> list[str]:
+    labelled = [
+        (f"{wording.side(row['response'])} ~ {wording.by_core(row)}", row) for row in patterns
+    ]
+    return [line for entry in _entries(labelled, digest, 2) for line in entry]
 
 
 def _entries(labelled: list[tuple[str, Row]], digest: Digest, indent: int) -> list[list[str]]:
