@@ -81,7 +81,7 @@ CASES = {
     "chess": Case(lambda: baskets("chess"), ("1",), 400, True, 600),
     "connect": Case(lambda: baskets("connect"), ("127",), 12_000, True, 40_000),
     "retail": Case(lambda: baskets("retail"), ("39",), 3, True, 3),
-    "tall": Case(lambda: generated(1_000_000, 120), ("y",), 800, True, 2500, needs_data=False),
+    "tall": Case(lambda: generated(1_000_000, 120), ("y",), 800, True, needs_data=False),
     "wide": shape(lambda: generated(1000, 20_000, (0.005, 0.12)), 6),
     "sparse": shape(sparse, 3),
     "responses": shape(lambda: generated(20_000, 100, responses=50), 45),

@@ -141,6 +141,13 @@ def test_a_result_too_large_to_take_on_trust_is_still_whole():
     )
 
 
+def test_patterns_too_long_for_the_driver_are_refused(monkeypatch):
+    monkeypatch.setattr("fourfold.mining.growth.memory_bytes", lambda: 1000)
+    matrix = awkward(1)
+    with pytest.raises(InputError, match="driver's memory"):
+        mined(matrix, 3, min_support=1, max_patterns=len(oracle.closed_patterns(matrix, 3, 1)))
+
+
 def test_fpgrowth_is_refused_by_its_frequent_sets():
     matrix = random_matrix(2, 40, 11, 0.75)
     rows = matrix[matrix[:, 0] == 1]

@@ -109,12 +109,17 @@ def _pyspark_folder() -> Path:
     return Path(spec.origin).parent
 
 
-def _heap_bytes() -> int:
-    """A third of the memory of the machine or container: most of the work is done in Python."""
+def memory_bytes() -> int:
+    """The memory of the machine or container."""
     memory = psutil.virtual_memory().total
     with contextlib.suppress(OSError, ValueError):
         memory = min(memory, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return min(max(memory // 3, 1 << 30), 31 << 30)  # a larger heap loses compressed pointers
+    return memory
+
+
+def _heap_bytes() -> int:
+    """A third, as most of the work is done in Python. Over 31 GB, pointers are not compressed."""
+    return min(max(memory_bytes() // 3, 1 << 30), 31 << 30)
 
 
 def _check_java() -> None:

@@ -123,10 +123,8 @@ class Search:
             status = self.resume(advance, batch)
             patterns, sides = batch.fill[0].item()[:2]
             if patterns:
-                responses, explanatory = (
-                    _head(batch.responses, sides),
-                    _head(batch.explanatory, patterns),
-                )
+                responses = _head(batch.responses, sides)
+                explanatory = _head(batch.explanatory, patterns)
                 found = Patterns(responses, batch.side[:patterns], explanatory)
                 yield Found(found, batch.support[:patterns], batch.steps[:patterns])
 
@@ -156,12 +154,8 @@ class Search:
         rules["threshold"], rules["responses"] = branch.threshold, scope.responses
         rules["max_responses"] = min(scope.max_responses or _NO_LIMIT, _NO_LIMIT)
         rules["max_explanatory"] = min(scope.max_explanatory or _NO_LIMIT, _NO_LIMIT)
-        rules["first_below"], rules["part"], rules["parts"] = (
-            first_items.stop,
-            share.part,
-            share.parts,
-        )
-        rules["unclosed"] = scope.unclosed
+        rules["first_below"], rules["unclosed"] = first_items.stop, scope.unclosed
+        rules["part"], rules["parts"] = share.part, share.parts
         # A step among n items leads to n subtrees. The largest holds about 6/n of the work.
         rules["response_cost"] = _cost(max(2, scope.responses / 6))
         rules["explanatory_cost"] = _cost(max(2, (items - scope.responses) / 6))
@@ -203,11 +197,8 @@ def rows_as_lists(blocks: Sequence[Block], kept: list[Words], variables: NDArray
     for block, bits in zip(blocks, kept):
         wanted = unpack(bits, block.rows)
         variable, row = block.ones.only(variables).pairs()
-        variable, row = (
-            variable[wanted[row]],
-            (np.cumsum(wanted, dtype=np.int32) - 1)[row[wanted[row]]],
-        )
-        parts.append(grouped(row, item_of[variable], int(count_bits(bits))))
+        number, used = np.cumsum(wanted, dtype=np.int32) - 1, wanted[row]
+        parts.append(grouped(number[row[used]], item_of[variable[used]], int(count_bits(bits))))
     return Sets.concatenate(parts)
 
 

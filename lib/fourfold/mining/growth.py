@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fourfold import progress
+from fourfold.cluster.jvm import memory_bytes
 from fourfold.cluster.pieces import in_threads
 from fourfold.dataset import Dataset
 from fourfold.errors import InputError
@@ -22,6 +23,7 @@ from fourfold.mining.thresholds import least_support, lowest_supports
 from fourfold.settings import Settings
 
 _ITEMS_ON_TRUST = 2**26  # that a task keeps before it is known that the whole result is in bounds
+_BYTES_PER_ITEM = 8  # on the driver, as sent and as joined
 
 
 @dataclass(frozen=True)
@@ -68,9 +70,8 @@ def _harvest(sites: Sites, branches: Sequence[Branch], settings: Settings) -> li
         with progress.stage("support", "checking the number of patterns"):
             _refuse_too_many(sites, branches, settings)
         started = time.perf_counter()
-        sent = sites.run(
-            lambda site: _deliver(site, _found(site, branches), counts, time.perf_counter())
-        )
+        room = memory_bytes() / _BYTES_PER_ITEM / sites.number
+        sent = sites.run(lambda site: _in_full(site, branches, room, counts))
     spent = [each for each in sent if isinstance(each, _Spent)]
     counting, mining = sum(each.counting for each in spent), sum(each.mining for each in spent)
     elapsed = time.perf_counter() - started
@@ -93,6 +94,22 @@ def _on_trust(site: Site, branches: Sequence[Branch], quota: float, counts: bool
             return [_Spent(time.perf_counter() - started, gave_up=True)]
     kept.reverse()
     return _deliver(site, (kept.pop() for _ in range(len(kept))), counts, started)
+
+
+def _in_full(site: Site, branches: Sequence[Branch], room: float, counts: bool) -> Iterator:
+    """Few enough patterns can still be so long that the driver would run out of memory."""
+
+    def within_room() -> Iterator[Patterns]:
+        items = 0
+        for piece in _found(site, branches):
+            if (items := items + len(piece.explanatory.items)) > room:
+                raise InputError(
+                    "The patterns have too many variables to fit the driver's memory. Give a "
+                    "higher --min-support, or leave out columns that repeat each other."
+                )
+            yield piece
+
+    return _deliver(site, within_room(), counts, time.perf_counter())
 
 
 def _deliver(site: Site, pieces: Iterable[Patterns], counts: bool, started: float) -> Iterator:
