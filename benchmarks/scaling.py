@@ -65,8 +65,8 @@ def large(_: list[str]) -> None:
                 submit = [SUBMIT[0], "--driver-memory", "2g", *SUBMIT[1:]]
                 report(f"{part + 1} million rows × 60", *submit, folder, "--min-support", "0.1%")
         dense = Path(scratch, "dense.parquet")
-        pq.write_table(generated(1000, 70, (0.5, 0.5)), dense)
-        report("1,000 rows × 70", *FOURFOLD, dense, "--min-support", 5)
+        pq.write_table(generated(1000, 69, (0.5, 0.5)), dense)
+        report("1,000 rows × 69", *FOURFOLD, dense, "--min-support", 5)
 
 
 if __name__ == "__main__":
