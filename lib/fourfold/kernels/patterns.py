@@ -82,7 +82,7 @@ class Counted:
     @classmethod
     def concatenate(cls, parts: Sequence["Counted"], each: Callable = map) -> "Counted":
         """Join parts, narrowed or not. `each` may be a `map` that uses threads."""
-        extras = {
+        extras: dict[str, Any] = {
             name: np.concatenate([getattr(part, name) for part in parts])
             for name in _EXTRAS
             if parts and getattr(parts[0], name) is not None
