@@ -2,7 +2,11 @@ from pathlib import Path
 
 import pytest
 
-from fourfold.cluster import session
+from fourfold import execution
+from fourfold.execution import session
+from fourfold.execution.spark import Spark
+
+pytest_plugins = ["input_fixtures", "result_fixtures"]
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
@@ -12,6 +16,13 @@ def spark():
     """The one local session that every test shares. It starts when a test first needs it."""
     session.expect_short_run()
     return session.get()
+
+
+@pytest.fixture
+def on_spark(spark):
+    """Stages that a test calls directly run on Spark. For a whole command, give `master`."""
+    with execution.running(Spark()):
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -3,10 +3,10 @@
 import numpy as np
 import pyarrow as pa
 
-from fourfold.cluster import session
-from fourfold.cluster.pieces import Held, Spread
-from fourfold.dataset import EXPLANATORY, RESPONSE, Dataset, Variables
-from fourfold.kernels.blocks import BLOCK_ROWS, Block
+from fourfold.data.blocks import BLOCK_ROWS, Block
+from fourfold.data.dataset import EXPLANATORY, RESPONSE, Dataset, Variables
+from fourfold.execution import on_driver, session
+from fourfold.execution.spark import SparkPartitions
 
 
 def names_of(matrix, responses):
@@ -36,6 +36,8 @@ def dataset_of(matrix, responses=1, block_rows=BLOCK_ROWS, partitions=None):
         Block.of_matrix(matrix[i : i + block_rows]) for i in range(0, len(matrix), block_rows)
     ]
     pieces = (
-        Spread(session.context().parallelize(blocks, partitions)) if partitions else Held(blocks)
+        SparkPartitions(session.context().parallelize(blocks, partitions))
+        if partitions
+        else on_driver(blocks)
     )
     return Dataset(variables, len(matrix), pieces, sum(block.nbytes for block in blocks))

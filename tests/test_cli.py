@@ -3,8 +3,8 @@ import sys
 import pytest
 
 from fourfold import api, cli, example, manual
+from fourfold.config import COMMANDS, Settings, options_of
 from fourfold.options import flag
-from fourfold.settings import COMMANDS, Settings, options_of
 from processes import MINE_EXAMPLE, ROOT, SUBMIT, new_python, patterns_in, sandbox_in
 
 

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import fourfold
-from fourfold.outputs.schemas import PATTERNS
+from fourfold.mining.schema import PATTERNS
 
 pytestmark = pytest.mark.usefixtures("spark")
 

@@ -7,10 +7,9 @@ file of them. `data` is a path, a Spark or pandas DataFrame, or an Arrow table.
 import os
 from typing import TYPE_CHECKING, Any, cast
 
-from fourfold import progress
-from fourfold.cluster import session
-from fourfold.outputs import store
-from fourfold.settings import Settings
+from fourfold import execution, progress
+from fourfold.config import Settings
+from fourfold.results import store
 
 if TYPE_CHECKING:
     from fourfold.results.result import (
@@ -71,7 +70,7 @@ def check(result: Any, data: Any, **options: Any) -> "CheckResult":
 
 def load(path: str | os.PathLike[str]) -> Any:
     """Reopen a stored result or model, as the kind of `Result` that its command returns."""
-    from fourfold.outputs.contents import opened
+    from fourfold.results.contents import opened
     from fourfold.results.result import result_of
 
     return result_of(opened(path))
@@ -79,15 +78,15 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 def run(settings: Settings, *inputs: Any) -> "Result":
     """Run `settings.command` on its inputs, and write the result if `settings.out` is set."""
-    session.configure(settings.master)
     read = [*inputs, settings.join, settings.model, settings.expected]
+    engine = execution.choose(settings, read)
     if settings.out is not None:
         store.check_target(settings.out, settings.overwrite, read)
 
     from fourfold.results.commands import PIPELINES
     from fourfold.results.result import result_of
 
-    with progress.Clock(settings.quiet).running():
+    with progress.Clock(settings.quiet).running(), execution.running(engine):
         result = result_of(PIPELINES[settings.command](settings, *inputs), read)
         if settings.out is not None:
             result.write(settings.out, overwrite=settings.overwrite, csv=settings.csv)

@@ -11,10 +11,10 @@ from contextlib import suppress
 from typing import Any, NoReturn
 
 from fourfold import manual
-from fourfold.cluster import lifetime, session
+from fourfold.config import COMMANDS, Settings, options_of
 from fourfold.errors import InputError, nearest
+from fourfold.execution import lifetime, session
 from fourfold.options import Option, flag
-from fourfold.settings import COMMANDS, Settings, options_of
 from fourfold.version import __version__
 
 _SHORT_RUN_BYTES = 256 << 20

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, fields
 
+from fourfold.config import COMMANDS, Settings, options_of
 from fourfold.options import Option, flag
-from fourfold.settings import COMMANDS, Settings, options_of
 
 
 @dataclass(frozen=True)

@@ -20,12 +20,12 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import to_arrow_schema
 
 from fourfold import api
+from fourfold.config import Settings, options_of
+from fourfold.encoding.encoder import Encoder
 from fourfold.errors import InputError
-from fourfold.inputs.encoder import Encoder
-from fourfold.inputs.frames import spark_table
-from fourfold.inputs.table import in_blocks
-from fourfold.outputs import wording
-from fourfold.settings import Settings, options_of
+from fourfold.io.frames import spark_table
+from fourfold.io.table import in_blocks
+from fourfold.report import wording
 from fourfold.version import FORMAT_VERSION
 
 # A stage gets a DataFrame and gives one, with the same rows: it reads and writes no files.

@@ -7,7 +7,8 @@ pytestmark = pytest.mark.cluster
 GATHER = """
 import numpy as np
 from pyspark.sql import SparkSession
-from fourfold.cluster import fetching, tasks
+from fourfold.execution import fetching
+from fourfold.execution import engine
 
 SparkSession.builder.master("local[2]").config("spark.ui.enabled", "false").getOrCreate()
 counts = [125, 5, 125, 60, 60, 125]  # of 4 MB each

@@ -6,10 +6,10 @@ import pytest
 
 import oracle
 from fourfold import InputError
-from fourfold.kernels.patterns import Patterns
+from fourfold.config import Settings
+from fourfold.data.patterns import Patterns
 from fourfold.mining.counting import count
 from fourfold.mining.search import search
-from fourfold.settings import Settings
 from tables import dataset_of, random_matrix
 
 pytestmark = pytest.mark.usefixtures("spark")

@@ -7,10 +7,10 @@ import pyarrow as pa
 import pytest
 from scipy import stats
 
+from fourfold.config import Settings
 from fourfold.errors import InputError
-from fourfold.records import shuffles
+from fourfold.records import permutation as shuffles
 from fourfold.records.fields import fields
-from fourfold.settings import Settings
 from mixed import cells_of, mixed_records
 
 PUBLISHED = Path(__file__).parents[2] / "conf" / "published-fields.toml"

@@ -11,14 +11,14 @@ from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
 
 import fourfold
-from fourfold.cluster.pieces import Held
+from fourfold.config import Settings
 from fourfold.errors import InputError
+from fourfold.execution import on_driver
 from fourfold.records import logistic
 from fourfold.records.fitting import fit
 from fourfold.records.folds import folded
 from fourfold.records.model import Model
 from fourfold.records.study import study
-from fourfold.settings import Settings
 from mixed import cells_of, mixed_records, terms_of
 
 FIELDS = ["age", "clinic", "smoker", "notes"]
@@ -29,7 +29,7 @@ def settings_of(**options):
 
 
 def folds_of(data, settings):
-    pieces = folded(study(data, settings), settings).collect()
+    pieces = folded(study(data, settings), settings).gather()
     return np.concatenate([piece.fold for piece in pieces])
 
 
@@ -123,7 +123,7 @@ def test_a_regression_with_no_feature_and_without_its_last_category(spark):
     from scipy import sparse
 
     examples = logistic.Examples(0, sparse.csr_array((4, 0)), np.array([0, 1, 1, 1]))
-    [(weights, intercept)] = logistic.regressions(Held([examples]), [np.empty(0)], 3, 4)
+    [(weights, intercept)] = logistic.regressions(on_driver([examples]), [np.empty(0)], 3, 4)
     assert weights.shape == (0, 3)
     assert np.exp(intercept) / np.exp(intercept).sum() == pytest.approx([0.25, 0.75, 0], abs=0.002)
 

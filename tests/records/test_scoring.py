@@ -10,11 +10,11 @@ import pyarrow.parquet as pq
 import pytest
 
 import fourfold
+from fourfold.encoding.rules import Rule
 from fourfold.errors import InputError
-from fourfold.inputs.rules import Rule
-from fourfold.outputs.contents import Fresh
 from fourfold.records.model import Model
 from fourfold.records.terms import Field
+from fourfold.results.contents import Fresh
 
 NOTES = Rule(
     "notes",

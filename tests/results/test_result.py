@@ -10,8 +10,9 @@ import pytest
 
 import fourfold
 from fourfold import InputError
-from fourfold.cluster import session
-from fourfold.outputs import spreadsheet, tables
+from fourfold.execution import session
+from fourfold.report import spreadsheet
+from fourfold.results import tables
 
 COLUMNS = """rank response explanatory core a b c d phi chi2 chi2_p yule_q odds_ratio odds_ratio_low
     odds_ratio_high likelihood_ratio confidence baseline support lift consistency p_value log10_p

@@ -5,7 +5,7 @@ import pytest
 from scipy import integrate, stats
 
 from fourfold.stats.contingency import pool
-from fourfold.stats.tests import chi2_log_p, shuffled_log_p
+from fourfold.stats.tests import chi2_log_p, permutation_log_p
 from fourfold.stats.verbal import SCALE, grades
 
 
@@ -56,10 +56,10 @@ def test_the_tail_where_p_underflows(chi2, df):
 
 def test_p_from_shuffles():
     shuffled = 3 * np.random.default_rng(0).chisquare(20, 9999)
-    assert shuffled_log_p(np.sort(shuffled)[-4], shuffled) == pytest.approx(math.log(5 / 10_000))
-    assert shuffled_log_p(300, shuffled) == pytest.approx(stats.chi2.logsf(100, 20), rel=0.1)
-    assert shuffled_log_p(300, shuffled[:19]) == pytest.approx(math.log(1 / 20))
-    assert shuffled_log_p(0, np.zeros(99)) == 0
+    assert permutation_log_p(np.sort(shuffled)[-4], shuffled) == pytest.approx(math.log(5 / 10_000))
+    assert permutation_log_p(300, shuffled) == pytest.approx(stats.chi2.logsf(100, 20), rel=0.1)
+    assert permutation_log_p(300, shuffled[:19]) == pytest.approx(math.log(1 / 20))
+    assert permutation_log_p(0, np.zeros(99)) == 0
 
 
 def test_the_verbal_scale():

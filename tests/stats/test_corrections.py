@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fourfold.stats.corrections import log_charge, log_q
+from fourfold.stats.corrections import log_multiplicity, log_q
 
 
 @pytest.mark.parametrize(("m", "limit"), [(1, None), (7, None), (7, 3), (7, 9), (100_000, 200)])
@@ -13,7 +13,7 @@ def test_charges_follow_the_definition_and_their_inverses_sum_to_1(m, limit):
     sizes = range(1, longest + 1)
     log_counts = np.array([math.log(math.comb(m, s)) for s in sizes])
     wanted = log_counts + [math.log(s * (s + 1) * longest / (longest + 1)) for s in sizes]
-    found = log_charge(np.array(sizes), m, limit)
+    found = log_multiplicity(np.array(sizes), m, limit)
     np.testing.assert_allclose(found, wanted, atol=1e-10, rtol=0)
     assert np.exp(log_counts - found).sum() == pytest.approx(1)
 
@@ -45,4 +45,4 @@ def test_values_beyond_the_range_of_floats():
 def test_nothing_to_correct():
     none = np.empty(0, np.int64)
     assert log_q(np.empty(0), none, none, np.empty(0), np.empty(0), "by").shape == (0,)
-    assert log_charge(none, 0, None).shape == (0,)
+    assert log_multiplicity(none, 0, None).shape == (0,)

@@ -1,1 +1,1 @@
-"""The Spark stages: the two miners and cell counting."""
+"""Closed frequent patterns: the search, the 2×2 tables, the tests and the ranking."""

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fourfold.cluster.pieces import driver_cores, in_threads
-from fourfold.dataset import Dataset
-from fourfold.kernels.blocks import Block
-from fourfold.kernels.counting import Columns, Tally, tally_sheets
-from fourfold.kernels.patterns import Counted, Patterns
-from fourfold.kernels.sheets import sheets_of
+from fourfold.config import Settings
+from fourfold.data.blocks import Block
+from fourfold.data.dataset import Dataset
+from fourfold.data.patterns import Counted, Patterns
+from fourfold.execution import driver_cores, in_threads
 from fourfold.mining import rows
-from fourfold.settings import Settings
+from fourfold.mining.counting_kernels import Columns, Tally, tally_sheets
+from fourfold.mining.sheets import sheets_of
 
 _PIECE = 2**17  # patterns
 
@@ -29,7 +29,7 @@ def count(
     slight = rows.is_slight(dataset, len(patterns.explanatory.items))
     pieces = cut(numbered)
     if slight:
-        sheets = sheets_of(dataset.blocks.collect(), columns.variables, pure)
+        sheets = sheets_of(dataset.blocks.gather(), columns.variables, pure)
         parts = in_threads(
             lambda each: columns.counted(each, tally_sheets(sheets, each, pure)), pieces
         )

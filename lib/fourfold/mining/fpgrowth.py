@@ -8,20 +8,19 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from fourfold import progress
-from fourfold.cluster import frames, tasks
-from fourfold.cluster.pieces import Pieces
-from fourfold.dataset import Dataset
+from fourfold.config import Settings
+from fourfold.data.blocks import Block, Plane, pack
+from fourfold.data.dataset import Dataset
+from fourfold.data.ordering import group_rows, rank_sets
+from fourfold.data.patterns import Counted, Patterns
+from fourfold.data.set_kernels import grouped
+from fourfold.data.sets import Sets
 from fourfold.errors import InputError
-from fourfold.kernels.blocks import Block, Plane, pack
-from fourfold.kernels.members import grouped
-from fourfold.kernels.ordering import group_rows, rank_sets
-from fourfold.kernels.patterns import Counted, Patterns
-from fourfold.kernels.search import Branch, Scope, rows_as_lists
-from fourfold.kernels.sets import Sets
+from fourfold.execution import Partitions, engine, frames
 from fourfold.mining.counting import count
+from fourfold.mining.search_kernels import Branch, Scope, rows_as_lists
 from fourfold.mining.sites import rows_with, sites_of
 from fourfold.mining.thresholds import least_support, lowest_supports
-from fourfold.settings import Settings
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -34,10 +33,10 @@ def fpgrowth(
 ) -> tuple[Counted, NDArray[np.int64]]:
     """Every closed frequent pattern, counted, and the minimum support of each response item."""
     threshold, responses = least_support(settings, dataset.rows), scope.variables[: scope.responses]
-    blocks = dataset.blocks.flat_map(lambda block: rows_with(block, responses)).keep()
+    blocks = dataset.blocks.flat_map(lambda block: rows_with(block, responses)).cache()
     # k variables that always go together would multiply the frequent sets by 2^k, so one stands
     # for them all. Its item is that of the first, and so a response if any of them is.
-    twin, first = blocks.fold(lambda block: _twins(block, scope), _common_twins)
+    twin, first = blocks.reduce(lambda block: _twins(block, scope), _common_twins)
     stand_ins = scope.variables[first]
     with progress.stage("support", "checking the number of frequent sets"):
         _refuse_too_many(replace(dataset, blocks=blocks), stand_ins, threshold, settings)
@@ -56,7 +55,7 @@ def fpgrowth(
 
 
 def _frequent_sets(
-    blocks: Pieces[Block], variables: NDArray[np.int32], threshold: int
+    blocks: Partitions[Block], variables: NDArray[np.int32], threshold: int
 ) -> "DataFrame":
     from pyspark.ml.fpm import FPGrowth
 
@@ -66,9 +65,9 @@ def _frequent_sets(
             [pa.ListArray.from_arrays(lists.starts, lists.items)], schema=_BASKETS
         )
 
-    rows = blocks.fold(lambda block: block.rows, int.__add__)
+    rows = blocks.reduce(lambda block: block.rows, int.__add__)
     # Spark rounds share × rows up in floating point, so aim half a row low.
-    miner = FPGrowth(minSupport=(threshold - 0.5) / rows, numPartitions=4 * tasks.cores())
+    miner = FPGrowth(minSupport=(threshold - 0.5) / rows, numPartitions=4 * engine().cores)
     return miner.fit(frames.to_frame(blocks.map(baskets), _BASKETS)).freqItemsets
 
 
@@ -88,7 +87,7 @@ def _collect(sets: "DataFrame") -> Sets:
     def flat(batch: pa.RecordBatch) -> Sets:
         return Sets.of_sizes(batch.column(0).value_lengths(), batch.column(0).flatten())
 
-    return Sets.concatenate(frames.to_batches(sets).map(flat).collect())
+    return Sets.concatenate(frames.to_batches(sets).map(flat).gather())
 
 
 def _patterns(closed: Sets, members: Sets, responses: NDArray[np.int32]) -> Patterns:

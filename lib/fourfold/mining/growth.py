@@ -10,17 +10,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fourfold import progress
-from fourfold.cluster.jvm import memory_bytes
-from fourfold.cluster.pieces import in_threads
-from fourfold.dataset import Dataset
+from fourfold.config import Settings
+from fourfold.data.dataset import Dataset
+from fourfold.data.patterns import Counted, Patterns
 from fourfold.errors import InputError
-from fourfold.kernels.counting import Columns
-from fourfold.kernels.patterns import Counted, Patterns
-from fourfold.kernels.search import Branch, Scope
+from fourfold.execution import in_threads
+from fourfold.execution.jvm import memory_bytes
 from fourfold.mining.counting import count_pieces, cut
+from fourfold.mining.counting_kernels import Columns
+from fourfold.mining.search_kernels import Branch, Scope
 from fourfold.mining.sites import Site, Sites, sites_of
 from fourfold.mining.thresholds import least_support, lowest_supports
-from fourfold.settings import Settings
 
 _ITEMS_ON_TRUST = 2**26  # that a task keeps before it is known that the whole result is in bounds
 _BYTES_PER_ITEM = 8  # on the driver, as sent and as joined

@@ -1,5 +1,6 @@
 """Bringing work and rows together: whichever is smaller is broadcast to the other."""
 
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
@@ -7,10 +8,9 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from fourfold.cluster import tasks
-from fourfold.cluster.pieces import Held
-from fourfold.dataset import Dataset
-from fourfold.kernels.blocks import Block
+from fourfold.data.blocks import Block
+from fourfold.data.dataset import Dataset
+from fourfold.execution import engine
 
 Piece = TypeVar("Piece")
 Part = TypeVar("Part")
@@ -26,7 +26,7 @@ def fits_broadcast(dataset: Dataset, limit: int) -> bool:
 
 def blocks_on_driver(dataset: Dataset, variables: NDArray[np.int32]) -> list[Block]:
     """The packed rows of some variables. Only for a table that `fits_broadcast`."""
-    return dataset.blocks.map(lambda block: block.only(variables)).collect()
+    return dataset.blocks.map(lambda block: block.only(variables)).gather()
 
 
 def over_rows(
@@ -46,15 +46,13 @@ def over_rows(
     if not pieces:
         return []
     if fits_broadcast(dataset, limit):
-        with tasks.shared(blocks_on_driver(dataset, variables)) as blocks:
+        with engine().broadcast(blocks_on_driver(dataset, variables)) as blocks:
             # Dealt in turn, as neighbouring pieces tend to be equally heavy.
-            hands = min(len(pieces), tasks.cores())
-            dealt = tasks.spread([list(enumerate(pieces))[i::hands] for i in range(hands)])
-            answers = tasks.gather(
-                dealt.flatMap(lambda hand: hand).mapValues(
-                    lambda piece: finish(piece, partial(blocks.value, piece))
-                )
-            )
+            hands = min(len(pieces), engine().cores)
+            dealt = engine().distribute([list(enumerate(pieces))[i::hands] for i in range(hands)])
+            answers = dealt.flat_map(
+                lambda hand: ((i, finish(each, partial(blocks.value, each))) for i, each in hand)
+            ).gather()
     else:
         answers = []
         for wave in _chunks(enumerate(pieces), _PIECES_AT_ONCE):
@@ -70,25 +68,29 @@ def _at_the_rows(
     merge: Callable[[Part, Part], Part],
     finish: Callable[[Piece, Part], Answer],
 ) -> list[tuple[int, Answer]]:
-    with tasks.shared(pieces) as sent:
+    with engine().broadcast(pieces) as sent:
+        reducers = min(len(pieces), engine().cores)
 
-        def parts(partition: Iterable[Block]) -> Iterable[tuple[int, Part]]:
+        def parts(_: int, partition: Iterable[Block]) -> Iterable[tuple[tuple, tuple[int, Part]]]:
             merged: dict[int, Part] = {}
             for chunk in _chunks(partition, _BLOCKS_AT_ONCE):
                 blocks = [block.only(variables) for block in chunk]
                 for i, piece in sent.value.items():
                     part = partial(blocks, piece)
                     merged[i] = merge(merged[i], part) if i in merged else part
-            return merged.items()
+            return [((i % reducers, i), (i, part)) for i, part in merged.items()]
 
-        reducers = min(len(pieces), tasks.cores())
-        whole = dataset.blocks.rdd().mapPartitions(parts).reduceByKey(merge, reducers)
-        return tasks.gather(whole.map(lambda it: (it[0], finish(sent.value[it[0]], it[1]))))
+        def whole(group: list[tuple[int, Part]]) -> tuple[int, Answer]:
+            i = group[0][0]
+            return i, finish(sent.value[i], functools.reduce(merge, (part for _, part in group)))
+
+        rows = engine().adopt(dataset.blocks)
+        return rows.map_partitions(parts).regroup(reducers).map(whole).gather()
 
 
 def is_slight(dataset: Dataset, bitset_passes: int) -> bool:
     """Whether so many passes over a column are done on the driver before a Spark job would be."""
-    return isinstance(dataset.blocks, Held) and bitset_passes * (dataset.rows + 4096) < 2e11
+    return dataset.blocks.is_on_driver and bitset_passes * (dataset.rows + 4096) < 2e11
 
 
 def _chunks(items: Iterable[Piece], size: int) -> Iterator[list[Piece]]:

@@ -6,14 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fourfold import progress
-from fourfold.dataset import Dataset
-from fourfold.kernels.patterns import Counted
-from fourfold.kernels.search import Scope
+from fourfold.config import Settings
+from fourfold.data.dataset import Dataset
+from fourfold.data.patterns import Counted
 from fourfold.mining.fpgrowth import fpgrowth
 from fourfold.mining.growth import grow, too_many
+from fourfold.mining.search_kernels import Scope
 from fourfold.mining.sites import scope_of
 from fourfold.mining.thresholds import least_support
-from fourfold.settings import Settings
 
 _MINERS = {"growth": grow, "fpgrowth": fpgrowth}
 

@@ -10,23 +10,20 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fourfold.cluster import tasks
-from fourfold.dataset import EXPLANATORY, RESPONSE, Dataset
-from fourfold.kernels.blocks import Block, Words, pack, unpack
-from fourfold.kernels.counting import Columns, core_sizes, tally_sheets
-from fourfold.kernels.patterns import Counted, Patterns
-from fourfold.kernels.search import Found, Scope, Search, Share
-from fourfold.kernels.sheets import Sheet, sheets_of
+from fourfold.config import Settings
+from fourfold.data.blocks import Block, Words, pack, unpack
+from fourfold.data.dataset import EXPLANATORY, RESPONSE, Dataset
+from fourfold.data.patterns import Counted, Patterns
+from fourfold.execution import Partitions, engine
 from fourfold.mining import rows
-from fourfold.settings import Settings
-
-if TYPE_CHECKING:
-    from pyspark import RDD
+from fourfold.mining.counting_kernels import Columns, core_sizes, tally_sheets
+from fourfold.mining.search_kernels import Found, Scope, Search, Share
+from fourfold.mining.sheets import Sheet, sheets_of
 
 T = TypeVar("T")
 
@@ -73,12 +70,12 @@ class Site:
 class Sites:
     """The tasks of a search."""
 
-    rdd: "RDD[Site]"
+    sites: Partitions[Site]
     number: int
     have_all_rows: bool
 
     def run(self, function: Callable[[Site], Iterable[T]]) -> list[T]:
-        return tasks.gather(self.rdd.flatMap(function))
+        return self.sites.flat_map(function).gather()
 
 
 def scope_of(dataset: Dataset, least: int, settings: Settings) -> Scope:
@@ -112,9 +109,9 @@ def sites_of(dataset: Dataset, scope: Scope, settings: Settings) -> Iterator[Sit
         )
     )
     if dataset.nbytes * share_kept <= limit:
-        with tasks.shared(blocks.collect()) as sent:
-            parts = tasks.cores()
-            shares = tasks.spread([Share(part, parts) for part in range(parts)])
+        with engine().broadcast(blocks.gather()) as sent:
+            parts = engine().cores
+            shares = engine().distribute([Share(part, parts) for part in range(parts)])
             yield Sites(
                 shares.map(lambda it: Site(sent.value, scope, it, pure)), parts, have_all_rows
             )
@@ -122,16 +119,15 @@ def sites_of(dataset: Dataset, scope: Scope, settings: Settings) -> Iterator[Sit
 
     ranges = _ranges(dataset, scope, dataset.nbytes * share_kept)
 
-    def send(block: Block) -> Iterator[tuple[int, Block]]:
+    def send(block: Block) -> Iterator[tuple[tuple[int], Block]]:
         for i, items in enumerate(ranges):
-            yield from ((i, part) for part in rows_with(block, variables[items.start : items.stop]))
+            yield from (((i,), x) for x in rows_with(block, variables[items.start : items.stop]))
 
-    def settle(i: int, received: Iterable[tuple[int, Block]]) -> list[Site]:
-        blocks = [block for _, block in received]
-        return [Site(blocks, scope, Share(first_items=ranges[i]), pure)] if blocks else []
+    def settle(i: int, received: Iterable[list[Block]]) -> list[Site]:
+        return [Site(blocks, scope, Share(first_items=ranges[i]), pure) for blocks in received]
 
-    shuffled = blocks.rdd().flatMap(send).partitionBy(len(ranges), lambda i: i)
-    yield Sites(shuffled.mapPartitionsWithIndex(settle), len(ranges), have_all_rows=False)
+    shuffled = engine().adopt(blocks).flat_map(send).regroup(len(ranges))
+    yield Sites(shuffled.map_partitions(settle), len(ranges), have_all_rows=False)
 
 
 def rows_with(block: Block, variables: NDArray[np.int32]) -> list[Block]:
@@ -143,7 +139,7 @@ def rows_with(block: Block, variables: NDArray[np.int32]) -> list[Block]:
 def _ranges(dataset: Dataset, scope: Scope, nbytes: float) -> list[range]:
     """Ranges of explanatory items with about equal numbers of 1s, each of one item or more."""
     ones = np.cumsum(dataset.variables.ones[scope.variables[scope.responses :]])
-    number = _RANGES_PER_CORE * tasks.cores()
+    number = _RANGES_PER_CORE * engine().cores
     if nbytes > _TASK_BYTES:  # a row goes to as many ranges as it has items, at the most
         number = max(number, int(nbytes * ones[-1] / dataset.rows / _TASK_BYTES))
     number = min(number, len(ones))
@@ -159,5 +155,5 @@ def _distinct_rows(dataset: Dataset, variables: NDArray[np.int32]) -> Words:
         flags = unpack(block.ones.bitsets(variables), block.rows)
         return np.unique(np.packbits(flags.T, axis=1), axis=0)
 
-    ways = dataset.blocks.fold(distinct, lambda x, y: np.unique(np.vstack([x, y]), axis=0))
+    ways = dataset.blocks.reduce(distinct, lambda x, y: np.unique(np.vstack([x, y]), axis=0))
     return pack(np.unpackbits(ways, axis=1, count=len(variables)).T.astype(np.bool_))

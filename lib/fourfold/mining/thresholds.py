@@ -8,10 +8,10 @@ from functools import reduce
 import numpy as np
 from numpy.typing import NDArray
 
-from fourfold.kernels.search import Branch
+from fourfold.config import Settings
+from fourfold.mining.search_kernels import Branch
 from fourfold.mining.sites import Site, Sites
 from fourfold.options import support_rows
-from fourfold.settings import Settings
 
 LEAST_AUTO_SUPPORT = 5
 

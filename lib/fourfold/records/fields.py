@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 
 from fourfold import progress
-from fourfold.dataset import LeftOut
-from fourfold.outputs import record_summary
-from fourfold.outputs.record_schemas import FIELD_COLUMNS, TERM_COLUMNS, table_of, table_of_rows
-from fourfold.records.shuffles import shuffled_chi2
+from fourfold.config import Settings
+from fourfold.data.dataset import LeftOut
+from fourfold.records.permutation import shuffled_chi2
+from fourfold.records.schemas import FIELD_COLUMNS, TERM_COLUMNS, table_of, table_of_rows
 from fourfold.records.study import Study, recut, study
 from fourfold.records.tally import Tally, count
-from fourfold.settings import Settings
+from fourfold.report import record_summary
 from fourfold.stats import measures, tests, verbal
 from fourfold.stats.contingency import pool
 
@@ -71,7 +71,7 @@ def _tally(seen: Study, settings: Settings) -> Tally:
     cut, categories = seen.fields, len(seen.categories)
     if seen.used < seen.rows:  # a median is that of the records which have a category
         [cut] = recut(cut, seen.records, lambda some: [some], 1, settings.bins)
-    return Tally(cut, seen.records.fold(lambda some: count(some, cut, categories), add))
+    return Tally(cut, seen.records.reduce(lambda some: count(some, cut, categories), add))
 
 
 def _test_field(seen: Study, tally: Tally, i: int, settings: Settings) -> dict[str, Any]:
@@ -85,7 +85,7 @@ def _test_field(seen: Study, tally: Tally, i: int, settings: Settings) -> dict[s
         return row
     if field.has_many:
         shuffled = shuffled_chi2(seen.records, field, pooled, sizes, settings)
-        log_p, row["shuffles"] = tests.shuffled_log_p(pooled.chi2, shuffled), len(shuffled)
+        log_p, row["shuffles"] = tests.permutation_log_p(pooled.chi2, shuffled), len(shuffled)
     else:
         log_p = tests.chi2_log_p(pooled.chi2, pooled.df)
     row |= {"chi2": pooled.chi2, "df": pooled.df, "cramers_v": pooled.cramers_v}

@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse, special
 
-from fourfold import progress
-from fourfold.cluster import session
-from fourfold.cluster.pieces import Pieces, Spread
-from fourfold.dataset import LeftOut
+from fourfold import progress, text
+from fourfold.config import Settings
+from fourfold.data.dataset import LeftOut
 from fourfold.errors import InputError
-from fourfold.outputs import record_schemas as schemas
-from fourfold.outputs import record_summary, text
+from fourfold.execution import Partitions
+from fourfold.execution.spark import Spark
+from fourfold.records import schemas
 from fourfold.records.folds import Folded, folded
 from fourfold.records.logistic import Examples, regressions
 from fourfold.records.model import Model, presence
@@ -24,7 +24,7 @@ from fourfold.records.study import Records, Study, recut, study
 from fourfold.records.tally import Tally, count
 from fourfold.records.terms import Field
 from fourfold.records.validation import Performance
-from fourfold.settings import Settings
+from fourfold.report import record_summary
 from fourfold.stats import measures
 from fourfold.stats.measures import Floats
 
@@ -79,7 +79,6 @@ def fit(data: Any, settings: Settings) -> Fitted:
     """Lists run over the training sets: one for each held-out fold, and last the whole sample."""
     seen = study(data, settings)
     _check(seen, settings)
-    session.warm_up()
     with progress.stage("count", "counting the terms of each fold"):
         pieces = folded(seen, settings)
         sizes, tallies = _tallies(pieces, seen, settings)
@@ -90,7 +89,7 @@ def fit(data: Any, settings: Settings) -> Fitted:
         }
         models = {kind: _models(kind, seen, tallies, each) for kind, each in learnt.items()}
     with progress.stage("test", "scoring the held-out records"):
-        performances = pieces.fold(lambda piece: _held_out(piece, models), _added)
+        performances = pieces.reduce(lambda piece: _held_out(piece, models), _added)
         seen.records.release()
     kept = replace(models[settings.model_kind][-1], id=settings.id)
     return Fitted(
@@ -115,7 +114,7 @@ def _check(seen: Study, settings: Settings) -> None:
 
 
 def _tallies(
-    pieces: Pieces[Folded], seen: Study, settings: Settings
+    pieces: Partitions[Folded], seen: Study, settings: Settings
 ) -> tuple[np.ndarray, list[Tally]]:
     """Each training set's records by category, and its terms, with its own cuts of numbers."""
     sets, categories = range(settings.folds + 1), len(seen.categories)
@@ -129,7 +128,7 @@ def _tallies(
         return {"sizes": sizes} | {i: count(chosen[i], fields[i], categories) for i in sets}
 
     fields = recut(seen.fields, pieces, training, len(sets), settings.bins)
-    counts = pieces.fold(count_all, _added)
+    counts = pieces.reduce(count_all, _added)
     return counts["sizes"], [Tally(fields[i], counts[i]) for i in sets]
 
 
@@ -145,11 +144,11 @@ def _evidence(tally: Tally, sizes: np.ndarray, settings: Settings) -> Learnt:
     return weights, special.logit(sizes / sizes.sum())
 
 
-def _logistic(pieces: Pieces[Folded], tallies: list[Tally], sizes: np.ndarray) -> list[Learnt]:
+def _logistic(pieces: Partitions[Folded], tallies: list[Tally], sizes: np.ndarray) -> list[Learnt]:
     fields, categories = [tally.fields for tally in tallies], sizes.shape[1]
     with_term = [tally.of_term.sum(axis=1) for tally in tallies]
     used = [np.flatnonzero(records >= LEAST_RECORDS) for records in with_term]
-    sent = Spread(pieces.rdd())  # the examples are many times the size of the records
+    sent = Spark().adopt(pieces)  # the examples are many times the size of the records
 
     def fit_together(sets: range) -> list[Learnt]:
         def examples(piece: Folded) -> Iterator[Examples]:

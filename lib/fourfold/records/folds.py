@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fourfold.cluster.pieces import Pieces
+from fourfold.config import Settings
+from fourfold.execution import Partitions
 from fourfold.records.study import Records, Study
-from fourfold.settings import Settings
 
 _PERIOD = 2**14  # rounds of dealing after which the same orders come again
 
@@ -21,7 +21,7 @@ class Folded(NamedTuple):
         return self.records.only(self.fold != held_out)
 
 
-def folded(seen: Study, settings: Settings) -> Pieces[Folded]:
+def folded(seen: Study, settings: Settings) -> Partitions[Folded]:
     """The records are lined up by category. Each run of `folds` is dealt out in a seeded order."""
     folds, seed, sizes = settings.folds, settings.seed, np.array(list(seen.categories.values()))
     rounds = min(_PERIOD, -(-seen.used // folds))

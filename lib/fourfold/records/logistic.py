@@ -13,8 +13,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from scipy import sparse
 
-from fourfold.cluster.frames import to_frame
-from fourfold.cluster.pieces import Pieces
+from fourfold.execution import Partitions
+from fourfold.execution.frames import to_frame
 from fourfold.stats.measures import Floats
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ class Examples(NamedTuple):
 
 
 def regressions(
-    examples: Pieces[Examples], means: Sequence[Floats], categories: int, records: int
+    examples: Partitions[Examples], means: Sequence[Floats], categories: int, records: int
 ) -> list[tuple[Floats, Floats]]:
     """The weights [features, categories] and intercepts of each regression, with `records` in all.
 
@@ -81,7 +81,7 @@ def _centres(means: Floats) -> Floats:
     return np.where((means > 0.1) & (means < 0.9), means, np.rint(means))
 
 
-def _frame(batches: Pieces[pa.RecordBatch], categories: int) -> "DataFrame":
+def _frame(batches: Partitions[pa.RecordBatch], categories: int) -> "DataFrame":
     from pyspark.ml.linalg import VectorUDT
     from pyspark.sql.types import DoubleType, StructType
 

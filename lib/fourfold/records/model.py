@@ -9,17 +9,17 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse, special
 
-from fourfold.cluster.pieces import Pieces
-from fourfold.inputs.cells import Cells, Parsing, cells_of
-from fourfold.inputs.frames import arrow_of
-from fourfold.inputs.rules import Rule
-from fourfold.inputs.strays import refuse_unreadable
-from fourfold.inputs.table import Table
-from fourfold.outputs.record_schemas import SCORE_COLUMNS, schema_of
-from fourfold.outputs.record_summary import term_name
+from fourfold.encoding.cells import Cells, Parsing, cells_of
+from fourfold.encoding.invalid import refuse_unreadable
+from fourfold.encoding.rules import Rule
+from fourfold.execution import Partitions
+from fourfold.io.frames import arrow_of
+from fourfold.io.table import Table
 from fourfold.records.priors import prior_of
 from fourfold.records.reasons import reasons
+from fourfold.records.schemas import SCORE_COLUMNS, schema_of
 from fourfold.records.terms import Field, Found, term_starts
+from fourfold.report.record_summary import term_name
 from fourfold.stats.measures import Floats
 from fourfold.version import FORMAT_VERSION
 
@@ -114,7 +114,7 @@ class Model:
         parsing = Parsing.of([(field.name, field.rule.kind) for field in self.fields], self.na)
         return cells_of(batch.select(self.columns), parsing)
 
-    def refuse_unreadable(self, table: Table, cells: Pieces[Cells]) -> None:
+    def refuse_unreadable(self, table: Table, cells: Partitions[Cells]) -> None:
         """A word among numbers is a fault. In any other field it is a value not seen before."""
         refuse_unreadable(table, cells, [f.rule for f in self.fields if f.rule.kind == "number"])
 
@@ -147,7 +147,7 @@ class Model:
         table.require(self.columns, "the model")
         cells = table.batches().map(self.parse)
         self.refuse_unreadable(table, cells)
-        [row] = self.scores(cells.collect()[0]).drop_columns("row").to_pylist()
+        [row] = self.scores(cells.gather()[0]).drop_columns("row").to_pylist()
         return row | {"probabilities": dict(row["probabilities"])}
 
     def _by_field(self) -> Iterable[tuple[Field, Floats]]:

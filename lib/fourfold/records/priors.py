@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from fourfold import options
 from fourfold.errors import InputError, nearest
-from fourfold.inputs.table import quoted
+from fourfold.io.table import quoted
 
 _SLACK = 0.011  # three times 0.33 is a whole
 

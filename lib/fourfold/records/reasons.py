@@ -7,8 +7,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from scipy import sparse
 
-from fourfold.kernels.sets import Sets
-from fourfold.outputs import text
+from fourfold import text
+from fourfold.data.sets import Sets
 from fourfold.stats.measures import Floats
 from fourfold.stats.verbal import STRENGTHS, grades
 

@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from fourfold.dataset import RESPONSE
+from fourfold.config import Settings
+from fourfold.data.dataset import RESPONSE
+from fourfold.encoding.catalogue import Catalogue
+from fourfold.encoding.cells import Cells
+from fourfold.encoding.encoder import NOT
+from fourfold.encoding.profiling import ProfiledTable
+from fourfold.encoding.rules import Indices
 from fourfold.errors import InputError
-from fourfold.inputs.catalogue import Catalogue
-from fourfold.inputs.cells import Cells
-from fourfold.inputs.encoder import NOT
-from fourfold.inputs.rules import Indices
-from fourfold.inputs.survey import Survey
-from fourfold.inputs.table import quoted
+from fourfold.io.table import quoted
 from fourfold.records.terms import Field
-from fourfold.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Response:
     has_rest: bool = False
 
     @classmethod
-    def of(cls, seen: Survey, catalogue: Catalogue, settings: Settings) -> "Response":
+    def of(cls, seen: ProfiledTable, catalogue: Catalogue, settings: Settings) -> "Response":
         """A whole column, or the values that `column=value` picks against all its others."""
         rule = catalogue.rules[_column(seen, catalogue, settings)]
         is_absent = settings.missing == "absent" and rule.kind != "number"
@@ -55,7 +55,7 @@ class Response:
         return np.bincount(self.codes(cells) + 1, minlength=len(self.categories) + 1)[1:]
 
 
-def _column(seen: Survey, catalogue: Catalogue, settings: Settings) -> str:
+def _column(seen: ProfiledTable, catalogue: Catalogue, settings: Settings) -> str:
     chosen = (catalogue.column[name] for name, role in catalogue.role.items() if role == RESPONSE)
     columns = list(dict.fromkeys(chosen))
     if len(columns) > 1:

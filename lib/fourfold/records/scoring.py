@@ -9,17 +9,17 @@ import numpy as np
 import pyarrow as pa
 
 from fourfold import progress
-from fourfold.cluster.pieces import Pieces
+from fourfold.config import Settings
+from fourfold.encoding.cells import Cells
+from fourfold.encoding.column import Column
 from fourfold.errors import InputError
-from fourfold.inputs.cells import Cells
-from fourfold.inputs.column import Column
-from fourfold.inputs.reading import read
-from fourfold.inputs.table import Table
-from fourfold.outputs import record_summary
-from fourfold.outputs.contents import opened
-from fourfold.outputs.record_schemas import SCORE_COLUMNS, schema_of
+from fourfold.execution import Partitions
+from fourfold.io.reading import read
+from fourfold.io.table import Table
 from fourfold.records.model import Model
-from fourfold.settings import Settings
+from fourfold.records.schemas import SCORE_COLUMNS, schema_of
+from fourfold.report import record_summary
+from fourfold.results.contents import opened
 
 _SHOWN = 3  # records in the summary
 
@@ -29,7 +29,7 @@ class Scored:
     """The scores in the order of the input. Those of distributed records are not made yet."""
 
     settings: Settings
-    scores: Pieces[pa.RecordBatch]
+    scores: Partitions[pa.RecordBatch]
     schema: pa.Schema
     facts: dict[str, Any]
     notes: tuple[str, ...]
@@ -71,12 +71,12 @@ def score(data: Any, settings: Settings) -> Scored:
         batches = table.batches(columns).map(
             lambda batch: _Batch(model.parse(batch), _ids(batch[key], id_field) if key else None)
         )
-        batches = batches.keep()
+        batches = batches.cache()
         model.refuse_unreadable(table, batches.map(lambda batch: batch.cells))
         numbered = batches.with_offsets(lambda batch: batch.cells.rows)
         table.check()
     with progress.stage("score", "scoring the records"):
-        totals = numbered.fold_any(lambda piece: _totals(model, id_field, *piece), add)
+        totals = numbered.reduce_or_none(lambda piece: _totals(model, id_field, *piece), add)
         if totals is None:
             raise table.no_rows()
         scores = numbered.map(lambda piece: _scores(model, id_field, *piece))

@@ -11,20 +11,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fourfold import progress
-from fourfold.cluster.pieces import Pieces
-from fourfold.dataset import EXPLANATORY, LeftOut
+from fourfold.config import Settings
+from fourfold.data.dataset import EXPLANATORY, LeftOut
+from fourfold.encoding.catalogue import Catalogue
+from fourfold.encoding.cells import Cells
+from fourfold.encoding.profiling import ProfiledTable, profile_table
+from fourfold.encoding.quantiles import quantiles
+from fourfold.encoding.rules import Indices
 from fourfold.errors import InputError
-from fourfold.inputs.catalogue import Catalogue
-from fourfold.inputs.cells import Cells
-from fourfold.inputs.quantiles import quantiles
-from fourfold.inputs.rules import Indices
-from fourfold.inputs.survey import Survey, survey
-from fourfold.inputs.table import quoted
-from fourfold.outputs.text import count
+from fourfold.execution import Partitions
+from fourfold.io.table import quoted
 from fourfold.records.response import Response
 from fourfold.records.terms import Field, Found, term_starts
-from fourfold.settings import Settings
 from fourfold.stats.measures import Floats
+from fourfold.text import count
 
 MOST_TABLES = 20_000_000  # terms × categories
 
@@ -56,7 +56,7 @@ class Study:
     categories: dict[str, int]  # the records of each, none empty, in the order of their codes
     is_flag: bool  # whether the second of two categories means "yes"
     fields: list[Field]
-    records: Pieces[Records]  # kept
+    records: Partitions[Records]  # kept
     na: tuple[str, ...]
     notes: tuple[str, ...]
     left_out: tuple[LeftOut, ...]
@@ -67,18 +67,18 @@ class Study:
 
 
 def study(data: Any, settings: Settings) -> Study:
-    seen = survey(data, settings)
+    seen = profile_table(data, settings)
     with progress.stage("read", "finding the terms"):
         catalogue = Catalogue.of(seen, settings)
         response = Response.of(seen, catalogue, settings)
-        sizes = seen.cells.fold(response.sizes, add)
+        sizes = seen.cells.reduce(response.sizes, add)
         categories = dict(compress(zip(response.categories, sizes.tolist()), sizes))
         fields = _fields(seen, catalogue, settings, response.field)
         _refuse_useless(seen, response.field.name, categories, fields)
         code = np.append(np.cumsum(sizes > 0) - 1, -1).astype(np.int32)
         records = seen.cells.map(lambda cells: _records(cells, fields, code[response.codes(cells)]))
-        records = records.keep()
-        used = records.fold(lambda some: int(np.sum(some.category >= 0)), add)
+        records = records.cache()
+        used = records.reduce(lambda some: int(np.sum(some.category >= 0)), add)
         seen.cells.release()
     unused = f"{count(seen.rows - used, 'row')} without a category of the response: not used."
     return Study(
@@ -96,7 +96,7 @@ def study(data: Any, settings: Settings) -> Study:
 
 def recut(
     fields: list[Field],
-    pieces: Pieces[Any],
+    pieces: Partitions[Any],
     subsets: Callable[[Any], Sequence[Records]],
     number: int,
     bins: int,
@@ -123,7 +123,9 @@ def _records(cells: Cells, fields: list[Field], category: Indices) -> Records:
     return Records(replace(cells, coded=coded), many, category)
 
 
-def _fields(seen: Survey, catalogue: Catalogue, settings: Settings, response: Field) -> list[Field]:
+def _fields(
+    seen: ProfiledTable, catalogue: Catalogue, settings: Settings, response: Field
+) -> list[Field]:
     fields = []
     for name, rule in catalogue.rules.items():
         has_blanks = seen.profiles[name].filled < seen.rows
@@ -140,7 +142,7 @@ def _without_flag(missing: str) -> str:
 
 
 def _refuse_useless(
-    seen: Survey, response: str, categories: dict[str, int], fields: list[Field]
+    seen: ProfiledTable, response: str, categories: dict[str, int], fields: list[Field]
 ) -> None:
     source = seen.table.source
     if len(categories) < 2:

@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from fourfold.outputs.patterns import is_significant
+from fourfold.config import Settings
+from fourfold.mining.table import is_significant
 from fourfold.records.study import Records
 from fourfold.records.terms import Field, term_starts
-from fourfold.settings import Settings
 from fourfold.stats import tests
 from fourfold.stats.measures import Floats
 

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fourfold.inputs.column import Column
-from fourfold.inputs.encoder import IS_BLANK
-from fourfold.inputs.rules import Indices, Rule
-from fourfold.inputs.values import number_label
+from fourfold.encoding.column import Column
+from fourfold.encoding.encoder import IS_BLANK
+from fourfold.encoding.rules import Indices, Rule
+from fourfold.encoding.values import number_label
 
 
 class Found(NamedTuple):

@@ -1,1 +1,1 @@
-"""What a run hands back: the result objects, their files, the summary of mine, and the report."""
+"""The result classes, and the folder that stores one."""

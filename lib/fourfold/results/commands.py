@@ -9,18 +9,18 @@ from functools import partial
 from typing import Any
 
 from fourfold import progress
-from fourfold.outputs.contents import REPORT, SUMMARY, Fresh, opened
-from fourfold.outputs.tables import DriverTable, PiecedTable
-from fourfold.settings import Settings
+from fourfold.config import Settings
+from fourfold.results.contents import REPORT, SUMMARY, Fresh, opened
+from fourfold.results.tables import DriverTable, PiecedTable
 
 Makers = dict[str, Callable[[], Any]]
 
 
 def mine(settings: Settings, data: Any) -> Fresh:
-    from fourfold.analysis import pipeline
-    from fourfold.outputs.schemas import PATTERNS
-    from fourfold.results.digest import Digest
-    from fourfold.results.summary import mine_summary
+    from fourfold import pipeline
+    from fourfold.mining.schema import PATTERNS
+    from fourfold.report.digest import Digest
+    from fourfold.report.summary import mine_summary
 
     mined = pipeline.mine(data, settings)
     ranked, digest = mined.ranked, Digest(mined)
@@ -75,7 +75,7 @@ def score(settings: Settings, data: Any) -> Fresh:
 
 
 def check(settings: Settings, result: Any, data: Any) -> Fresh:
-    from fourfold.analysis.checking import check
+    from fourfold.findings.checking import check
 
     checked = check(opened(result, "mine"), data, settings)
     makers = _tables(checked, "checks") | {SUMMARY: checked.summary}
@@ -98,7 +98,7 @@ def _tables(outcome: Any, *names: str) -> Makers:
 
 def _report(command: str, outcome: Any, data: Any) -> str:
     with progress.stage("report", "making the report"):
-        from fourfold.results.report.page import render
+        from fourfold.report.page import render
 
         source = _name_of(data)
         return render(command, outcome, os.fsdecode(data) if source else "", source)

@@ -5,9 +5,9 @@ from contextlib import nullcontext
 from typing import Any
 
 from fourfold import progress
-from fourfold.outputs import store
-from fourfold.outputs.contents import REPORT, Contents, Fresh, write_files
-from fourfold.outputs.store import Draft
+from fourfold.results import store
+from fourfold.results.contents import REPORT, Contents, Fresh, write_files
+from fourfold.results.store import Draft
 
 _AS_CSV = ("findings", "patterns", "expectations", "fields", "terms", "weights", "scores", "checks")
 
@@ -35,7 +35,7 @@ def written_lines(out: store.PathLike, run: dict[str, Any]) -> list[str]:
 
 
 def _write_sheets(contents: Contents, draft: Draft) -> dict[str, Any]:
-    from fourfold.outputs.spreadsheet import csv_name, write_csv
+    from fourfold.report.spreadsheet import csv_name, write_csv
 
     tables = [name for each in _AS_CSV if (name := f"{each}.parquet") in contents.run["files"]]
     return {csv_name(name): write_csv(contents, name, draft) for name in tables}

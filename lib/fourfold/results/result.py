@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import pyarrow as pa
 
+from fourfold import text
 from fourfold.errors import InputError, nearest
-from fourfold.outputs import store, text
-from fourfold.outputs.contents import REPORT, SUMMARY, Contents
-from fourfold.outputs.tables import head, plain_schema
-from fourfold.results import folder
+from fourfold.results import folder, store
+from fourfold.results.contents import REPORT, SUMMARY, Contents
+from fourfold.results.tables import head, plain_schema
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -81,7 +81,7 @@ class Result:
         return f"<fourfold.{type(self).__name__}: {', '.join(counts)}>"
 
     def _repr_html_(self) -> str:
-        from fourfold.results.report.page import notebook_view
+        from fourfold.report.page import notebook_view
 
         return notebook_view(self.summary())
 

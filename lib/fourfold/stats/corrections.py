@@ -15,7 +15,7 @@ def log_choose(sizes: ArrayLike, m: int) -> Floats:
     return np.concatenate([[0.0], np.cumsum(np.log((m - taken) / (taken + 1)))])[sizes]
 
 
-def log_charge(sizes: ArrayLike, m: int, limit: int | None = None) -> Floats:
+def log_multiplicity(sizes: ArrayLike, m: int, limit: int | None = None) -> Floats:
     """ln of C(m, s) · s(s+1) · L/(L+1), what a core of s out of m variables is charged.
 
     L is m, or `limit` if that is smaller. The inverse charges of all cores of 1 to L variables

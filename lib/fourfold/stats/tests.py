@@ -35,7 +35,7 @@ def normal_log_p(z: Floats, alternative: str = "two-sided") -> Floats:
 
 
 def _fisher(cells: NDArray[np.int64], alternative: str) -> Floats:
-    from fourfold.kernels.fisher import ALTERNATIVES, fill_fisher_log_p
+    from fourfold.stats.fisher_kernels import ALTERNATIVES, fill_fisher_log_p
 
     # One array type, so that the kernel is compiled once.
     tables = np.require(cells, np.int64, ["C", "W"]).reshape(-1, 4)
@@ -57,7 +57,7 @@ def chi2_log_p(chi2: float, df: float) -> float:
     return shape * math.log(x) - x - math.lgamma(shape) - math.log(x + 1 - shape + fraction)
 
 
-def shuffled_log_p(observed: float, shuffled: Floats) -> float:
+def permutation_log_p(observed: float, shuffled: Floats) -> float:
     """ln p of a statistic like chi-squared: (1 + the shuffles that reach it) / (1 + shuffles).
 
     Where none does, p is the tail of a shifted and scaled chi-squared distribution with their mean,

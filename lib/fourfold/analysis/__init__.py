@@ -1,1 +1,0 @@
-"""What builds on counted patterns: ranking, approximate patterns, strata, shuffles, findings."""

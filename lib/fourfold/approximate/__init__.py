@@ -1,0 +1,1 @@
+"""Error-tolerant patterns: unions of closed patterns, counted under two tolerances."""

@@ -1,1 +1,0 @@
-"""Everything that talks to Spark itself: the session, tasks, broadcasts and file systems."""

@@ -1,0 +1,1 @@
+"""The encoded table, its bit layout, and patterns as flat arrays."""

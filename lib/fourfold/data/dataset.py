@@ -1,0 +1,67 @@
+"""A table after encoding: its variables on the driver, and its packed rows wherever they lie."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fourfold.data.blocks import Block
+from fourfold.execution import Partitions
+
+RESPONSE, EXPLANATORY, STRATUM = "response", "explanatory", "stratum"
+
+
+@dataclass(frozen=True)
+class Variables:
+    """What is known of each variable, by its number. Numbers follow the order of the names."""
+
+    name: list[str]
+    column: list[str]
+    kind: NDArray[np.str_]  # of its column: binary, category, number, text or items
+    role: NDArray[np.str_]  # RESPONSE, EXPLANATORY or STRATUM
+    ones: NDArray[np.int64]
+    zeros: NDArray[np.int64]
+    unknown: NDArray[np.int64]
+
+    def __len__(self) -> int:
+        return len(self.name)
+
+    @cached_property
+    def number(self) -> dict[str, int]:
+        return {name: i for i, name in enumerate(self.name)}
+
+    @cached_property
+    def core_rank(self) -> NDArray[np.int32]:
+        """Each variable's place in the order that defines cores: fewest 1s first, then by name."""
+        return np.argsort(np.argsort(self.ones, kind="stable")).astype(np.int32)
+
+    def usable(self, role: str, least_ones: int = 1) -> NDArray[np.int32]:
+        """The variables of a role that are 0 somewhere, and 1 in at least `least_ones` rows."""
+        wanted = (self.role == role) & (self.ones >= least_ones) & (self.zeros > 0)
+        return np.flatnonzero(wanted).astype(np.int32)
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """A column that gave no variables, and why: "identifier", "date", "constant", ..."""
+
+    column: str
+    why: str
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """An encoded table. The blocks are in the order of the input's rows.
+
+    A stratum column gives disjoint variables with the role STRATUM, one for each of its levels.
+    """
+
+    variables: Variables
+    rows: int
+    blocks: Partitions[Block]
+    nbytes: int  # of all the blocks
+    left_out: tuple[LeftOut, ...] = ()
+    notes: tuple[str, ...] = ()  # a few sentences on how the input was read
+    encoding: dict[str, Any] = field(default_factory=dict)  # JSON: how to encode new records alike

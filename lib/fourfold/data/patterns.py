@@ -1,0 +1,142 @@
+"""Patterns and their tables as flat arrays: the form they keep from the search to Parquet."""
+
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fourfold.data.set_kernels import flagged, take_members
+from fourfold.data.sets import Sets
+
+
+@dataclass(frozen=True)
+class Patterns:
+    """Pattern i is the responses `responses.at(side[i])` with `explanatory.at(i)`.
+
+    Many patterns share a response side, so it is stored apart; two stored sides may be equal. Every
+    set holds variable numbers in ascending order, which is the order of their names.
+    """
+
+    responses: Sets
+    side: NDArray[np.int32]
+    explanatory: Sets
+
+    @classmethod
+    def of(cls, pairs: Iterable[tuple[Iterable[int], Iterable[int]]]) -> "Patterns":
+        """From (responses, explanatory variables) pairs: for a few patterns, not for millions."""
+        listed = [(tuple(sorted(r)), sorted(e)) for r, e in pairs]
+        sides = {r: i for i, r in enumerate(dict.fromkeys(r for r, _ in listed))}
+        side = np.array([sides[r] for r, _ in listed], np.int32)
+        return cls(Sets.of(sides), side, Sets.of(e for _, e in listed))
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Patterns"]) -> "Patterns":
+        offsets = np.cumsum([0] + [part.responses.number for part in parts], dtype=np.int32)
+        return cls(
+            Sets.concatenate([part.responses for part in parts]),
+            _join([part.side + offset for part, offset in zip(parts, offsets)], np.int32),
+            Sets.concatenate([part.explanatory for part in parts]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.side)
+
+    def take(self, which: NDArray[np.integer]) -> "Patterns":
+        [explanatory] = take_members(self.explanatory, np.ascontiguousarray(which, np.int64))
+        return Patterns(self.responses, self.side[which], explanatory)
+
+    def response_sets(self) -> Sets:
+        """The responses of each pattern."""
+        return take_members(self.responses, self.side.astype(np.int64))[0]
+
+    def compacted(self) -> "Patterns":
+        """The same patterns, without the stored response sides that none of them uses."""
+        used = np.bincount(self.side, minlength=self.responses.number) > 0
+        side = (np.cumsum(used, dtype=np.int32) - 1)[self.side]
+        return Patterns(self.responses.take(np.flatnonzero(used)), side, self.explanatory)
+
+    def to_pairs(self) -> list[tuple[list[int], list[int]]]:
+        """The inverse of `of`."""
+        sides = self.responses.to_lists()
+        return [(sides[s], e) for s, e in zip(self.side, self.explanatory.to_lists())]
+
+
+@dataclass(frozen=True)
+class Counted:
+    """Patterns with their 2×2 tables and their cores."""
+
+    patterns: Patterns
+    cells: NDArray[np.int64]  # [patterns, 4]: a, b, c, d
+    in_core: NDArray[np.bool_]  # for each entry of patterns.explanatory.items
+    core_size: NDArray[np.int32]  # for each pattern, the size of its explanatory core
+    response_core_size: NDArray[np.int32]  # for each stored response side
+
+    # What a later stage knows beyond the cells, for each pattern; None where none does.
+    approximate: NDArray[np.bool_] | None = None
+    log_p: NDArray[np.float64] | None = None  # natural log, in place of the cells' own test
+    odds_ratio: NDArray[np.float64] | None = None  # [patterns, 3]: estimate, low, high
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Counted"], each: Callable = map) -> "Counted":
+        """Join parts, narrowed or not. `each` may be a `map` that uses threads."""
+        extras: dict[str, Any] = {
+            name: np.concatenate([getattr(part, name) for part in parts])
+            for name in _EXTRAS
+            if parts and getattr(parts[0], name) is not None
+        }
+        joins = [
+            lambda: Patterns.concatenate([part.patterns for part in parts]),
+            lambda: _join([part.cells for part in parts], np.int64).reshape(-1, 4),
+            lambda: _join([part.in_core for part in parts], np.bool_),
+            lambda: _join([part.core_size for part in parts], np.int32),
+            lambda: _join([part.response_core_size for part in parts], np.int32),
+        ]
+        return cls(*each(operator.call, joins), **extras)
+
+    def __len__(self) -> int:
+        return len(self.patterns)
+
+    @property
+    def core(self) -> Sets:
+        return Sets.of_sizes(self.core_size, flagged(self.patterns.explanatory.items, self.in_core))
+
+    def take(self, which: NDArray[np.integer]) -> "Counted":
+        extras = {n: getattr(self, n)[which] for n in _EXTRAS if getattr(self, n) is not None}
+        patterns, which = self.patterns, np.ascontiguousarray(which, np.int64)
+        explanatory, in_core = take_members(patterns.explanatory, which, self.in_core)
+        return Counted(
+            Patterns(patterns.responses, patterns.side[which], explanatory),
+            self.cells.take(which, axis=0),
+            in_core.items.view(np.bool_),
+            self.core_size[which],
+            self.response_core_size,
+            **extras,
+        )
+
+    def narrowed(self) -> "Counted":
+        """The same in a third of the bytes, to be sent. Only `concatenate` may be given it."""
+        patterns = self.patterns
+        explanatory = Sets(
+            _narrow(patterns.explanatory.starts), _narrow(patterns.explanatory.items)
+        )
+        return replace(
+            self,
+            patterns=Patterns(patterns.responses, _narrow(patterns.side), explanatory),
+            cells=_narrow(self.cells),
+            core_size=_narrow(self.core_size),
+        )
+
+
+_EXTRAS = ("approximate", "log_p", "odds_ratio")
+
+
+def _join(arrays: list[NDArray[Any]], dtype: type) -> NDArray[Any]:
+    return np.concatenate(arrays, dtype=dtype, casting="unsafe") if arrays else np.empty(0, dtype)
+
+
+def _narrow(values: NDArray[Any]) -> NDArray[Any]:
+    largest = values.max(initial=0)
+    return values.astype(np.min_scalar_type(largest)) if largest < 2**32 else values

@@ -1,0 +1,173 @@
+"""A batch, parsed once into the compact form that both the profile and the encoder read.
+
+Most columns of a wide table hold only 0, 1 and blanks. Those of one type are handled together as a
+matrix, so that a column costs almost no Python. The others become a `Column` each.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from fourfold.data.blocks import Words, pack, unpack, words_for
+from fourfold.encoding.column import Column
+from fourfold.encoding.values import BLANKS, PAIRS, bits_of, mask_of
+
+SPELLINGS = tuple(
+    dict.fromkeys(
+        [(case(no), case(yes)) for no, yes in PAIRS for case in (str, str.title, str.upper)]
+        + [("0.0", "1.0")]
+    )
+)
+"""The exact spellings of (0, 1) that are packed at once. Others take the general path."""
+
+_MATRIX_CELLS = 2**19  # few enough to stay in the cache
+_BLANK, _OTHER = 254, 255
+
+
+@dataclass(frozen=True)
+class Parsing:
+    """What must be known before a cell is looked at."""
+
+    na: tuple[str, ...] = BLANKS
+    text: frozenset[str] = frozenset()  # the columns to cut into words
+    items: frozenset[str] = frozenset()  # the columns to cut into items
+
+    @classmethod
+    def of(cls, kinds: Iterable[tuple[str, str]], na: Sequence[str] = ()) -> "Parsing":
+        """From (column, kind) pairs, and the option `na`."""
+        listed = [(name, kind) for name, kind in kinds if kind in ("text", "items")]
+        text = frozenset(name for name, kind in listed if kind == "text")
+        items = frozenset(name for name, kind in listed if kind == "items")
+        return cls(tuple(each.strip() for each in na) or BLANKS, text, items)
+
+
+class Flags(NamedTuple):
+    """Columns that hold only blanks and one pair of `SPELLINGS`, as bitsets."""
+
+    spelling: NDArray[np.uint8]
+    ones: Words
+    blank: Words
+
+
+@dataclass(frozen=True)
+class Cells:
+    """The columns of one batch. Each is in `flagged` or in `coded`."""
+
+    rows: int
+    flagged: dict[str, int]  # a column's position in `flags`
+    flags: Flags
+    coded: dict[str, Column]
+
+    def spelling(self, name: str) -> tuple[str, str] | None:
+        """The words for 0 and 1 of a column that holds no others."""
+        return SPELLINGS[self.flags.spelling[self.flagged[name]]] if name in self.flagged else None
+
+    def column(self, name: str) -> Column:
+        if name in self.coded:
+            return self.coded[name]
+        spelling, ones, blank = (each[self.flagged[name]] for each in self.flags)
+        is_blank = unpack(blank, self.rows)
+        bits = pa.array(unpack(ones, self.rows).view(np.int8), mask=is_blank).dictionary_encode()
+        values = pa.array(SPELLINGS[spelling]).take(bits.dictionary)
+        return Column(values, bits.indices.fill_null(-1).to_numpy(), is_blank)
+
+
+def cells_of(batch: pa.RecordBatch, parsing: Parsing) -> Cells:
+    names, arrays, rows = batch.schema.names, batch.columns, batch.num_rows
+    flagged: list[str] = []
+    none = np.empty((0, words_for(rows)), np.uint64)
+    parts = [Flags(np.empty(0, np.uint8), none, none)]
+    for group in _groups(names, arrays, parsing, rows):
+        alike = [arrays[i] for i in group]
+        is_text = alike[0].type in (pa.string(), pa.large_string())
+        fits, flags = _string_flags(alike, parsing.na) if is_text else _number_flags(alike)
+        flagged += [names[i] for i, fit in zip(group, fits.tolist()) if fit]
+        parts.append(flags)
+    place = {name: i for i, name in enumerate(flagged)}
+    coded = {
+        name: _column(name, array, parsing)
+        for name, array in zip(names, arrays)
+        if name not in place
+    }
+    return Cells(rows, place, Flags(*map(np.concatenate, zip(*parts))), coded)
+
+
+def _column(name: str, array: pa.Array, parsing: Parsing) -> Column:
+    column = Column.of(array, parsing.na)
+    if name in parsing.text:
+        return column.as_stems()
+    return column.as_items(parsing.na) if name in parsing.items else column
+
+
+_FLAG_TYPES = {
+    pa.type_for_alias(alias).id
+    for alias in ["bool", "float", "double", "string", "large_string"]
+    + [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+}
+
+
+def _groups(
+    names: list[str], arrays: list[pa.Array], parsing: Parsing, rows: int
+) -> Iterator[list[int]]:
+    """The positions of the columns that could be flags, a matrix of one type at a time."""
+    if not rows or {"0", "1", "true", "false"} & set(parsing.na):
+        return
+    by_type, apart = defaultdict(list), parsing.text | parsing.items
+    for i, (name, array) in enumerate(zip(names, arrays)):
+        if name not in apart:
+            by_type[array.type.id].append(i)
+    step = max(1, _MATRIX_CELLS // rows)
+    for kind in by_type.keys() & _FLAG_TYPES:
+        yield from (by_type[kind][i : i + step] for i in range(0, len(by_type[kind]), step))
+
+
+def _number_flags(arrays: list[pa.Array]) -> tuple[NDArray[np.bool_], Flags]:
+    """Which of some columns of booleans, or of one type of number, are flags; and their bitsets."""
+    flat, shape = pa.concat_arrays(arrays), (len(arrays), len(arrays[0]))
+    other = blank = np.zeros((shape[0], words_for(shape[1])), np.uint64)
+    if flat.null_count:
+        blank = pack(~bits_of(flat, flat.buffers()[0]).reshape(shape))
+    if pa.types.is_boolean(flat.type):
+        ones, pair = pack(mask_of(flat).reshape(shape)), ("false", "true")
+    else:
+        dtype = flat.type.to_pandas_dtype()
+        numbers = np.frombuffer(flat.buffers()[1], dtype, len(flat)).reshape(shape)
+        ones, pair = pack(numbers == 1), ("0", "1")
+        other = pack(numbers != 0) & ~ones
+        if pa.types.is_floating(flat.type):
+            blank = blank | pack(np.isnan(numbers))
+    fits = ~np.any(other & ~blank, axis=1)
+    spelling = np.full(fits.sum(), SPELLINGS.index(pair), np.uint8)
+    return fits, Flags(spelling, (ones & ~blank)[fits], blank[fits])
+
+
+def _string_flags(arrays: list[pa.Array], na: tuple[str, ...]) -> tuple[NDArray[np.bool_], Flags]:
+    """Likewise for strings, whose marks must all be of one pair."""
+    marks = _marks(arrays, na).reshape(len(arrays), -1)
+    blank, pair = marks == _BLANK, marks.min(axis=1) >> 1
+    fits = np.all((marks >> 1 == pair[:, None]) | blank, axis=1) & (marks.max(axis=1) < _OTHER)
+    spelling = np.where(pair < len(SPELLINGS), pair, 0).astype(np.uint8)
+    return fits, Flags(spelling[fits], pack((marks & 1).view(np.bool_))[fits], pack(blank)[fits])
+
+
+def _marks(arrays: list[pa.Array], na: tuple[str, ...]) -> NDArray[np.uint8]:
+    """For each string: 2 × its pair of `SPELLINGS` + its bit, or `_BLANK`, or `_OTHER`."""
+    known, marks = _vocabulary(na)
+    found = pc.index_in(pa.chunked_array(arrays), known.cast(arrays[0].type)).combine_chunks()
+    return marks.take(found.fill_null(len(known)).to_numpy())
+
+
+@cache
+def _vocabulary(na: tuple[str, ...]) -> tuple[pa.Array, NDArray[np.uint8]]:
+    marks: dict[str | None, int] = {
+        word: 2 * i + bit for i, pair in enumerate(SPELLINGS) for bit, word in enumerate(pair)
+    }
+    marks |= dict.fromkeys([None, "", *na], _BLANK)
+    return pa.array(list(marks), pa.string()), np.array([*marks.values(), _OTHER], np.uint8)

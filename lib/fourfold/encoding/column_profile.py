@@ -1,0 +1,206 @@
+"""What each column holds, summed over the batches in memory that does not follow the rows."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from operator import add
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from fourfold.data.blocks import count_bits
+from fourfold.encoding.cells import SPELLINGS, Cells
+from fourfold.encoding.column import Column
+from fourfold.encoding.values import binary_word, dates_among, labels_of, mask_of, numbers_of
+from fourfold.execution import Partitions, regrouping
+
+_MOST_LABELS = 1000  # a column with more values has them listed only if it turns out a category
+_LONGEST_BINARY_WORD = 12
+_LOOSE_ENTRIES = 2**20  # how much repetition a vocabulary bears before it is summed
+
+
+class Vocabulary(NamedTuple):
+    """Values with their counts, in parts that are summed only once that saves much room."""
+
+    parts: tuple[tuple[pa.Array, NDArray[np.int64]], ...]
+
+    @classmethod
+    def of(cls, column: Column) -> "Vocabulary":
+        return cls((column.words or (column.values, column.counts()),))
+
+    @property
+    def is_empty(self) -> bool:
+        return not any(len(values) for values, _ in self.parts)
+
+    def merge(self, other: "Vocabulary") -> "Vocabulary":
+        both = Vocabulary(self.parts + other.parts)
+        sizes = [len(values) for values, _ in both.parts]
+        return (
+            Vocabulary((both._summed(),)) if sum(sizes) > 2 * max(sizes) + _LOOSE_ENTRIES else both
+        )
+
+    def listed(self) -> tuple[pa.Array, NDArray[np.int64]]:
+        """The distinct labels in sorted order, and their counts."""
+        values, counts = self._summed()
+        labels = labels_of(values)
+        order = pc.array_sort_indices(labels)
+        return labels.take(order), counts[order.to_numpy()]
+
+    def _summed(self) -> tuple[pa.Array, NDArray[np.int64]]:
+        if len(self.parts) == 1:
+            return self.parts[0]
+        arrays, counts = zip(*self.parts)
+        alike = len({array.type for array in arrays}) == 1
+        coded = pa.concat_arrays(arrays if alike else map(labels_of, arrays)).dictionary_encode()
+        sums = np.bincount(coded.indices.to_numpy(), np.concatenate(counts))
+        return coded.dictionary, sums.astype(np.int64)
+
+
+class Tally(NamedTuple):
+    """How many of a column's cells are of each sort."""
+
+    point: int = 0  # numbers, if the decimal mark is a point
+    comma: int = 0  # numbers, if it is a comma
+    point_fractions: int = 0  # those of `point` that are not whole
+    comma_fractions: int = 0
+    with_comma: int = 0  # numbers, by either reading, that hold a comma
+    dates: int = 0
+
+
+class Profile(NamedTuple):
+    """One column of some rows. Merging profiles in any order gives the same kind."""
+
+    filled: int  # the rows that are not blank
+    counts: dict[str, int]  # of each label or, if not `complete`, of the binary words only
+    tally: Tally
+    complete: bool = True
+    distinct: tuple[int, int] = (0, 2)  # the most in one batch, and their sum over the batches
+    vocabulary: Vocabulary | None = None  # of a column of items or words
+
+    @property
+    def distinct_bounds(self) -> tuple[int, int]:
+        """The fewest and the most distinct labels that the column can have."""
+        if self.complete:
+            return len(self.counts), len(self.counts)
+        return max(self.distinct[0], _MOST_LABELS + 1), self.distinct[1]
+
+    def merge(self, other: "Profile") -> "Profile":
+        counts = self.counts | other.counts
+        for label in self.counts.keys() & other.counts.keys():
+            counts[label] += self.counts[label]
+        complete = self.complete and other.complete and len(counts) <= _MOST_LABELS
+        vocabulary = self.vocabulary or other.vocabulary
+        if self.vocabulary and other.vocabulary:
+            vocabulary = self.vocabulary.merge(other.vocabulary)
+        return Profile(
+            self.filled + other.filled,
+            counts if complete else {k: n for k, n in counts.items() if binary_word(k)},
+            Tally(*map(add, self.tally, other.tally)),
+            complete,
+            (max(self.distinct[0], other.distinct[0]), self.distinct[1] + other.distinct[1]),
+            vocabulary,
+        )
+
+
+def profile(cells: Partitions[Cells]) -> tuple[int, dict[str, Profile]]:
+    """The number of rows, and each column's profile."""
+
+    def merge(left: tuple[int, dict], right: tuple[int, dict]) -> tuple[int, dict]:
+        return left[0] + right[0], {name: p.merge(right[1][name]) for name, p in left[1].items()}
+
+    return cells.reduce_or_none(_profiles, merge) or (0, {})
+
+
+def vocabularies(cells: Partitions[Cells], columns: Sequence[str]) -> list[Vocabulary]:
+    """Every value of each column, however many there are."""
+    return cells.reduce(
+        lambda piece: [Vocabulary.of(piece.column(name)) for name in columns],
+        lambda left, right: list(map(Vocabulary.merge, left, right)),
+    )
+
+
+def count_distinct(cells: Partitions[Cells], decimals: Mapping[str, str | None]) -> dict[str, int]:
+    """The distinct values of each column: whole numbers if it has a decimal mark, else strings.
+
+    Their hashes are shuffled, so that no machine holds all of them.
+    """
+    count = regrouping.partitions(cells)
+
+    def scatter(piece: Cells) -> Iterator[tuple[regrouping.Place, tuple[str, NDArray]]]:
+        for i, (name, decimal) in enumerate(decimals.items()):
+            column = piece.column(name)
+            keys = regrouping.hashes(_integers(column, decimal) if decimal else column.labels)
+            for place, at in regrouping.buckets(keys, count):
+                yield (*place, i), (name, keys[at])
+
+    def distinct(group: list[tuple[str, NDArray]]) -> Counter[str]:
+        keys = np.sort(np.concatenate([keys for _, keys in group]))
+        return Counter({group[0][0]: 1 + int(np.count_nonzero(keys[1:] != keys[:-1]))})
+
+    return regrouping.regroup(count, cells.flat_map(scatter)).reduce(distinct, add)
+
+
+def _integers(column: Column, decimal: str) -> NDArray[np.int64]:
+    try:
+        return column.values.cast(pa.int64()).to_numpy()  # floats would merge long identifiers
+    except pa.ArrowInvalid:
+        numbers = numbers_of(column.values, decimal)
+        fits = np.abs(numbers) < 2**63
+        text = regrouping.hashes(column.labels).view(np.int64)
+        return np.where(fits, np.where(fits, numbers, 0).astype(np.int64), text)
+
+
+def _profiles(cells: Cells) -> tuple[int, dict[str, Profile]]:
+    profiles = {name: _of_column(column) for name, column in cells.coded.items()}
+    spellings, ones, blank = cells.flags
+    known, no_numbers = cells.rows - count_bits(blank), Tally()
+    for name, spelling, filled, yeses in zip(
+        cells.flagged, spellings.tolist(), known.tolist(), count_bits(ones).tolist()
+    ):
+        no, yes = SPELLINGS[spelling]
+        counts = {no: filled - yeses} if filled > yeses else {}
+        if yeses:
+            counts[yes] = yeses
+        tally = Tally(filled, filled) if no == "0" else no_numbers
+        profiles[name] = Profile(filled, counts, Tally(filled) if no == "0.0" else tally)
+    return cells.rows, profiles
+
+
+def _of_column(column: Column) -> Profile:
+    filled, distinct = len(column.blank) - int(np.count_nonzero(column.blank)), len(column.values)
+    if column.sizes is not None:
+        return Profile(filled, {}, Tally(), vocabulary=Vocabulary.of(column))
+    counts, values = column.counts(), column.values
+    point = numbers_of(values)
+    tally = _tally(values, counts, point)
+    complete = distinct <= _MOST_LABELS
+    if not complete:
+        maybe = (point == 0) | (point == 1)
+        if pa.types.is_string(values.type):
+            short = pc.binary_length(values).to_numpy() <= _LONGEST_BINARY_WORD
+            maybe |= short & mask_of(pc.match_substring_regex(values, r"^(\pL+|[01],0+)$"))
+        values, counts = values.filter(maybe), counts[maybe]
+    listed = zip(labels_of(values).to_pylist(), counts.tolist())
+    labels = {label: count for label, count in listed if complete or binary_word(label)}
+    return Profile(filled, labels, tally, complete, (distinct, distinct))
+
+
+def _tally(values: pa.Array, counts: NDArray[np.int64], point: NDArray[np.float64]) -> Tally:
+    def cells(where: NDArray[np.bool_]) -> int:
+        return int(counts @ where)
+
+    by_point, fractions = ~np.isnan(point), cells(np.floor(point) < point)
+    if not pa.types.is_string(values.type):
+        return Tally(cells(by_point), cells(by_point), fractions, fractions)
+    comma = numbers_of(values, ",")
+    numeric = by_point | ~np.isnan(comma)
+    return Tally(
+        cells(by_point),
+        cells(~np.isnan(comma)),
+        fractions,
+        cells(np.floor(comma) < comma),
+        cells(numeric & mask_of(pc.match_substring(values, ","))),
+        0 if numeric.all() else cells(dates_among(values)),
+    )

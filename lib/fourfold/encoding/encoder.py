@@ -1,0 +1,166 @@
+"""Cells become packed blocks of numbered variables."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from fourfold.data.blocks import Block, Plane, Words, pack, words_for
+from fourfold.encoding.cells import Cells, Parsing, cells_of
+from fourfold.encoding.column import Column
+from fourfold.encoding.rules import Rule
+
+NOT, IS_BLANK = "not ", " is blank"
+
+Numbers = NDArray[np.int32]
+
+_BITSET_FROM = 1 / 64  # the share of 1s from which scattering into a bitset beats sorting a list
+
+
+@dataclass(frozen=True)
+class Source:
+    """A rule, and the variable that each of its terms is; −1 for none."""
+
+    rule: Rule
+    terms: Numbers
+    is_blank: int  # the variable that marks its blanks
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """Gives variable i the meaning of the i-th name. It needs no Spark, and can be pickled."""
+
+    variables: int
+    parsing: Parsing
+    blank_is_unknown: bool
+    binary: dict[str, int]  # the variable of each binary column that has just the one
+    rules: dict[str, Rule]  # of every column that is needed
+    sources: tuple[Source, ...]  # for the columns that are not in `binary`
+    negations: dict[int, int]  # what each `not x` negates: past `variables`, if x was not asked for
+
+    @classmethod
+    def of(
+        cls, rules: Iterable[Rule], names: Sequence[str], na: Sequence[str], missing: str
+    ) -> "Encoder":
+        """A name is a rule's term, `not` and such a term, or a column with `is blank`."""
+        named = [(rule, rule.names) for rule in rules]
+        number = {name: i for i, name in enumerate(names)}
+        derived = number.keys() - (name for _, terms in named for name in terms)
+        blanks = {
+            r.column: number[r.column + IS_BLANK]
+            for r, _ in named
+            if r.column + IS_BLANK in derived
+        }
+        negations = {
+            number[name]: number.setdefault(name.removeprefix(NOT), len(number))
+            for name in sorted(derived - {column + IS_BLANK for column in blanks})
+        }
+        binary, sources, needed = {}, [], {}
+        for rule, terms in named:
+            numbers = [number.get(name, -1) for name in terms]
+            is_blank = blanks.get(rule.column, -1)
+            if is_blank < 0 and max(numbers, default=-1) < 0:
+                continue
+            needed[rule.column] = rule
+            if rule.kind == "binary" and not rule.stratum and is_blank < 0:
+                binary[rule.column] = numbers[0]
+            else:
+                sources.append(Source(rule, np.array(numbers, np.int32), is_blank))
+        parsing = Parsing.of(((each.rule.column, each.rule.kind) for each in sources), na)
+        unknown = missing != "absent"
+        return cls(len(names), parsing, unknown, binary, needed, tuple(sources), negations)
+
+    @classmethod
+    def of_json(cls, encoding: dict[str, Any], names: Sequence[str]) -> "Encoder":
+        """For some of the variables of a `Dataset`, from its `encoding`."""
+        rules = map(Rule.of_json, encoding["columns"])
+        return cls.of(rules, names, encoding["na"], encoding["missing"])
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns that the variables come from."""
+        return list(self.rules)
+
+    def __call__(self, batch: pa.RecordBatch) -> Block:
+        """Encode a batch that has `columns`. A cell that its rule cannot read is unknown."""
+        return self.block(cells_of(batch.select(self.columns), self.parsing))
+
+    def block(self, cells: Cells) -> Block:
+        ones, unknown = _Bits(cells.rows), _Bits(cells.rows)
+        packed = [name for name in self.binary if name in cells.flagged]
+        at = np.array([cells.flagged[name] for name in packed], np.intp)
+        numbers = np.array([self.binary[name] for name in packed], np.int32)
+        ones.add(numbers, cells.flags.ones[at])
+        if self.blank_is_unknown and cells.flags.blank.any():
+            unknown.add(numbers, cells.flags.blank[at])
+        spelt_out = [
+            Source(self.rules[name], np.array([number], np.int32), -1)
+            for name, number in self.binary.items()
+            if name not in cells.flagged
+        ]
+        for source in (*spelt_out, *self.sources):
+            self._add(source, cells.column(source.rule.column), ones, unknown)
+        block = Block(cells.rows, ones.plane(), unknown.plane())
+        return self._with_negations(block) if self.negations else block
+
+    def _add(self, source: Source, column: Column, ones: "_Bits", unknown: "_Bits") -> None:
+        rule = source.rule
+        ones.add_entries(source.terms, *rule.entries(column))
+        if source.is_blank >= 0:
+            ones.add(np.array([source.is_blank], np.int32), pack(column.blank[None]))
+        if rule.stratum or rule.kind == "items":
+            return
+        gaps = rule.unreadable(column) | (column.blank & self.blank_is_unknown)
+        if gaps.any():
+            terms = source.terms[source.terms >= 0]
+            unknown.add(terms, np.tile(pack(gaps), (len(terms), 1)))
+
+    def _with_negations(self, block: Block) -> Block:
+        negations, originals = list(self.negations), list(self.negations.values())
+        gaps = block.unknown.bitsets(originals)
+        zeros = pack(np.ones(block.rows, np.bool_)) & ~(block.ones.bitsets(originals) | gaps)
+        return Block(
+            block.rows,
+            Plane.stack([block.ones, Plane.of_bits(negations, zeros)]),
+            Plane.stack([block.unknown, Plane.of_bits(negations, gaps)]),
+        ).only(np.arange(self.variables))
+
+
+@dataclass
+class _Bits:
+    """A plane in the making. It is assembled once, so that a column costs little."""
+
+    rows: int
+    bitsets: list[tuple[Numbers, Words]] = field(default_factory=list)
+    pairs: list[tuple[Numbers, Numbers]] = field(default_factory=list)
+
+    def add(self, variables: Numbers, bits: Words) -> None:
+        self.bitsets.append((variables, bits))
+
+    def add_entries(self, variables: Numbers, terms: Numbers, rows: Numbers) -> None:
+        """Set `variables[terms[i]]` in `rows[i]`, unless that variable is −1."""
+        if len(terms) < _BITSET_FROM * self.rows * len(variables):
+            often = np.bincount(terms, minlength=len(variables)) >= _BITSET_FROM * self.rows
+            listed = np.flatnonzero((~often & (variables >= 0)).take(terms))
+            self.pairs.append((variables.take(terms[listed]), rows[listed]))
+            rest = np.flatnonzero(often.take(terms))
+            variables, terms, rows = (
+                variables[often],
+                (np.cumsum(often) - 1)[terms[rest]],
+                rows[rest],
+            )
+        stride = self.rows + 64  # at a power of two, a row's entries would share one cache set
+        flags = np.zeros((len(variables), stride), np.bool_)
+        flags.ravel()[terms * np.intp(stride) + rows] = True
+        self.add(variables[variables >= 0], pack(flags[:, : self.rows])[variables >= 0])
+
+    def plane(self) -> Plane:
+        none = (np.empty(0, np.int32), np.empty((0, words_for(self.rows)), np.uint64))
+        plane = Plane.of_bits(*map(np.concatenate, zip(none, *self.bitsets)))
+        if not self.pairs:
+            return plane
+        variables, rows = map(np.concatenate, zip(*self.pairs))
+        return Plane.stack([plane, Plane.of_pairs(variables, rows, self.rows)])

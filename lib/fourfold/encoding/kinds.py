@@ -1,0 +1,134 @@
+"""Which kind a column is, judged from its profile alone."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from fourfold.encoding.column_profile import Profile
+from fourfold.encoding.values import PLAIN_PAIRS, binary_word, number_labels
+
+FEW_VALUES = 5  # numbers with no more distinct values than this are categories
+
+_NEARLY_ALL = 0.9
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|no|nr|num|number|index|row)\.?$|^id[\W_])|[a-z]I[Dd]$")
+_DIGITS = {"0", "1"}
+
+
+class Guess(NamedTuple):
+    """A kind, or why the column is left out: empty, constant, date or identifier."""
+
+    kind: str
+    numeric: bool = False  # whether its cells are numbers
+    strays: bool = False  # whether a few cells do not fit the kind
+
+
+def guess(name: str, profile: Profile, decimal: str, distinct: int) -> Guess:
+    """The kind of a column of single values, of which `distinct` are different."""
+    filled, tally = profile.filled, profile.tally
+    if not filled:
+        return Guess("empty")
+    if profile.complete and profile.counts.keys() <= _DIGITS:
+        return Guess("binary")
+    numbers = tally.point if decimal == "." else tally.comma
+    zeros, ones, (_, word) = _binary_cells(profile)
+    strays = filled - zeros - ones
+    # Without both bits, a lone 2 among 1s or "t" among "n"s is more likely a rare category.
+    if not strays or (_few(strays, filled) and ((zeros and ones) or len(word) > 1)):
+        return Guess("binary", strays=strays > 0)
+    if numbers == filled:
+        fractions = tally.point_fractions if decimal == "." else tally.comma_fractions
+        return Guess(_kind_of_numbers(name, profile, decimal, distinct, fractions), numeric=True)
+    if _few(filled - numbers, filled):
+        return Guess("number", numeric=True, strays=True)
+    if distinct == 1:
+        return Guess("constant")
+    if tally.dates >= _NEARLY_ALL * filled:
+        return Guess("date")
+    mostly_distinct = distinct > max(FEW_VALUES, filled / 2) or distinct == filled > 3
+    return Guess("identifier" if mostly_distinct else "category")
+
+
+def has_zero(profile: Profile) -> bool:
+    """Whether a binary column is 0 anywhere."""
+    return "0" in profile.counts or _binary_cells(profile)[0] > 0
+
+
+def is_id_name(name: str) -> bool:
+    return _ID_NAME.search(name) is not None
+
+
+def binary_levels(profile: Profile) -> tuple[str, str]:
+    """How a binary column spells 0 and 1, most of the time."""
+    if profile.counts.keys() <= _DIGITS:
+        return "0", "1"
+    pair = _binary_cells(profile)[2]
+    commonest_last = sorted(profile.counts, key=lambda label: (profile.counts[label], label))
+    as_written = {label.lower(): label for label in commonest_last}
+    return as_written.get(pair[0], pair[0]), as_written.get(pair[1], pair[1])
+
+
+def number_levels(labels: Iterable[str], decimal: str) -> list[str]:
+    """The distinct numbers among some labels, each in its shortest spelling."""
+    return list(dict.fromkeys(number_labels(pa.array(labels, pa.string()), decimal)))
+
+
+class Decimals:
+    """Chooses each column's decimal mark: the one under which more of its cells are numbers.
+
+    "1,234" is a number under both. Then the other columns decide, and failing them the format.
+    """
+
+    def __init__(self, profiles: Iterable[Profile], suggested: str) -> None:
+        self.suggested = suggested
+        self.seen = {
+            "." if p.tally.point > p.tally.comma else ","
+            for p in profiles
+            if p.tally.point != p.tally.comma and p.filled in p.tally[:2]
+        }
+
+    def of(self, profile: Profile) -> str:
+        tally = profile.tally
+        if tally.point != tally.comma:
+            return "." if tally.point > tally.comma else ","
+        if len(self.seen) == 1:
+            return next(iter(self.seen))
+        return self.suggested if tally.with_comma else "."
+
+    def is_guess(self, profile: Profile) -> bool:
+        tally = profile.tally
+        return tally.with_comma > 0 and tally.point == tally.comma and len(self.seen) != 1
+
+
+def _few(strays: int, filled: int) -> bool:
+    return (strays == 1 and filled > 2) or strays * 100 < filled
+
+
+def _binary_cells(profile: Profile) -> tuple[int, int, tuple[str, str]]:
+    """The 0s, the 1s and their commonest pair of words. Only one pair that is not plain counts."""
+    by_pair: Counter[tuple[str, str]] = Counter()
+    meanings = []
+    for label, count in profile.counts.items():
+        if meaning := binary_word(label):
+            by_pair[meaning[0]] += count
+            meanings.append((*meaning, count))
+    ranked = sorted(by_pair, key=lambda pair: (-by_pair[pair], pair))
+    allowed = [*PLAIN_PAIRS, *[pair for pair in ranked if pair not in PLAIN_PAIRS][:1]]
+    zeros, ones = (
+        sum(count for pair, bit, count in meanings if bit == wanted and pair in allowed)
+        for wanted in (0, 1)
+    )
+    return zeros, ones, ranked[0] if ranked else PLAIN_PAIRS[0]
+
+
+def _kind_of_numbers(
+    name: str, profile: Profile, decimal: str, distinct: int, fractions: int
+) -> str:
+    if profile.complete and distinct <= 4 * FEW_VALUES:
+        distinct = len(number_levels(profile.counts, decimal))  # 2 and 2.0 are one value
+    if distinct <= FEW_VALUES:
+        return "category" if distinct > 1 else "constant"
+    enough = _NEARLY_ALL * profile.filled if is_id_name(name) else profile.filled
+    return "identifier" if not fractions and distinct >= enough else "number"

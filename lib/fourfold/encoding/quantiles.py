@@ -1,0 +1,127 @@
+"""Exact quantiles of numbers that lie in pieces, in memory that does not follow the rows.
+
+Floats are compared as 64-bit keys. A pass counts the keys by as many of their leading bits as fit a
+histogram; the next pass looks only inside the bin that holds the wanted rank. Few distinct values
+take one pass, and millions take two or three.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fourfold.execution import Partitions
+
+T = TypeVar("T")
+
+_ALL_BINS = 2**22  # shared by the histograms of one pass
+_MOST_BINS, _FEWEST_BINS = 2**14, 2**8
+_SIGN = 1 << 63
+
+
+class _Range(NamedTuple):
+    """The keys of one series from `low` to `high`, both included."""
+
+    series: int
+    low: int
+    high: int
+
+
+class _Histogram(NamedTuple):
+    shift: int  # how many trailing bits were dropped from each key
+    keys: NDArray[np.uint64]
+    counts: NDArray[np.int64]
+
+
+def quantiles(
+    pieces: Partitions[T],
+    series: Callable[[T], Sequence[NDArray[np.float64]]],
+    shares: Sequence[Fraction],
+) -> list[list[float]]:
+    """For each series and share, the least value that at least that share is not above.
+
+    This is NumPy's `inverted_cdf`. NaN is skipped, and a series without numbers has no quantiles.
+    """
+    first = _histograms(pieces, series, None)
+    found: list[list[float]] = [[math.nan] * len(shares) * (len(h.keys) > 0) for h in first]
+    open_ = [
+        (i, j, histogram, max(1, math.ceil(share * int(histogram.counts.sum()))))
+        for i, histogram in enumerate(first)
+        for j, share in enumerate(shares)
+        if found[i]
+    ]
+    while True:
+        narrowed = []
+        for i, j, histogram, rank in open_:
+            low, high, rank = _bin_of(histogram, rank)
+            if low == high:
+                found[i][j] = _number(low)
+            else:
+                narrowed.append((j, _Range(i, low, high), rank))
+        if not narrowed:
+            return found
+        finer = _histograms(pieces, series, [within for _, within, _ in narrowed])
+        open_ = [(at.series, j, h, rank) for (j, at, rank), h in zip(narrowed, finer)]
+
+
+def _histograms(
+    pieces: Partitions[T],
+    series: Callable[[T], Sequence[NDArray[np.float64]]],
+    ranges: list[_Range] | None,
+) -> list[_Histogram]:
+    """One histogram for each range or, without ranges, for each whole series."""
+
+    def count(piece: T) -> list[_Histogram]:
+        keys = [_keys(numbers) for numbers in series(piece)]
+        if ranges is not None:
+            keys = [keys[i][(keys[i] >= low) & (keys[i] <= high)] for i, low, high in ranges]
+        return [_binned(np.sort(k), np.ones(len(k), np.int64), 0, len(keys)) for k in keys]
+
+    def merge(left: list[_Histogram], right: list[_Histogram]) -> list[_Histogram]:
+        return [_merged(both, len(left)) for both in zip(left, right)]
+
+    return pieces.reduce(count, merge)
+
+
+def _merged(parts: Sequence[_Histogram], histograms: int) -> _Histogram:
+    shift = max(part.shift for part in parts)
+    keys = np.concatenate([part.keys >> np.uint64(shift - part.shift) for part in parts])
+    order = np.argsort(keys, kind="stable")
+    return _binned(keys[order], np.concatenate([p.counts for p in parts])[order], shift, histograms)
+
+
+def _binned(
+    keys: NDArray[np.uint64], counts: NDArray[np.int64], shift: int, histograms: int
+) -> _Histogram:
+    """Sorted keys, with as few more bits dropped as brings them down to their share of bins."""
+    if not len(keys):
+        return _Histogram(shift, keys, counts)
+    bins = min(_MOST_BINS, max(_FEWEST_BINS, _ALL_BINS // histograms))
+    differences = keys[1:] ^ keys[:-1]
+    drop = int(np.partition(differences, -bins)[-bins]).bit_length() if len(keys) > bins else 0
+    firsts = np.append(0, np.flatnonzero(differences >> np.uint64(drop)) + 1)
+    return _Histogram(
+        shift + drop, keys[firsts] >> np.uint64(drop), np.add.reduceat(counts, firsts)
+    )
+
+
+def _bin_of(histogram: _Histogram, rank: int) -> tuple[int, int, int]:
+    """The lowest and highest key of the bin that holds a rank (from 1), and the rank inside it."""
+    running = np.cumsum(histogram.counts)
+    at = int(np.searchsorted(running, rank))
+    low = int(histogram.keys[at]) << histogram.shift
+    return low, low + (1 << histogram.shift) - 1, rank - int(running[at] - histogram.counts[at])
+
+
+def _keys(numbers: NDArray[np.float64]) -> NDArray[np.uint64]:
+    """Integers in the same order as the numbers."""
+    bits = (numbers[~np.isnan(numbers)] + np.float64(0)).view(np.int64)  # adding 0 turns −0 into 0
+    return (bits ^ (bits >> 63 | np.int64(-_SIGN))).view(np.uint64)
+
+
+def _number(key: int) -> float:
+    bits = key ^ _SIGN if key >= _SIGN else key ^ (2**64 - 1)
+    return float(np.uint64(bits).view(np.float64))

@@ -1,0 +1,137 @@
+"""How one column becomes variables. A rule holds all that is needed to treat new records alike."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from fourfold.encoding.column import Column
+from fourfold.encoding.values import (
+    PLAIN_PAIRS,
+    binary_word,
+    number_label,
+    number_labels,
+    numbers_of,
+    positions_in,
+)
+
+Indices = NDArray[np.int32]
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A column's kind and what was learnt of it. Its *terms* are its variables, counted from 0."""
+
+    column: str
+    kind: str  # binary, category, number, text or items
+    levels: tuple[str, ...] = ()  # categories, stems or items; a binary column's words for 0 and 1
+    cuts: tuple[float, ...] = ()  # ascending
+    decimal: str | None = None  # the decimal mark, where cells are read as numbers
+    spellings: tuple[str, ...] = ()  # the commonest word for each stem
+    qualified: bool = False  # items are named `column=item`, as their own names are taken
+    stratum: bool = False  # there is a term for each code, so that the terms are disjoint
+
+    @classmethod
+    def of_json(cls, stored: dict[str, Any]) -> "Rule":
+        fields: dict[str, Any] = {k: tuple(v) if type(v) is list else v for k, v in stored.items()}
+        fields["cuts"] = tuple(map(float, stored.get("cuts", ())))
+        return cls(**fields)
+
+    def as_json(self) -> dict[str, Any]:
+        stored = {
+            key: list(value) if isinstance(value, tuple) else value
+            for key, value in vars(self).items()
+            if value and key != "_known"
+        }
+        if self.cuts:
+            stored["cuts"] = list(map(number_label, self.cuts))  # JSON has no infinity
+        return stored | {"column": self.column}
+
+    @property
+    def names(self) -> list[str]:
+        """The name of each term."""
+        name = self.column
+        if self.kind == "binary" and not self.stratum:
+            return [name]
+        if self.kind == "number":
+            cuts = [number_label(cut) for cut in self.cuts]
+            if not self.stratum:
+                return [f"{name}{side}{cut}" for cut in cuts for side in ("<=", ">")]
+            between = [f"{low}<{name}<={high}" for low, high in pairwise(cuts)]
+            return [f"{name}<={cuts[0]}", *between, f"{name}>{cuts[-1]}"]
+        if self.kind == "items" and not self.qualified:
+            return list(self.levels)
+        joint = ":" if self.kind == "text" else "="
+        return [f"{name}{joint}{level}" for level in self.levels]
+
+    def codes(self, column: Column) -> Indices:
+        """For each entry its level, its bit, or how many cuts it is above; −1 where it has none."""
+        return column.lookup(self._codes_of_values(column).astype(np.int32, copy=False), -1)
+
+    def pairs(self, column: Column) -> tuple[Indices, Indices]:
+        """The (term, row) of each 1, once. Blanks and values that were never seen give none."""
+        terms, rows = self.entries(column)
+        if column.sizes is None:
+            return terms, rows
+        keys = np.sort(rows.astype(np.int64) << 32 | terms)
+        keys = keys[np.diff(keys, prepend=-1) != 0]
+        return keys.astype(np.int32), (keys >> 32).astype(np.int32)
+
+    def entries(self, column: Column) -> tuple[Indices, Indices]:
+        """As `pairs`, but a word or item that a row repeats is repeated."""
+        codes, rows = self.codes(column), column.owners
+        least = int(self.kind == "binary" and not self.stratum)
+        if codes.min(initial=least) < least:
+            codes, rows = codes[codes >= least], rows[codes >= least]
+        if self.kind != "number" or self.stratum:
+            return (codes - least if least else codes), rows
+        cuts = np.arange(len(self.cuts), dtype=np.int32)[:, None]
+        return (2 * cuts + (codes > cuts)).ravel(), np.tile(rows, len(cuts))
+
+    def unreadable(self, column: Column) -> NDArray[np.bool_]:
+        """The rows that hold what a binary or number column cannot, such as a stray word."""
+        if self.kind in ("text", "items"):
+            return np.zeros_like(column.blank)
+        if column.sizes is not None:
+            return column.sizes > 0
+        if self.kind == "category":
+            return np.zeros_like(column.blank)
+        return (self.codes(column) < 0) & ~column.blank
+
+    def _codes_of_values(self, column: Column) -> NDArray[np.integer]:
+        if self.kind == "binary":
+            return self._bits(column)
+        if self.decimal is None:
+            return positions_in(column.labels, self._known)
+        if self.kind == "category":
+            labels = number_labels(column.values, self.decimal)
+            return positions_in(pa.array(labels, pa.string()), self._known)
+        numbers = numbers_of(column.values, self.decimal)
+        return np.where(np.isnan(numbers), -1, np.searchsorted(self.cuts, numbers))
+
+    def _bits(self, column: Column) -> NDArray[np.integer]:
+        """A word's bit or, where the rule reads numbers, 1 for any that is above 0."""
+        bits = np.full(len(column.values), -1)
+        if self.decimal:
+            numbers = numbers_of(column.values, self.decimal)
+            bits = np.where(numbers >= 0, numbers > 0, -1)
+        rest = np.flatnonzero(bits < 0)
+        if len(rest):
+            bits[rest] = list(map(self._bit_of_word, column.labels.take(rest).to_pylist()))
+        return bits
+
+    def _bit_of_word(self, word: str) -> int:
+        meaning = binary_word(word)
+        if meaning is None:
+            return -1
+        own = tuple(level.lower() for level in self.levels)
+        mixed = {meaning[0], own} - set(PLAIN_PAIRS)  # "f" among "y" and "n" may mean anything
+        return meaning[1] if self.decimal or len(mixed) < 2 else -1
+
+    @cached_property
+    def _known(self) -> pa.Array:
+        return pa.array(self.levels, pa.string())

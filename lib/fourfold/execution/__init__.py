@@ -1,0 +1,21 @@
+"""Where work runs: on this machine's threads or on Spark, behind one interface.
+
+Stages are written against `Partitions` and `Engine`. `choose` picks the engine of a run, and
+`running` makes it the one that `engine()` returns.
+"""
+
+from fourfold.execution.choice import choose, engine, running
+from fourfold.execution.partitions import Broadcast, Engine, Partitions
+from fourfold.execution.threads import driver_cores, in_threads, on_driver
+
+__all__ = [
+    "Broadcast",
+    "Engine",
+    "Partitions",
+    "choose",
+    "driver_cores",
+    "engine",
+    "in_threads",
+    "on_driver",
+    "running",
+]

@@ -1,0 +1,51 @@
+"""Arrow batches as a Spark DataFrame."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from fourfold.execution import Partitions, session
+from fourfold.execution.spark import Spark, SparkPartitions
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+    from pyspark.sql.types import StructType
+
+
+def to_frame(
+    batches: Partitions[pa.RecordBatch], schema: pa.Schema, spark_schema: "StructType | None" = None
+) -> "DataFrame":
+    """The batches in order, cast to `schema`. They stay where they are, and never become rows.
+
+    `spark_schema` names types that Arrow has only the storage of, such as Spark ML's vectors.
+    """
+    from pyspark.sql.pandas.types import from_arrow_schema
+
+    def pack(batch: pa.RecordBatch) -> tuple[bytes]:
+        return (batch.cast(schema).serialize().to_pybytes(),)
+
+    def unpack(packed: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in packed:
+            for cell in batch.column(0):
+                yield pa.ipc.read_record_batch(cell.as_buffer(), schema)
+
+    packed = session.get().createDataFrame(Spark().adopt(batches).rdd.map(pack), "batch binary")
+    return packed.mapInArrow(unpack, spark_schema or from_arrow_schema(schema))
+
+
+def to_batches(
+    frame: "DataFrame",
+    reshape: Callable[[Iterable[pa.RecordBatch]], Iterable[pa.RecordBatch]] = iter,
+) -> Partitions[pa.RecordBatch]:
+    """The inverse of `to_frame`. `reshape` sees each partition's batches before they are packed."""
+
+    def pack(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in reshape(batches):
+            sink = pa.BufferOutputStream()
+            with pa.ipc.new_stream(sink, batch.schema) as writer:
+                writer.write_batch(batch)
+            yield pa.record_batch({"batch": [sink.getvalue().to_pybytes()]})
+
+    packed = frame.mapInArrow(pack, "batch binary").rdd
+    return SparkPartitions(packed.map(lambda row: pa.ipc.open_stream(row[0]).read_next_batch()))

@@ -1,1 +1,0 @@
-"""Files and frames become Arrow batches, then variables and packed blocks."""

@@ -1,1 +1,0 @@
-"""One reader for each file format. Each runs alike on the driver and on an executor."""

@@ -1,0 +1,62 @@
+"""Which reader a file needs."""
+
+from collections.abc import Callable, Iterator
+
+import pyarrow as pa
+
+from fourfold.config import Settings
+from fourfold.io.arff import open_arff
+from fourfold.io.baskets import open_baskets
+from fourfold.io.delimited import open_csv
+from fourfold.io.excel import open_excel
+from fourfold.io.file import File, Opened
+from fourfold.io.jsonl import open_jsonl
+from fourfold.io.parquet import open_parquet
+
+_READERS: dict[str, tuple[Callable[[File, Settings], Opened], str]] = {
+    "csv": (open_csv, ".csv .tsv"),
+    "parquet": (open_parquet, ".parquet .parq .pq"),
+    "excel": (open_excel, ".xlsx .xls .xlsm .xlsb .ods"),
+    "jsonl": (open_jsonl, ".jsonl .ndjson .json"),
+    "arff": (open_arff, ".arff"),
+    "baskets": (open_baskets, ".dat .basket .baskets"),
+}
+
+
+def format_of(file: File, settings: Settings) -> str:
+    """The option, else the extension's format, else CSV. Parquet parts often have no extension."""
+    known = (name for name, (_, suffixes) in _READERS.items() if file.suffix in suffixes.split())
+    if format := settings.format or next(known, None):
+        return format
+    with file.faults():
+        return "parquet" if file.head(4) == b"PAR1" else "csv"
+
+
+def open_file(file: File, settings: Settings) -> Opened:
+    with file.faults():
+        if not file.head(1):
+            raise file.is_empty()
+        return _READERS[format_of(file, settings)][0](file, settings)
+
+
+def batches_of(
+    file: File, opened: Opened, columns: list[str], fixed: dict[str, str | None]
+) -> Iterator[pa.RecordBatch]:
+    """Exactly these columns. One that a batch lacks has its value in `fixed`, or is blank."""
+    own = set(opened.schema.names)
+    # With no column at all, a batch would not know its number of rows.
+    stored = [name for name in columns if name in own] or opened.schema.names[:1]
+    with file.faults():
+        for batch in opened.batches(stored):
+            if batch.schema.names != columns:
+                held = dict(zip(batch.schema.names, batch.columns))
+                arrays = [
+                    held[name] if name in held else _repeated(fixed.get(name), batch.num_rows)
+                    for name in columns
+                ]
+                batch = pa.record_batch(arrays, columns) if columns else batch.select([])
+            yield batch
+
+
+def _repeated(value: str | None, rows: int) -> pa.Array:
+    return pa.repeat(pa.scalar(value, pa.string()), rows)

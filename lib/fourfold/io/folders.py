@@ -1,0 +1,181 @@
+"""Files that the executors read: folders, globs, large files, and those on other file systems."""
+
+import re
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote
+
+import pyarrow as pa
+
+from fourfold.config import Settings
+from fourfold.errors import InputError
+from fourfold.execution import Partitions, engine, session
+from fourfold.execution.faults import Faults
+from fourfold.execution.files import Place
+from fourfold.execution.spark import SparkPartitions
+from fourfold.execution.threads import Threads
+from fourfold.io import jsonl
+from fourfold.io.choice import batches_of, format_of, open_file
+from fourfold.io.file import File, Opened, string_schema
+from fourfold.io.frames import spark_read
+from fourfold.io.table import Table, in_blocks, quoted
+from fourfold.text import count
+
+if TYPE_CHECKING:
+    from pyspark import RDD
+
+_TASK_BYTES = 2**26
+_LARGEST_WHOLE = 2**28  # a remote file that the JVM hands over as one array
+_TEXT_INPUT = (
+    "org.apache.hadoop.mapreduce.lib.input.TextInputFormat",
+    "org.apache.hadoop.io.LongWritable",
+    "org.apache.hadoop.io.Text",
+)
+# A split could begin inside a quoted cell.
+_ONE_SPLIT = {"mapreduce.input.fileinputformat.split.minsize": str(2**62)}
+_LOGS = ("_delta_log", ".hoodie")
+
+Fixed = dict[str, str | None]
+Work = tuple[File, Fixed]
+Task = Callable[[Iterable[Work]], Iterable[Any]]
+
+
+@dataclass(frozen=True)
+class Part:
+    """A file, and the columns that the folders above it stand for, as in `year=2024/`."""
+
+    place: Place
+    size: int
+    fixed: Fixed
+
+    @property
+    def file(self) -> File:
+        return File(str(self.place), str(self.place))
+
+
+def parts_of(places: Iterable[Place], fixed: Fixed) -> Iterator[Part]:
+    """The files that have content, in name order, but for hidden ones and markers."""
+    for place in places:
+        if not place.is_dir():
+            if size := place.size():
+                yield Part(place, size, fixed)
+            continue
+        inside = place.list()
+        if any(each.name in _LOGS for each in inside):
+            raise InputError(
+                f"{place} is a table with a log, whose files hold old rows too. "
+                "Read it with Spark and pass the DataFrame, or give its name with --format table."
+            )
+        key, is_column, value = map(unquote, place.name.partition("="))
+        own = {key: None if value == "__HIVE_DEFAULT_PARTITION__" else value} if is_column else {}
+        yield from parts_of(visible(inside), fixed | own)
+
+
+def visible(places: Iterable[Place]) -> list[Place]:
+    return [p for p in places if not p.name.startswith((".", "_", "~$")) or "=" in p.name]
+
+
+def spread_table(parts: list[Part], source: str, settings: Settings) -> Table:
+    """The files' rows, one file after another. They must have the same columns."""
+    place = parts[0].place
+    first = parts[0].file if place.local else File(str(place), place.head(2**10))
+    # The settings go to the executors, where a DataFrame cannot.
+    settings = replace(settings, format=format_of(first, settings), join=None, model=None)
+    if settings.format == "parquet" and not place.local:
+        return spark_read(lambda spark: spark.read.parquet(source), source)
+    over = partial(_over_local_files if place.local else _over_remote_files, settings)
+    if settings.format == "jsonl":
+        opened = _open_on_executors(partial(over, parts), settings)
+    elif place.local:
+        opened = open_file(first, settings)
+    else:
+        opened = _open_on_executors(partial(over, parts[:1]), settings)
+    settings = replace(settings, delimiter=settings.delimiter or opened.delimiter)
+    names, faults = frozenset(opened.schema.names), Faults()
+    is_remote = not isinstance(engine(), Threads)
+
+    def scan(columns: list[str]) -> Partitions[pa.RecordBatch]:
+        read = partial(_read, columns, names, settings)
+        return over(parts, faults.catching(read) if is_remote else read)
+
+    fixed = [key for key in dict.fromkeys(k for p in parts for k in p.fixed) if key not in names]
+    schema = pa.schema([*opened.schema, *string_schema(fixed)])
+    notes = [f"Read {source}, {count(len(parts), 'file')}, as {opened.described}.", *opened.notes]
+    return Table(source, schema, scan, notes, opened.decimal, opened.advice, faults.check)
+
+
+def _read(
+    columns: list[str], expected: frozenset[str], settings: Settings, files: Iterable[Work]
+) -> Iterator[pa.RecordBatch]:
+    def batches(file: File, fixed: Fixed) -> Iterator[pa.RecordBatch]:
+        opened = open_file(file, settings)
+        if settings.format != "jsonl" and (odd := expected ^ set(opened.schema.names)):
+            raise InputError(
+                f"{file.name} differs from the first file in the columns {quoted(sorted(odd))}. "
+                "Give files that have the same columns, such as by a glob."
+            )
+        return batches_of(file, opened, columns, fixed)
+
+    return in_blocks(batch for file, fixed in files for batch in batches(file, fixed))
+
+
+def _over_local_files(settings: Settings, parts: list[Part], task: Task) -> Partitions:
+    """Tasks of about equal size: runs of small files, or shares of a large one."""
+    total = sum(part.size for part in parts)
+    target = max(2**20, min(_TASK_BYTES, total // (2 * engine().cores)))
+    numbered, before = [], 0
+    for part in parts:
+        shares = -(-part.size // target) if settings.format == "parquet" else 1
+        for i in range(shares):
+            middle = before + part.size * (2 * i + 1) // (2 * shares)
+            numbered.append((middle // target, (replace(part.file, share=(i, shares)), part.fixed)))
+        before += part.size
+    runs = [[each for _, each in run] for _, run in groupby(numbered, lambda pair: pair[0])]
+    return engine().distribute(runs).flat_map(task)
+
+
+def _over_remote_files(_: Settings, parts: list[Part], task: Task) -> Partitions:
+    """A task for each file, which the executor's JVM reads with the session's credentials."""
+
+    def read(part: Part) -> "RDD":
+        name, fixed = str(part.place), part.fixed
+        literal = re.sub(r"[*?\[\]{}\\,]", r"\\\g<0>", name)
+        if part.size <= _LARGEST_WHOLE:
+            whole = context.binaryFiles(literal)
+            return whole.flatMap(lambda pair: task([(File(name, pair[1]), fixed)]))
+        lines: Any = context.newAPIHadoopFile(literal, *_TEXT_INPUT, conf=_ONE_SPLIT)
+        return lines.mapPartitions(lambda each: task((f, fixed) for f in _spooled(name, each)))
+
+    context = session.context()
+    return SparkPartitions(context.union([read(part) for part in parts]))
+
+
+def _spooled(name: str, lines: Iterable[tuple[int, str]]) -> Iterator[File]:
+    """A passing local copy of a text file that is too large to be handed over whole."""
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8") as copy:
+        for _, line in lines:
+            if "\ufffd" in line:  # what Hadoop makes of other encodings
+                raise InputError(f"{name} is too large for any encoding but UTF-8. Convert it.")
+            print(line, file=copy)
+        copy.flush()
+        yield File(name, copy.name)
+
+
+def _open_on_executors(run: Callable[[Task], Partitions], settings: Settings) -> Opened:
+    """The first file's header, with the columns of all the others."""
+
+    def headers(inside: Iterable[Work]) -> Iterator[Opened]:
+        for file, _ in inside:
+            yield replace(open_file(file, settings), batches=_nothing, locate=None)
+
+    found = run(headers).gather()
+    schema = jsonl.union(each.schema for each in found) if found[1:] else found[0].schema
+    return replace(found[0], schema=schema)
+
+
+def _nothing(_: list[str]) -> list[pa.RecordBatch]:
+    return []

@@ -1,0 +1,23 @@
+"""Parquet. A file's parts are runs of its row groups."""
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+
+from fourfold.config import Settings
+from fourfold.io.file import File, Opened, batch_rows
+
+
+def open_parquet(file: File, settings: Settings) -> Opened:
+    from pyarrow import parquet
+
+    stored = parquet.ParquetFile(file.raw(), pre_buffer=False, buffer_size=2**16)
+    part, parts = file.share
+    groups = range(*(stored.num_row_groups * i // parts for i in (part, part + 1)))
+
+    def batches(columns: list[str]) -> Iterator[pa.RecordBatch]:
+        # Arrow's own types for nested columns fail across row groups, so each is read alone.
+        for group in groups:
+            yield from stored.iter_batches(batch_rows(len(columns)), [group], columns)
+
+    return Opened(stored.schema_arrow, batches, "Parquet")

@@ -1,0 +1,104 @@
+"""A table as every reader gives it: named columns, and Arrow batches wherever they lie."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import pyarrow as pa
+
+from fourfold.data.blocks import BLOCK_ROWS
+from fourfold.errors import InputError, nearest
+from fourfold.execution import Partitions, on_driver
+from fourfold.text import listing, shorten
+
+
+@dataclass(frozen=True)
+class Table:
+    """Only the header has been read, so that a wrong option is refused before the rows are."""
+
+    source: str  # what messages call it: a path, or "the table"
+    schema: pa.Schema  # batches agree with it on which columns are lists, but not on every type
+    scan: Callable[
+        [list[str]], Partitions[pa.RecordBatch]
+    ]  # reads the named columns, in that order
+    notes: list[str] = field(default_factory=list)  # how it was read; scanning may add to them
+    decimal: str = "."  # the decimal mark that the format suggests, where the cells leave doubt
+    advice: str = ""  # what to try if a column is not found
+    check: Callable[[], None] = lambda: None  # raises what the executors have found wrong so far
+    locate: Callable[[int], str] | None = None  # where a row is in its file, such as "line 18"
+
+    def __post_init__(self) -> None:
+        if not self.names:
+            raise InputError(f"There are no columns in {self.source}. Give a table that has some.")
+        if len(set(self.names)) < len(self.names):
+            name = Counter(self.names).most_common(1)[0][0]
+            places = " and ".join([str(i + 1) for i, n in enumerate(self.names) if n == name][:2])
+            raise InputError(
+                f"The header of {self.source} repeats the name {name!r}, in columns {places}. "
+                f"Give each column a name of its own.{self.advice}"
+            )
+
+    @classmethod
+    def of_arrow(cls, table: pa.Table, source: str) -> "Table":
+        def scan(columns: list[str]) -> Partitions[pa.RecordBatch]:
+            chosen = table if columns == table.column_names else table.select(columns)
+            return on_driver(in_blocks(chosen.to_batches()))
+
+        return cls(source, table.schema, scan)
+
+    @cached_property
+    def names(self) -> list[str]:
+        return self.schema.names
+
+    def batches(self, columns: Sequence[str] | None = None) -> Partitions[pa.RecordBatch]:
+        """The rows in order, in batches of 1 to `BLOCK_ROWS`. Call `check` after using them."""
+        return self.scan(self.names if columns is None else list(columns))
+
+    def require(self, columns: Iterable[str], asker: str) -> None:
+        """Refuse the table if it lacks a column that `asker`, such as "--on", needs."""
+        present = set(self.names)
+        for name in columns:
+            if name not in present:
+                raise self.no_column(name, asker)
+
+    def where(self, row: int) -> str:
+        """A row of the data, counted from 1, for a message."""
+        return f"row {row} ({self.locate(row)})" if self.locate else f"row {row}"
+
+    def no_column(self, name: str, asker: str) -> InputError:
+        hint = nearest(name, self.names) or f" It has {quoted(self.names)}.{self.advice}"
+        return InputError(f"There is no column {name!r} in {self.source}, for {asker}.{hint}")
+
+    def no_rows(self) -> InputError:
+        return InputError(f"There are no rows in {self.source}. Give a table that has some.")
+
+
+def quoted(values: Sequence[str], most: int = 8) -> str:
+    """The first few names or values, for a message."""
+    return listing([repr(shorten(value, 60)) for value in values], most)
+
+
+def in_blocks(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """The same rows in batches of `BLOCK_ROWS`, or fewer where they end or their types change."""
+    waiting: list[pa.RecordBatch] = []
+    rows = 0
+    for batch in batches:
+        if waiting and not batch.schema.equals(waiting[0].schema):
+            yield from _joined(waiting)
+            waiting, rows = [], 0
+        start = 0
+        while start < batch.num_rows:
+            taken = min(BLOCK_ROWS - rows, batch.num_rows - start)
+            waiting.append(batch if taken == batch.num_rows else batch.slice(start, taken))
+            start, rows = start + taken, rows + taken
+            if rows == BLOCK_ROWS:
+                yield from _joined(waiting)
+                waiting, rows = [], 0
+    yield from _joined(waiting)
+
+
+def _joined(batches: list[pa.RecordBatch]) -> list[pa.RecordBatch]:
+    if len(batches) < 2:
+        return batches
+    return pa.Table.from_batches(batches).combine_chunks().to_batches()

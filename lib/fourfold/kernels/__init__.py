@@ -1,1 +1,0 @@
-"""Packed data and the compiled loops over it: no Spark, no names."""

@@ -1,0 +1,221 @@
+"""Closed frequent patterns of some packed rows, found in batches.
+
+Here variables are *items*: the responses in core order, then the explanatory variables in theirs.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fourfold.data.blocks import VECTOR, Block, Plane, Words, aligned, count_bits, unpack
+from fourfold.data.patterns import Patterns
+from fourfold.data.set_kernels import grouped, marks_for
+from fourfold.data.sets import Sets
+from fourfold.mining.walk import DONE, ENTRY, LEVEL, NEEDS_ROOM, RULES, Walk
+from fourfold.mining.walk_lists import BITS_ADVANTAGE
+from fourfold.mining.walk_loop import FILL, Batch, advance
+
+BATCH = 2**15
+"""The most patterns in a batch. It stays in the cache until it has been counted."""
+
+_NO_LIMIT = 2**31
+_SUBTREES = 128  # that the top of the tree is cut into, for each task that shares it
+
+
+class Scope(NamedTuple):
+    """Which patterns a search is about."""
+
+    variables: NDArray[np.int32]  # of each item
+    responses: int  # how many of the items are
+    max_explanatory: int | None = None  # bounds the steps only: cores need the other rows too
+    max_responses: int | None = None
+    witnesses: Words | None = None  # for max_responses: the responses in every distinct row
+    unclosed: bool = False  # only to count all the frequent sets, with `Found.frequent_sets`
+
+    def alone(self, response: int) -> "Scope":
+        """The same search, with this variable as the only response."""
+        variables = np.append(np.int32(response), self.variables[self.responses :])
+        return Scope(variables, 1, self.max_explanatory)
+
+
+class Share(NamedTuple):
+    """One task's part of the patterns: those that start with one of some items, then by hash."""
+
+    part: int = 0
+    parts: int = 1
+    first_items: range | None = None
+
+
+class Branch(NamedTuple):
+    """The patterns that have the response `seed`, none of `without`, and enough support."""
+
+    seed: int
+    without: NDArray[np.integer]
+    threshold: int
+
+
+class Found(NamedTuple):
+    patterns: Patterns  # in terms of items
+    support: NDArray[np.int64]
+    steps: NDArray[np.int32]
+
+    @property
+    def frequent_sets(self) -> NDArray[np.float64]:
+        """In an `unclosed` search, a pattern stands for its steps with any of its implied items."""
+        implied = self.patterns.explanatory.sizes - self.steps
+        return 2.0 ** np.minimum(implied, 100) - (self.steps == 0)
+
+
+class Search:
+    """Searches the given rows, one branch at a time."""
+
+    def __init__(self, blocks: Sequence[Block], scope: Scope, as_bitsets: bool = False) -> None:
+        self._scope, items = scope, len(scope.variables)
+        kept = [block.ones.union(scope.variables[: scope.responses]) for block in blocks]
+        bound = int(scope.variables.max()) + 1
+        planes = [block.ones.only(scope.variables) for block in blocks]
+        self._supports = sum((plane.counts(bound) for plane in planes), np.zeros(bound, np.int64))
+        self._supports = self._supports[scope.variables]
+        ones, rows = float(self._supports.sum()), max(1, sum(block.rows for block in blocks))
+        self._width = sum(len(bits) for bits in kept)
+        by_lists = (ones / items) * (ones / rows)  # the items read for an average child
+        if as_bitsets or items * self._width / VECTOR < BITS_ADVANTAGE * by_lists + 1024:
+            # The rows with a response, their shifts (all 0), and then a bitset for each item.
+            words, lists = stacked(planes, scope.variables, spare=2).ravel(), Sets.of([])
+            words[: self._width] = np.concatenate(kept)
+        else:
+            words, lists = aligned(0), rows_as_lists(blocks, kept, scope.variables)
+            self._width, self._owners = 0, _seed_rows(lists, scope.responses)
+        self._words_top = len(words)
+        witnesses = np.zeros((0, 1), np.uint64) if scope.witnesses is None else scope.witnesses
+        self._walk = Walk(
+            rules=np.zeros(1, RULES),
+            levels=np.zeros(min(items, rows) + 3, LEVEL),
+            entries=np.zeros(8 * items + 8, ENTRY),
+            words=words,
+            ints=np.zeros(lists.number + 8 * items + 1, np.int32),
+            rows=lists,
+            place=np.zeros(items, np.int32),
+            counts=np.zeros(items, np.int32),
+            touched=np.zeros(items + 1, np.int32),
+            marks=marks_for(items),
+            witnesses=np.vstack([witnesses, np.zeros(witnesses.shape[1], np.uint64)]),
+        )
+        self._batch = _empty_batch(items)
+
+    def support(self, item: int) -> int:
+        return int(self._supports[item])
+
+    def raise_threshold(self, threshold: int) -> None:
+        """Go on with a higher minimum support, from the next batch of the running branch."""
+        self._walk.rules["threshold"] = threshold
+
+    def batches(self, branch: Branch, share: Share, size: int = BATCH) -> Iterator[Found]:
+        """The patterns of a branch that fall to a share. The next batch overwrites this one."""
+        self.start(branch, share)
+        batch, status = self._batch, -1
+        while status != DONE:
+            batch.fill[0] = (0, 0, -1, min(size, BATCH))
+            status = self.resume(advance, batch)
+            patterns, sides = batch.fill[0].item()[:2]
+            if patterns:
+                responses = _head(batch.responses, sides)
+                explanatory = _head(batch.explanatory, patterns)
+                found = Patterns(responses, batch.side[:patterns], explanatory)
+                yield Found(found, batch.support[:patterns], batch.steps[:patterns])
+
+    def start(self, branch: Branch, share: Share) -> None:
+        """Make a root whose one child is the seed."""
+        scope, walk, items = self._scope, self._walk, len(self._scope.variables)
+        first_items = share.first_items or range(scope.responses, items)
+        stage = np.full(items, 2, np.int8)
+        stage[branch.without] = stage[scope.responses : first_items.start] = 0
+        stage[branch.seed] = 1
+        order = np.argsort(stage, kind="stable")
+        walk.place[order] = np.arange(items)
+        seed = int(walk.place[branch.seed])
+        entries, root, rules = walk.entries[:items], walk.levels[:1], walk.rules
+        entries["item"], entries["support"] = order, self._supports[order]
+        root[:], rules[:] = 0, 0
+        if self._width:
+            entries["at"], root["shifts"] = (order + 2) * self._width, self._width
+        else:
+            rows = self._owners.at(branch.seed)
+            entries["at"], walk.ints[1 : 1 + len(rows)] = 1, rows
+        root["cursor"], root["stop"], root["end"] = seed, seed + 1, items
+        root["width"], root["merged_on"], root["ready"] = self._width, _NO_LIMIT, True
+        root["words_top"] = self._words_top
+        root["ints_top"] = 1 if self._width else 1 + self.support(branch.seed)
+        root["budget"] = _cost(_SUBTREES * share.parts) if share.parts > 1 else 0
+        rules["threshold"], rules["responses"] = branch.threshold, scope.responses
+        rules["max_responses"] = min(scope.max_responses or _NO_LIMIT, _NO_LIMIT)
+        rules["max_explanatory"] = min(scope.max_explanatory or _NO_LIMIT, _NO_LIMIT)
+        rules["first_below"], rules["unclosed"] = first_items.stop, scope.unclosed
+        rules["part"], rules["parts"] = share.part, share.parts
+        # A step among n items leads to n subtrees. The largest holds about 6/n of the work.
+        rules["response_cost"] = _cost(max(2, scope.responses / 6))
+        rules["explanatory_cost"] = _cost(max(2, (items - scope.responses) / 6))
+
+    def resume(self, kernel: Callable[..., int], *arguments: object) -> int:
+        """Run a walking kernel to its next pause, with as much room as it asks for."""
+        while (status := kernel(self._walk, *arguments)) == NEEDS_ROOM:
+            self._grow()
+        return status
+
+    def _grow(self) -> None:
+        for name in ("words", "ints", "entries"):
+            old, needed = getattr(self._walk, name), int(self._walk.rules[f"{name}_needed"][0])
+            if needed > len(old):
+                size = needed + max(needed // 2, 2**16)
+                new: Any = aligned(size) if name == "words" else np.zeros(size, old.dtype)
+                new[: len(old)] = old
+                self._walk = self._walk._replace(**{name: new})
+
+
+def _cost(ways: float) -> int:
+    return round(100 * math.log2(ways))
+
+
+def stacked(planes: Sequence[Plane], variables: NDArray[np.int32], spare: int = 0) -> Words:
+    """A bitset for each variable over the rows of all the planes, after `spare` empty ones."""
+    ends = np.cumsum([plane.bits.shape[1] for plane in planes])
+    matrix = aligned((spare + len(variables)) * ends[-1]).reshape(-1, ends[-1])
+    for plane, end in zip(planes, ends):
+        matrix[spare:, end - plane.bits.shape[1] : end] = plane.bitsets(variables)
+    return matrix
+
+
+def rows_as_lists(blocks: Sequence[Block], kept: list[Words], variables: NDArray) -> Sets:
+    """The items of each row that has a response, in no order."""
+    item_of = np.zeros(variables.max() + 1, np.int32)
+    item_of[variables] = np.arange(len(variables))
+    parts = []
+    for block, bits in zip(blocks, kept):
+        wanted = unpack(bits, block.rows)
+        variable, row = block.ones.only(variables).pairs()
+        number, used = np.cumsum(wanted, dtype=np.int32) - 1, wanted[row]
+        parts.append(grouped(number[row[used]], item_of[variable[used]], int(count_bits(bits))))
+    return Sets.concatenate(parts)
+
+
+def _seed_rows(lists: Sets, responses: int) -> Sets:
+    """The rows of each response."""
+    at = np.flatnonzero(lists.items < responses)
+    rows = np.searchsorted(lists.starts, at, side="right") - 1
+    return grouped(lists.items[at], rows.astype(np.int32), responses)
+
+
+def _empty_batch(items: int) -> Batch:
+    responses, explanatory = (
+        Sets(np.zeros(BATCH + 1, np.int64), np.empty(32 * BATCH + 2 * items, np.int32))
+        for _ in range(2)
+    )
+    side, support = np.empty(BATCH, np.int32), np.empty(BATCH, np.int64)
+    return Batch(np.zeros(1, FILL), responses, side, explanatory, support, side.copy())
+
+
+def _head(sets: Sets, number: int) -> Sets:
+    return Sets(sets.starts[: number + 1], sets.items[: sets.starts[number]])

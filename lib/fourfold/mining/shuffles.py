@@ -1,0 +1,122 @@
+"""Shuffles of one response, packed side by side so that one pass over a row serves them all."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fourfold.data.blocks import VECTOR, Words, aligned
+from fourfold.data.ordering import GOLDEN
+from fourfold.data.simd import load, lowest_bit, popcount, prefetch, splat, store
+from fourfold.execution.jit import inline, kernel
+
+SIDE_BY_SIDE = 64 * VECTOR
+"""Shuffles in a vector. Number 64k + i of them is bit k of its byte i, which suits `add_rows`."""
+
+_BYTE_FULL = 255  # rows that a counter of one byte can take
+
+
+class Shuffles(NamedTuple):
+    """Rows are sorted by stratum, and every shuffle keeps each stratum's number of 1s."""
+
+    strata: NDArray[np.int64]  # the first row of each, and then the end
+    ones: NDArray[np.int64]  # in each
+    by_row: Words  # [rows, vectors × 8]
+    by_shuffle: Words  # [shuffles, words]: the same bits, as a bitset for each shuffle
+    pending: NDArray[np.int64]  # scratch: rows yet to be added
+    sums: Words  # scratch: a byte for each shuffle
+    octets: NDArray[np.uint8]  # the same memory as `sums`
+
+
+def draw(strata: NDArray[np.int64], ones: NDArray[np.int64], seeds: Words, width: int) -> Shuffles:
+    """A shuffle for each seed, with bitsets of `width` words, and more to fill the last vector."""
+    size = -(-len(seeds) // SIDE_BY_SIDE) * SIDE_BY_SIDE
+    by_row, sums = aligned(strata[-1] * size // 64).reshape(-1, size // 64), aligned(size // 8)
+    by_shuffle, pending = aligned(size * width).reshape(size, width), np.empty(_BYTE_FULL, np.int64)
+    _draw(strata, ones, np.resize(seeds, size), by_row.view(np.uint8), by_shuffle)
+    return Shuffles(strata, ones, by_row, by_shuffle, pending, sums, sums.view(np.uint8))
+
+
+@kernel
+def _draw(strata: NDArray, ones: NDArray, seeds: Words, by_row: NDArray, by_shuffle: Words) -> None:
+    """Selection sampling: a row is 1 with the chance (1s left) / (rows left) of its stratum."""
+    left, word = np.zeros(len(seeds)), np.zeros(len(seeds), np.uint64)
+    taken = np.zeros(len(seeds), np.uint8)
+    for k in range(len(ones)):
+        left[:] = ones[k]
+        for row in range(strata[k], strata[k + 1]):
+            rows_left, bit = float(strata[k + 1] - row), np.uint64(row & 63)
+            for j in range(len(seeds)):
+                is_one = _uniform(seeds[j] + np.uint64(row) * GOLDEN) * rows_left < left[j]
+                left[j] -= is_one
+                word[j] |= np.uint64(is_one) << bit
+                taken[j] = is_one
+            for j in range(0, len(seeds), 64):
+                octets, flags = by_row[row, j // SIDE_BY_SIDE * 64 :], taken[j:]
+                for i in range(64):
+                    octets[i] |= flags[i] << (j // 64 % 8)
+            if bit == 63 or row == strata[-1] - 1:
+                for j in range(len(seeds)):
+                    by_shuffle[j, row >> 6], word[j] = word[j], 0
+
+
+@inline
+def _uniform(state: np.uint64) -> float:
+    """SplitMix64 (Steele, Lea and Flood 2014), from 0 up to 1."""
+    state = (state ^ state >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    state = (state ^ state >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return np.int64((state ^ state >> np.uint64(31)) >> np.uint64(12)) * 2.0**-52
+
+
+@inline
+def add_rows(shuffles: Shuffles, rows: Words, counts: NDArray[np.int32], sign: int) -> None:
+    """Add `sign` × each shuffle's 1s among `rows` to `counts`: [strata × shuffles], flat."""
+    size = len(shuffles.octets)
+    for k in range(len(shuffles.ones)):
+        start, stop, pending = shuffles.strata[k], shuffles.strata[k + 1], 0
+        for w in range(start >> 6, (stop + 63) >> 6):
+            word = _between(rows, w, start, stop)
+            while word:
+                at = shuffles.pending[pending] = (w * 64 + lowest_bit(word)) * (size // 64)
+                prefetch(shuffles.by_row, at)
+                prefetch(shuffles.by_row, at + VECTOR)
+                word, pending = word & (word - np.uint64(1)), pending + 1
+                if pending == _BYTE_FULL:
+                    _add_pending(shuffles, pending, counts[k * size :], sign)
+                    pending = 0
+        if pending:
+            _add_pending(shuffles, pending, counts[k * size :], sign)
+
+
+@inline
+def _add_pending(shuffles: Shuffles, pending: int, counts: NDArray[np.int32], sign: int) -> None:
+    low_bits, octets = splat(0x0101010101010101), shuffles.octets
+    for vector in range(0, shuffles.by_row.shape[1], VECTOR):
+        for k in range(0, 8, 2):
+            even = odd = splat(0)
+            for i in range(pending):
+                bits = load(shuffles.by_row, shuffles.pending[i] + vector) >> splat(k)
+                even += bits & low_bits
+                odd += bits >> splat(1) & low_bits
+            store(shuffles.sums, (vector + k) * VECTOR, even)
+            store(shuffles.sums, (vector + k + 1) * VECTOR, odd)
+    for j in range(len(octets)):
+        counts[j] += np.int32(sign) * np.int32(octets[j])
+
+
+@inline
+def rows_in(shuffles: Shuffles, rows: Words, k: int) -> int:
+    """How many of `rows` are in stratum k."""
+    start, stop, count = shuffles.strata[k], shuffles.strata[k + 1], 0
+    first, last = start >> 6, (stop - 1) >> 6
+    for w in range(np.uint64(first + 1), np.uint64(last)):
+        count += popcount(rows[w])
+    count += popcount(_between(rows, first, start, stop))
+    return count + (last > first) * popcount(_between(rows, last, start, stop))
+
+
+@inline
+def _between(rows: Words, w: int, start: int, stop: int) -> np.uint64:
+    """Word w of a bitset, with only the rows from `start` up to `stop`."""
+    below, above = np.uint64(max(0, start - 64 * w)), np.uint64(max(0, 64 * w + 64 - stop))
+    return rows[np.uint64(w)] & ~np.uint64(0) << below & ~np.uint64(0) >> above

@@ -1,0 +1,252 @@
+"""Strata: which one each row is in, and patterns tested within them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from operator import add
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fourfold import progress
+from fourfold.config import Settings
+from fourfold.data.blocks import BLOCK_ROWS, VECTOR, Block, gather_rows, pack, unpack
+from fourfold.data.dataset import EXPLANATORY, STRATUM, Dataset
+from fourfold.data.ordering import Integers, group_rows
+from fourfold.data.patterns import Counted, Patterns
+from fourfold.execution import driver_cores, in_threads
+from fourfold.mining import rows
+from fourfold.mining.counting_kernels import Columns, tally_sheets
+from fourfold.mining.sheets import Sheet, sheets_of
+from fourfold.stats import strata as within
+from fourfold.stats.measures import Floats
+from fourfold.stats.strata import Tables
+
+KNOWN = "@known"
+"""The name of a row's count of known explanatory variables, as a stratum."""
+
+_PIECE, _PIECE_BYTES = 2**16, 2**25  # the most patterns in a piece of work, and for their tables
+_TESTED_AT_ONCE = 2**18  # 2×2 tables
+_TEST_PASSES = 100  # an exact test takes as long as so many passes over a short column
+_FAN_OUT = 16  # into which rows are parted at a time, as each part costs a pass over them all
+_UNPACKED = 1024  # bitsets at a time
+
+
+@dataclass(frozen=True)
+class _Column:
+    """A stratum column. Its variables are disjoint, and the rows with none have level 0."""
+
+    variables: NDArray[np.int32]
+
+    @property
+    def number(self) -> int:
+        return len(self.variables) + 1
+
+    def levels(self, block: Block) -> Integers:
+        variable, row = block.ones.only(self.variables).pairs()
+        levels = np.zeros(block.rows, np.int64)
+        levels[row] = np.searchsorted(self.variables, variable) + 1
+        return levels
+
+
+@dataclass(frozen=True)
+class _Known:
+    """The count of known variables, cut at its quartiles."""
+
+    variables: NDArray[np.int32]  # those with an unknown; the others add the same to every row
+    cuts: Integers
+    number = 4
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> "_Known":
+        usable = dataset.variables.usable(EXPLANATORY)
+        gapped = usable[dataset.variables.unknown[usable] > 0]
+        size = len(gapped) + 1
+        counts = dataset.blocks.reduce(lambda b: np.bincount(_known(b, gapped), None, size), add)
+        quartiles = -(-dataset.rows * np.arange(1, 4) // 4)
+        return cls(gapped, np.searchsorted(np.cumsum(counts), quartiles))
+
+    def levels(self, block: Block) -> Integers:
+        return np.searchsorted(self.cuts, _known(block, self.variables))
+
+
+def _known(block: Block, variables: NDArray[np.int32]) -> Integers:
+    plane = block.unknown.only(variables)
+    known = len(variables) - np.bincount(plane.lists.items, minlength=block.rows)
+    for start in range(0, len(plane.bits), _UNPACKED):
+        known -= unpack(plane.bits[start : start + _UNPACKED], block.rows).sum(0, np.int16)
+    return known
+
+
+@dataclass(frozen=True)
+class Strata:
+    """The combinations of the stratum columns' values that occur, numbered from 0.
+
+    The numbers follow the values, so they are the same however the rows are partitioned.
+    """
+
+    sizes: Integers  # the rows of each stratum
+    _factors: tuple[_Column | _Known, ...] = ()
+    _seen: tuple[Integers, ...] = ()  # for each factor, the codes that occur up to and with it
+
+    @classmethod
+    def of(cls, dataset: Dataset, names: Sequence[str]) -> "Strata":
+        """From `@known` and, for any other name, the variables whose role is STRATUM."""
+        variables, by_column = dataset.variables, dict[str, list[int]]()
+        if set(names) - {KNOWN}:
+            for each in np.flatnonzero(variables.role == STRATUM).tolist():
+                by_column.setdefault(variables.column[each], []).append(each)
+        strata = cls(np.array([dataset.rows]))
+        for members in by_column.values():
+            strata = strata._crossed(_Column(np.array(members, np.int32)), dataset)
+        return strata._crossed(_Known.of(dataset), dataset) if KNOWN in names else strata
+
+    @property
+    def number(self) -> int:
+        return len(self.sizes)
+
+    @property
+    def variables(self) -> NDArray[np.int32]:
+        """The variables that `levels` reads."""
+        return np.concatenate([np.empty(0, np.int32), *(each.variables for each in self._factors)])
+
+    def levels(self, block: Block) -> Integers:
+        """The stratum of each row."""
+        levels = np.zeros(block.rows, np.int64)
+        for factor, seen in zip(self._factors, self._seen):
+            levels = np.searchsorted(seen, levels * factor.number + factor.levels(block))
+        return levels
+
+    def _crossed(self, factor: _Column | _Known, dataset: Dataset) -> "Strata":
+        def occurring(block: Block) -> tuple[Integers, Integers]:
+            codes = self.levels(block) * factor.number + factor.levels(block)
+            return np.unique(codes, return_counts=True)
+
+        def merge(*both: tuple[Integers, Integers]) -> tuple[Integers, Integers]:
+            codes, sizes = np.hstack(both)
+            seen, at = np.unique_inverse(codes)
+            return seen, np.bincount(at, sizes).astype(np.int64)
+
+        seen, sizes = dataset.blocks.reduce(occurring, merge)
+        return Strata(sizes, (*self._factors, factor), (*self._seen, seen))
+
+
+def retest(counted: Counted, dataset: Dataset, strata: Strata, settings: Settings) -> Counted:
+    """The same patterns and summed cells, with the p and the odds ratio from within the strata."""
+    with progress.stage("test", "testing within strata"):
+        if strata.number == 1 or not len(counted):
+            tested = [tests_of(counted.cells[:, None], settings)]
+        else:
+            tested = _count_and_test(counted, dataset, strata, settings)
+    log_p, odds_ratio = map(np.concatenate, zip(*tested))
+    return replace(counted, log_p=log_p, odds_ratio=odds_ratio)
+
+
+def log_p_of(tables: Tables, settings: Settings) -> Floats:
+    """ln p of each stratified table, under the test and the alternative of `settings`."""
+    return within.log_p(tables, settings.test, settings.alternative)
+
+
+def tests_of(tables: NDArray, settings: Settings) -> tuple[Floats, Floats]:
+    """ln p and the odds ratios. Equal tables that lie near each other are tested once."""
+    size, strata, _ = tables.shape
+    log_p, odds_ratio = np.empty(size), np.empty((size, 3))
+    step = max(1, _TESTED_AT_ONCE // strata)
+    for span in (slice(start, start + step) for start in range(0, size, step)):
+        some = np.ascontiguousarray(tables[span], np.int64)
+        group, first = group_rows(some.reshape(len(some), -1))
+        distinct = some if len(first) == len(some) else some.take(first, axis=0)
+        log_p[span] = log_p_of(distinct, settings)[group]
+        odds_ratio[span] = within.odds_ratio(distinct)[group]
+    return log_p, odds_ratio
+
+
+def _count_and_test(
+    counted: Counted, dataset: Dataset, strata: Strata, settings: Settings
+) -> list[tuple[Floats, Floats]]:
+    columns = Columns.of(counted.patterns, dataset.variables.core_rank)
+    tabulate = _Tabulator(strata, columns, settings.contrast == "pure")
+    share = max(1024, -(-len(counted) // driver_cores()))
+    size = max(1, min(_PIECE, share, _PIECE_BYTES // (4 * strata.number * tabulate.cell.itemsize)))
+    pieces = [
+        counted.take(np.arange(start, min(start + size, len(counted)))).patterns.compacted()
+        for start in range(0, len(counted), size)
+    ]
+
+    def finish(_: Patterns, by_stratum: NDArray) -> tuple[Floats, Floats]:
+        return tests_of(by_stratum.swapaxes(0, 1), settings)
+
+    passes = len(counted.in_core) * (1 + strata.number // 8) + _TEST_PASSES * len(counted)
+    if rows.is_slight(dataset, passes):
+        blocks = dataset.blocks.gather()
+        tabulate.sheets(blocks)
+        return in_threads(lambda piece: finish(piece, tabulate(blocks, piece)), pieces)
+    needed, limit = np.union1d(columns.variables, strata.variables), settings.broadcast_limit
+    return rows.over_rows(dataset, needed, pieces, tabulate, add, finish, limit)
+
+
+@dataclass
+class _Tabulator:
+    """Counts pieces of patterns in each stratum of some blocks, which it regroups only once."""
+
+    strata: Strata
+    columns: Columns
+    pure: bool
+    _latest: tuple[Sequence[Block], list[tuple[int, Sheet]]] | None = None
+
+    @property
+    def cell(self) -> np.dtype:
+        """The narrowest type for a count: where strata are many, they tend to be small."""
+        return np.min_scalar_type(self.strata.sizes.max())
+
+    def __call__(self, blocks: Sequence[Block], piece: Patterns) -> NDArray:
+        """The cells by stratum and pattern."""
+        numbered = self.columns.number(piece)
+        tables = np.zeros((self.strata.number, len(piece), 4), self.cell)
+        for level, sheet in self.sheets(blocks):
+            tables[level] += tally_sheets([sheet], numbered, self.pure).cells.astype(tables.dtype)
+        return tables
+
+    def sheets(self, blocks: Sequence[Block]) -> list[tuple[int, Sheet]]:
+        if self._latest is None or self._latest[0] is not blocks:
+            variables = self.columns.variables
+            leveled = [(block.only(variables), self.strata.levels(block)) for block in blocks]
+            # A stratum of one row has an empty margin, whatever the pattern.
+            present = np.unique(np.concatenate([levels for _, levels in leveled]))
+            parts = list(_regroup(leveled, present[self.strata.sizes[present] > 1]))
+            sheets = sheets_of([block for block, _ in parts], variables, self.pure)
+            masked = [
+                (level, sheet._replace(every=pack(levels == level)))
+                for (_, levels), sheet in zip(parts, sheets)
+                for level in np.unique(levels)
+            ]
+            self._latest = blocks, masked
+        return self._latest[1]
+
+
+Leveled = tuple[Block, Integers]
+"""A block, and the stratum of each of its rows."""
+
+
+def _regroup(leveled: Sequence[Leveled], wanted: Integers) -> Iterator[Leveled]:
+    """The rows of the `wanted` strata, in blocks that hold one stratum or fit in one vector."""
+    for part in np.array_split(wanted, _FAN_OUT)[: len(wanted)]:
+        gathered = list(_gather(leveled, part))
+        done = len(part) == 1 or sum(block.rows for block, _ in gathered) <= 64 * VECTOR
+        yield from gathered if done else _regroup(gathered, part)
+
+
+def _gather(leveled: Sequence[Leveled], wanted: Integers) -> Iterator[Leveled]:
+    """The rows of the `wanted` strata, with those of neighbouring blocks together as they fit."""
+    runs: list[list[tuple[Block, Integers, Integers]]] = []
+    room = 0
+    for block, levels in leveled:
+        at = np.flatnonzero(np.isin(levels, wanted))
+        if len(at) > room:
+            runs.append([])
+            room = BLOCK_ROWS
+        if len(at):
+            runs[-1].append((block, at, levels[at]))
+            room -= len(at)
+    for run in runs:
+        blocks, places, kept = zip(*run)
+        yield gather_rows(blocks, places), np.concatenate(kept)

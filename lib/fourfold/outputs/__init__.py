@@ -1,1 +1,0 @@
-"""Schemas, the result folder, the summary and the report."""

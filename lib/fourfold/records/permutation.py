@@ -1,0 +1,64 @@
+"""Calibrate the chi-squared of text and items, whose terms are not independent, on shuffles."""
+
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fourfold import progress
+from fourfold.config import Settings
+from fourfold.data.sets import Sets
+from fourfold.execution import Partitions
+from fourfold.records.study import Records
+from fourfold.records.terms import Field
+from fourfold.stats.contingency import Counts, Pooled, chi2, summed
+from fourfold.stats.measures import Floats
+
+_FEWEST = 96  # shuffles; a multiple of any vector width
+_WORK = 2**30  # terms found × categories × shuffles, beyond which there are fewer shuffles
+_AT_ONCE = 2**22  # terms × categories × shuffles in one pass
+
+
+def shuffled_chi2(
+    records: Partitions[Records], field: Field, pooled: Pooled, sizes: Counts, settings: Settings
+) -> Floats:
+    """The pooled table's chi-squared under each shuffle of its records among the categories.
+
+    `sizes` has the field's records by category. The shuffles depend only on the seed and on the
+    order of the records.
+    """
+    from fourfold.records.dealing import ROUNDS, deal
+
+    table, ends = pooled.table, np.cumsum(summed(sizes, pooled.column))
+    affordable = _WORK // (int(table.sum()) * (len(ends) - 1))
+    shuffles = min(settings.permutations, max(_FEWEST, affordable))
+    keys = np.random.default_rng(settings.seed).integers(0, 2**32, (shuffles, ROUNDS), np.uint32)
+    numbered = records.with_offsets(lambda some: np.count_nonzero(_used(some, field, pooled)))
+    totals = table.sum(axis=1)[:, None, None]
+    add = partial(np.add, dtype=np.int32 if totals.max() < 2**31 else np.int64)
+
+    def count(keys: NDArray[np.uint32], piece: tuple[int, Records]) -> NDArray[np.int32]:
+        return deal(_rows_of_terms(piece[1], field, pooled), int(piece[0]), ends, keys, len(table))
+
+    found = []
+    step = max(8, _AT_ONCE // table.size // 8 * 8)
+    for first in range(0, shuffles, step):
+        progress.detail(f"{field.name}, {first:,} of {shuffles:,} shuffles")
+        running = numbered.reduce(partial(count, keys[first : first + step].T.copy()), add)
+        last = np.broadcast_to(totals, running[:, :1].shape)
+        found.append(chi2(np.diff(running, axis=1, prepend=0, append=last)))
+    return np.concatenate(found)
+
+
+def _used(records: Records, field: Field, pooled: Pooled) -> NDArray[np.bool_]:
+    return records.find(field).known & np.append(pooled.column >= 0, False)[records.category]
+
+
+def _rows_of_terms(records: Records, field: Field, pooled: Pooled) -> Sets:
+    """For each record that the table counts, the table's row for each of its terms."""
+    terms, owners, _ = records.find(field)
+    used, rows = _used(records, field, pooled), pooled.row.take(terms)
+    if not used.all() or rows.min(initial=0) < 0:
+        kept = used[owners] & (rows >= 0)
+        owners, rows = owners[kept], rows[kept]
+    return Sets.of_sizes(np.bincount(owners, minlength=len(used))[used], rows)

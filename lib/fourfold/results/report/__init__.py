@@ -1,1 +1,0 @@
-"""report.html: one page that holds all it needs, for mine, fields and fit."""

@@ -1,0 +1,40 @@
+"""variables.parquet: every variable, and every column that gave none."""
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from fourfold.data.dataset import RESPONSE, STRATUM, Dataset
+
+NOT_SEARCHED = "not searched: too few 1s"
+
+VARIABLE_COLUMNS = {
+    "name": (pa.string(), "as patterns spell it; for a column that gave no variable, its own name"),
+    "column": (pa.string(), "the input column that it comes from"),
+    "kind": (pa.string(), "of that column: binary, category, number, text or items"),
+    "role": (pa.string(), "response, explanatory or stratum"),
+    "ones": (pa.int64(), "rows where it is 1"),
+    "zeros": (pa.int64(), "rows where it is 0"),
+    "unknown": (pa.int64(), "rows where it is blank"),
+    "min_support": (pa.int64(), "of a response that was searched"),
+    "left_out": (pa.string(), "why it is in no pattern, or null"),
+}
+
+VARIABLES = pa.schema([(name, kind) for name, (kind, _) in VARIABLE_COLUMNS.items()])
+
+
+def variable_table(dataset: Dataset, min_support: NDArray[np.int64]) -> pa.Table:
+    """The variables by name, then the left-out columns. A `min_support` of 0 is none."""
+    variables = dataset.variables
+    role = variables.role
+    why = np.select(
+        [role == STRATUM, variables.ones == 0, variables.zeros == 0, min_support > 0],
+        ["", "never 1", "never 0", ""],
+        np.where(role == RESPONSE, NOT_SEARCHED, ""),
+    )
+    columns = {name: getattr(variables, name) for name in VARIABLES.names[:-2]} | {
+        "min_support": pa.array(min_support, pa.int64(), mask=min_support == 0),
+        "left_out": pa.array(why, pa.string(), mask=why == ""),
+    }
+    unused = [{"name": x.column, "column": x.column, "left_out": x.why} for x in dataset.left_out]
+    return pa.concat_tables([pa.table(columns, VARIABLES), pa.Table.from_pylist(unused, VARIABLES)])

@@ -1,0 +1,77 @@
+import os
+
+import psutil
+import pytest
+
+from fourfold.errors import InputError
+from fourfold.execution import jvm, session
+from processes import ROOT, new_python, sandbox_in
+
+CALLER = """
+import sys
+sys.path.insert(0, sys.argv[1])
+import numpy as np
+from pyspark.sql import SparkSession
+from fourfold.execution import fetching
+from fourfold.execution import session
+from fourfold.execution import engine
+
+spark = SparkSession.builder.master("local[2]").config("spark.ui.enabled", "false")
+spark = spark.config("spark.driver.maxResultSize", "4m").getOrCreate()
+before = sorted(spark.sparkContext.getConf().getAll())
+
+session.configure("local[1]")
+session.warm_up()
+assert session.get() is spark
+assert spark.sparkContext.statusTracker().getJobIdsForGroup() == []
+large = tasks.spread([1, 2]).flatMap(lambda n: [np.full(10**6, n, np.uint8) for _ in range(6)])
+for found in tasks.gather(large), fetching.fetch(large, fetching.portion_of(large.context)):
+    assert [array.sum() for array in found] == [10**6] * 6 + [2 * 10**6] * 6
+session.stop()
+
+assert sorted(spark.sparkContext.getConf().getAll()) == before
+assert engine().run(lambda _: sys.prefix, [0]) == [sys.prefix]
+"""
+
+
+def test_a_callers_session_is_used_as_it_is_and_its_workers_get_the_package(tmp_path):
+    python = new_python(tmp_path / "env", with_dependencies=True)
+    with sandbox_in(tmp_path) as sandbox:
+        variables = sandbox.submitting()
+        del variables["PYSPARK_PYTHON"]
+        sandbox.run(python, "-c", CALLER, ROOT / "lib", **variables)
+
+
+def test_our_own_session_is_local_and_listens_on_loopback_only(spark):
+    assert session.is_local()
+    sockets = [s for p in psutil.Process().children() for s in p.net_connections("tcp")]
+    addresses = {s.laddr.ip.removeprefix("::ffff:") for s in sockets if s.status == "LISTEN"}
+    assert addresses == {"127.0.0.1"}
+
+
+def test_spark_connect_is_refused(monkeypatch):
+    with pytest.raises(InputError, match="Spark Connect"):
+        session.configure("sc://127.0.0.1")
+    monkeypatch.setenv("SPARK_REMOTE", "sc://127.0.0.1")
+    with pytest.raises(InputError, match="Spark Connect"):
+        session.configure(None)
+
+
+@pytest.mark.parametrize("master", ["lokal", "local[0]", "local[2", "127.0.0.1:7077"])
+def test_a_wrong_master_is_refused(master):
+    with pytest.raises(InputError, match=r"--master .* give local\[N\]"):
+        session.configure(master)
+
+
+@pytest.mark.parametrize(
+    ("said", "fault"),
+    [(None, "there is none"), ('"1.8.0_392-b08"', "is Java 8"), ('"11.0.2+9"', "is Java 11")],
+)
+def test_a_missing_or_old_java_gets_one_line_on_what_to_install(tmp_path, monkeypatch, said, fault):
+    if said:
+        (tmp_path / "bin").mkdir()
+        (tmp_path / "bin" / "java").write_text(f"#!/bin/sh\necho 'openjdk full version {said}' >&2")
+        os.chmod(tmp_path / "bin" / "java", 0o755)
+    monkeypatch.setenv("JAVA_HOME", str(tmp_path))
+    with pytest.raises(InputError, match=f"{fault}.*Install Java 17"):
+        jvm.Jvm(None, short_run=True, show_log=False)

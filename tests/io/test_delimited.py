@@ -1,0 +1,179 @@
+import bz2
+import csv
+import gzip
+import io
+import lzma
+import random
+import zipfile
+
+import pyarrow as pa
+import pytest
+
+from fourfold.config import Settings
+from fourfold.errors import InputError
+from fourfold.io.reading import read
+
+PLAIN = "y,x,c\n1,0,a\n0,1,b\n"
+ROWS = [["y", "x", "c"], ["1", "0", "a"], ["0", "1", "b"]]
+
+
+def rows_of(path, **options):
+    table = read(path, Settings.of("mine", **{"response": "y"} | options))
+    records = [row for batch in table.batches().gather() for row in batch.to_pylist()]
+    return [table.names, *([cell.strip() for cell in row.values()] for row in records)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        PLAIN.replace(",", ";"),
+        PLAIN.replace(",", "\t"),
+        PLAIN.replace(",", "|"),
+        PLAIN.replace(",", "   "),
+        PLAIN.replace(",", " , "),
+        PLAIN.replace("\n", "\r\n"),
+        PLAIN.replace("\n", "\r"),
+        PLAIN.replace("\n", ",\n"),
+        PLAIN.replace("\n", "\n\n,,\n  \n"),
+        PLAIN.rstrip(),
+        "\ufeff" + PLAIN,
+        "sep=;\n" + PLAIN.replace(",", ";"),
+        "Trial 7\n\n" + PLAIN,
+        "Trial 7,,\nExported:,May,\n,,\n" + PLAIN,
+        "# made by a tool, on Monday, at noon, by us\n" + PLAIN,
+        "y,x,c\n1,0,a,\n0,1,b,\n",
+        '"y", "x", "c"\n1, 0, "a" \n0, 1, "b"\n',
+    ],
+)
+def test_layouts(write, text):
+    assert rows_of(write(text)) == ROWS
+
+
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32", "windows-1252"]
+)
+def test_encodings(write, encoding):
+    rows = [["y", "Größe"], ["1", "très élevé"], ["0", "Müller’s café"]]
+    assert rows_of(write("".join(f"{a},{b}\n" for a, b in rows), encoding=encoding)) == rows
+
+
+def test_an_accent_late_in_the_file(write):
+    path = write("y,x\n" + "1,plain\n" * 200_000 + "0,café crème brûlée\n", encoding="windows-1252")
+    assert rows_of(path)[-1] == ["0", "café crème brûlée"]
+    with pytest.raises(InputError, match="--encoding"):
+        rows_of(path, encoding="utf-8")
+
+
+def zipped(content):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        archive.writestr("table.csv", content)
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("suffix", "pack"),
+    [
+        ("gz", gzip.compress), ("bz2", bz2.compress), ("xz", lzma.compress), ("zip", zipped),
+        ("zst", lambda content: pa.compress(content, "zstd", asbytes=True)),
+    ],
+)  # fmt: skip
+def test_compression(write, suffix, pack):
+    assert rows_of(write(pack(PLAIN.encode()), f"table.csv.{suffix}")) == ROWS
+
+
+def test_doubled_quotes_and_a_quoted_line_break(write):
+    assert rows_of(write('c,y,x\n"a ""b"", c",1,0\n"two\nlines",0,1\n'))[1:] == [
+        ['a "b", c', "1", "0"],
+        ["two\nlines", "0", "1"],
+    ]
+
+
+def test_quotes_escaped_as_spark_writes_them(write):
+    assert rows_of(write('c,y\n"a \\"b\\", c",1\nd,0\n'))[1:] == [['a "b", c', "1"], ["d", "0"]]
+
+
+@pytest.mark.parametrize("before", [0, 3000])
+def test_a_stray_quote_swallows_no_row(write, before):
+    rows = [["1", "fine " * 5 + "text"]] * before
+    rows += [["0", '"never closed'], ["1", "plain"], ["0", '"Hi" she said'], ["1", '5" disk']]
+    assert rows_of(write("y\tx\n" + "".join(f"{y}\t{x}\n" for y, x in rows)))[1:] == rows
+
+
+def test_no_header(write):
+    assert rows_of(write("1,0,a\n0,1,b\n"), columns="y,x,c") == ROWS
+    assert rows_of(write(PLAIN), columns="y,x,c") == ROWS
+
+
+def test_unnamed_columns_are_kept(write):
+    assert rows_of(write(",y,,x\n0,1,a,0\n1,0,b,1\n"))[0] == ["column 1", "y", "column 3", "x"]
+
+
+def test_a_row_of_blanks_is_a_record_where_blank_is_zero(write):
+    assert len(rows_of(write("y,x\n1,\n,\n,1\n"), missing="absent")) == 4
+    assert len(rows_of(write("id,y,x\n7,1,\n,,\n8,,1\n"), missing="absent")) == 3
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        ("", {}, "is empty"),
+        ("\n \n,,\n", {}, "is empty"),
+        ("y,x\n", {}, "no rows"),
+        ("y,x,x\n1,0,0\n", {}, "repeats the name 'x', in columns 2 and 3"),
+        (PLAIN + PLAIN, {}, "repeats its header in row 3"),
+        (PLAIN + "1,0\n" + "1,0,a\n", {}, "Line 4 .* has 2 cells, but the header has 3"),
+        (PLAIN + "1,0,a\n" * 20_000 + "1,0,a,b\n", {}, "Line 20004 .* has 4 cells"),
+        ("y,x,\n" + "1,0,\n" * 20_000 + "1,0,a\n", {}, "Line 20002 .* has 3 cells"),
+        ("y,x\n1,0,a\n0,1,b\n1,1,c\n", {}, "Line 2 .* has 3 cells"),
+        ("Title\ny,x\n1,0\n\n,\n0,1\n1,oops\n", {}, r"'oops' in row 3 \(line 7\)"),
+        ("a,b\nc\nd,e,f\n", {}, "--format baskets"),
+        ("3,4\n5,6\n", {}, "--columns"),
+        (PLAIN, {"columns": "y,x"}, "--columns names 2"),
+        (PLAIN, {"encoding": "klingon"}, "--encoding is 'klingon'"),
+        (PLAIN, {"delimiter": "::"}, "one character"),
+        (PLAIN, {"format": "parquet"}, "Cannot read"),
+        (PLAIN, {"format": "excel"}, "no workbook"),
+        (gzip.compress(PLAIN.encode() * 999)[:-20], {}, "Cannot read"),
+        (random.Random(0).randbytes(3000), {}, "not text|--encoding"),
+    ],
+    ids=lambda value: repr(value)[:30],
+)
+def test_faults(loaded, write, content, options, message):
+    with pytest.raises(InputError, match=message):
+        loaded(write(content), **options)
+
+
+def test_a_missing_file_suggests_its_neighbour(loaded, write):
+    with pytest.raises(InputError, match=r"There is no file .* Did you mean .*table\.csv"):
+        loaded(write(PLAIN).with_name("tabel.csv"))
+
+
+@pytest.mark.parametrize("seed", range(300))
+def test_any_written_table_is_read_back(write, seed):
+    rng = random.Random(seed)
+    words = ["a", "b c", "1", "2,5", "x;y", 'say "hi"', "p|q", "l1\nl2", "", "é", "y", "a, b, c"]
+    names = rng.sample(["y", "age", "b c", "1", "x;y", "k,l"], 6)[: rng.randint(2, 6)]
+    names = names if "y" in names else ["y", *names]
+    rows = [[rng.choice(words) for _ in names] for _ in range(rng.randint(1, 30))]
+    rows = [row for row in rows if any(row) and row != names] or [["1"] * len(names)]
+    titles = rng.sample([["Study 7"], ["Results, final"], [], ["Date:", "May"]], rng.randint(0, 2))
+    if rng.random() < 0.5:
+        titles = [title + [""] * (len(names) - len(title)) for title in titles]
+    quoting = rng.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+    end, delimiter = rng.choice(["\n", "\r\n"]), rng.choice(",;\t|")
+    writer = csv.writer(
+        text := io.StringIO(), delimiter=delimiter, quoting=quoting, lineterminator=end
+    )
+    writer.writerows([*titles, names, *rows])
+    assert rows_of(write(text.getvalue())) == [names, *rows]
+
+
+@pytest.mark.parametrize("seed", range(200))
+def test_any_text_is_read_or_refused(loaded, write, seed):
+    rng = random.Random(seed)
+    text = "y,x\n1,0\n0,1\n" + "".join(rng.choices(',,,\n\n\r"01a ;\t\\\0é', k=rng.randint(0, 14)))
+    try:
+        values = loaded(write(text)).values
+    except InputError:
+        return
+    assert values.get("y", values.get("y=1"))[:2] == [1, 0]
