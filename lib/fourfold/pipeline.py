@@ -1,12 +1,12 @@
 """The main job: read, mine, count, test, correct and rank."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fourfold import progress
+from fourfold import execution, progress
 from fourfold.config import Settings
 from fourfold.data.dataset import EXPLANATORY, Dataset
 from fourfold.encoding.loading import load
@@ -15,6 +15,26 @@ from fourfold.findings.expected import Expectation, read_expected
 from fourfold.mining.ranking import Ranked, rank
 from fourfold.mining.search import search
 from fourfold.mining.thresholds import least_support
+
+if TYPE_CHECKING:
+    from fourfold.results.result import Result
+
+
+def run(settings: Settings, *inputs: Any) -> "Result":
+    """Run `settings.command` on its inputs, and write the result if `settings.out` is set."""
+    from fourfold.results import store
+    from fourfold.results.commands import PIPELINES
+    from fourfold.results.result import result_of
+
+    read = [*inputs, settings.join, settings.model, settings.expected]
+    engine = execution.choose(settings, read)
+    if settings.out is not None:
+        store.check_target(settings.out, settings.overwrite, read)
+    with progress.Clock(settings.quiet).running(), execution.running(engine):
+        result = result_of(PIPELINES[settings.command](settings, *inputs), read)
+        if settings.out is not None:
+            result.write(settings.out, overwrite=settings.overwrite, csv=settings.csv)
+    return result
 
 
 @dataclass(frozen=True)

@@ -64,6 +64,10 @@ class Result:
             raise InputError(f"head takes a number of rows, 0 or more, not {rows}.")
         return self._plain(table, rows).to_pandas()
 
+    def read_json(self, name: str) -> Any:
+        """The value of one of the result's JSON files, such as "encoding.json"."""
+        return self.contents.read_json(name)
+
     def summary(self) -> str:
         """The text that the command prints."""
         return "\n".join([self.contents.read_text(SUMMARY).rstrip("\n"), *self._written])
