@@ -12,9 +12,9 @@ from fourfold.encoding.encoder import IS_BLANK, NOT
 from fourfold.encoding.profiling import ProfiledTable
 from fourfold.encoding.roles import FLAGS, IGNORED, Choice, matching, two_roles
 from fourfold.encoding.rules import Rule
-from fourfold.encoding.values import binary_word, number_labels
 from fourfold.errors import InputError, nearest
 from fourfold.io.table import quoted
+from fourfold.io.values import binary_word, number_labels
 
 _MOST_COMPARED = 100_000  # names, in looking for a near one
 

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from fourfold.data.blocks import Words, pack, unpack, words_for
 from fourfold.encoding.column import Column
-from fourfold.encoding.values import BLANKS, PAIRS, bits_of, mask_of
+from fourfold.io.values import BLANKS, PAIRS, bits_of, mask_of
 
 SPELLINGS = tuple(
     dict.fromkeys(

@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fourfold.data.sets import Sets
-from fourfold.encoding.values import bits_of, labels_of, mask_of, numbers_of, tidy
 from fourfold.encoding.words import stems, words_of
+from fourfold.io.values import bits_of, labels_of, mask_of, numbers_of, tidy
 
 
 @dataclass(frozen=True)

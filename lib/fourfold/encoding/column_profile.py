@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from fourfold.data.blocks import count_bits
 from fourfold.encoding.cells import SPELLINGS, Cells
 from fourfold.encoding.column import Column
-from fourfold.encoding.values import binary_word, dates_among, labels_of, mask_of, numbers_of
 from fourfold.execution import Partitions, regrouping
+from fourfold.io.values import binary_word, dates_among, labels_of, mask_of, numbers_of
 
 _MOST_LABELS = 1000  # a column with more values has them listed only if it turns out a category
 _LONGEST_BINARY_WORD = 12

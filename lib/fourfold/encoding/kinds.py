@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from fourfold.encoding.column_profile import Profile
-from fourfold.encoding.values import PLAIN_PAIRS, binary_word, number_labels
+from fourfold.io.values import PLAIN_PAIRS, binary_word, number_labels
 
 FEW_VALUES = 5  # numbers with no more distinct values than this are categories
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from fourfold.encoding.column import Column
-from fourfold.encoding.values import (
+from fourfold.io.values import (
     PLAIN_PAIRS,
     binary_word,
     number_label,

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fourfold.data.sets import Sets
-from fourfold.encoding.values import mask_of
+from fourfold.io.values import mask_of
 
 _BETWEEN_WORDS = r"[^\pL\pN\pM][^\pL\pN]*"  # an accent or vowel sign belongs to its letter
 

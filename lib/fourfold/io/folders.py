@@ -14,10 +14,8 @@ import pyarrow as pa
 from fourfold.config import Settings
 from fourfold.errors import InputError
 from fourfold.execution import Partitions, engine, session
-from fourfold.execution.faults import Faults
 from fourfold.execution.files import Place
 from fourfold.execution.spark import SparkPartitions
-from fourfold.execution.threads import Threads
 from fourfold.io import jsonl
 from fourfold.io.choice import batches_of, format_of, open_file
 from fourfold.io.file import File, Opened, string_schema
@@ -95,17 +93,15 @@ def spread_table(parts: list[Part], source: str, settings: Settings) -> Table:
     else:
         opened = _open_on_executors(partial(over, parts[:1]), settings)
     settings = replace(settings, delimiter=settings.delimiter or opened.delimiter)
-    names, faults = frozenset(opened.schema.names), Faults()
-    is_remote = not isinstance(engine(), Threads)
+    names = frozenset(opened.schema.names)
 
     def scan(columns: list[str]) -> Partitions[pa.RecordBatch]:
-        read = partial(_read, columns, names, settings)
-        return over(parts, faults.catching(read) if is_remote else read)
+        return over(parts, partial(_read, columns, names, settings))
 
     fixed = [key for key in dict.fromkeys(k for p in parts for k in p.fixed) if key not in names]
     schema = pa.schema([*opened.schema, *string_schema(fixed)])
     notes = [f"Read {source}, {count(len(parts), 'file')}, as {opened.described}.", *opened.notes]
-    return Table(source, schema, scan, notes, opened.decimal, opened.advice, faults.check)
+    return Table(source, schema, scan, notes, opened.decimal, opened.advice)
 
 
 def _read(

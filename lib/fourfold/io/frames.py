@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from fourfold.encoding.values import number_label
 from fourfold.errors import InputError
 from fourfold.execution import Partitions, session
 from fourfold.execution.frames import to_batches
 from fourfold.io.table import Table, in_blocks
+from fourfold.io.values import number_label
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession

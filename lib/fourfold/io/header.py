@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from fourfold.config import Settings
 from fourfold.encoding.roles import matching
-from fourfold.encoding.values import mask_of, trimmed
 from fourfold.errors import InputError
+from fourfold.io.values import mask_of, trimmed
 from fourfold.text import count
 
 NO_HEADER = " If the file has no header, name its columns with --columns."

@@ -15,11 +15,11 @@ from fourfold.data.sets import Sets
 from fourfold.encoding.cells import Parsing
 from fourfold.encoding.column import Column, is_list, is_nested
 from fourfold.encoding.roles import matching
-from fourfold.encoding.values import positions_in
 from fourfold.errors import InputError
 from fourfold.execution import Partitions, regrouping
 from fourfold.io.header import wanted_among
 from fourfold.io.table import Table, quoted
+from fourfold.io.values import positions_in
 from fourfold.text import count
 
 
@@ -152,8 +152,6 @@ def _totals(buckets: Partitions[_Bucket], *tables: Table) -> tuple[tuple[int, ..
         return tuple(map(add, left[0], right[0])), sorted(remarks.items())
 
     totals = buckets.reduce_or_none(lambda bucket: (bucket.numbers, bucket.remarks), merge)
-    for table in tables:
-        table.check()
     if totals is None:
         raise tables[0].no_rows()
     return totals

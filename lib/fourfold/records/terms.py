@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from fourfold.encoding.column import Column
 from fourfold.encoding.encoder import IS_BLANK
 from fourfold.encoding.rules import Indices, Rule
-from fourfold.encoding.values import number_label
+from fourfold.io.values import number_label
 
 
 class Found(NamedTuple):
