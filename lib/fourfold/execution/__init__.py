@@ -6,7 +6,7 @@ Stages are written against `Partitions` and `Engine`. `choose` picks the engine 
 
 from fourfold.execution.choice import choose, engine, running
 from fourfold.execution.partitions import Broadcast, Engine, Partitions
-from fourfold.execution.threads import driver_cores, in_threads, on_driver
+from fourfold.execution.threads import driver_cores, in_threads, memory_bytes, on_driver
 
 __all__ = [
     "Broadcast",
@@ -16,6 +16,7 @@ __all__ = [
     "driver_cores",
     "engine",
     "in_threads",
+    "memory_bytes",
     "on_driver",
     "running",
 ]

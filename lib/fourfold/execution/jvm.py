@@ -21,6 +21,7 @@ import psutil
 
 from fourfold.errors import InputError
 from fourfold.execution import scratch
+from fourfold.execution.threads import memory_bytes
 
 _LEAST_JAVA = 17
 _INSTALL_JAVA = (
@@ -107,14 +108,6 @@ def _pyspark_folder() -> Path:
     if spec is None or spec.origin is None:
         raise InputError("PySpark is not installed. Run: pip install 'pyspark>=4,<5'")
     return Path(spec.origin).parent
-
-
-def memory_bytes() -> int:
-    """The memory of the machine or container."""
-    memory = psutil.virtual_memory().total
-    with contextlib.suppress(OSError, ValueError):
-        memory = min(memory, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return memory
 
 
 def _heap_bytes() -> int:

@@ -4,12 +4,15 @@ import contextvars
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 from itertools import chain, pairwise
 from operator import itemgetter
+from pathlib import Path
 from types import SimpleNamespace
 from typing import TypeVar
+
+import psutil
 
 from fourfold.execution.partitions import Broadcast, Engine, Key, Partitions, grouped
 
@@ -90,6 +93,14 @@ def on_driver(elements: Iterable[T]) -> Partitions[T]:
 
 def driver_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def memory_bytes() -> int:
+    """The memory of the machine or container."""
+    memory = psutil.virtual_memory().total
+    with suppress(OSError, ValueError):
+        memory = min(memory, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return memory
 
 
 def in_threads(function: Callable[[T], U], items: Sequence[T]) -> list[U]:
