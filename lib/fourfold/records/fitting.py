@@ -14,7 +14,6 @@ from fourfold.config import Settings
 from fourfold.data.dataset import LeftOut
 from fourfold.errors import InputError
 from fourfold.execution import Partitions
-from fourfold.execution.spark import Spark
 from fourfold.records import schemas
 from fourfold.records.folds import Folded, folded
 from fourfold.records.logistic import Examples, regressions
@@ -148,7 +147,6 @@ def _logistic(pieces: Partitions[Folded], tallies: list[Tally], sizes: np.ndarra
     fields, categories = [tally.fields for tally in tallies], sizes.shape[1]
     with_term = [tally.of_term.sum(axis=1) for tally in tallies]
     used = [np.flatnonzero(records >= LEAST_RECORDS) for records in with_term]
-    sent = Spark().adopt(pieces)  # the examples are many times the size of the records
 
     def fit_together(sets: range) -> list[Learnt]:
         def examples(piece: Folded) -> Iterator[Examples]:
@@ -159,7 +157,7 @@ def _logistic(pieces: Partitions[Folded], tallies: list[Tally], sizes: np.ndarra
                 yield Examples(number, features, records.category[rows])
 
         means = [with_term[i][used[i]] / sizes[i].sum() for i in sets]
-        return regressions(sent.flat_map(examples), means, categories, int(sizes[sets].sum()))
+        return regressions(pieces.flat_map(examples), means, categories, int(sizes[sets].sum()))
 
     sets, step = range(len(tallies)), max(1, _MOST_WEIGHTS // (1 + len(used[-1]) * categories))
     found = [each for first in sets[::step] for each in fit_together(sets[first : first + step])]

@@ -1,40 +1,23 @@
-"""L2-penalised logistic regressions, fitted by Spark ML.
+"""L2-penalised logistic regressions, fitted by SciPy's L-BFGS-B on sums over partitions.
 
-Each step of Spark's optimiser is a job, so the regressions of all folds are fitted as one. Each has
-its own rows and its own features, which makes the joint loss the sum of theirs, and its minimum the
-minimum of each.
+Each step of the optimiser is a pass over the examples, so the regressions of all folds are fitted
+as one. Each has its own rows and its own features, which makes the joint loss the sum of theirs,
+and its minimum the minimum of each.
 """
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 from scipy import sparse
 
-from fourfold.execution import Partitions
-from fourfold.execution.frames import to_frame
+from fourfold.execution import Partitions, on_driver
 from fourfold.stats.measures import Floats
 
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
-
-# Spark has one intercept, so each regression gets a constant feature for its own. One this large
-# needs so small a weight that the penalty does not reach it.
-_CONSTANT = 1e6
-_TOLERANCE = 1e-6  # of the loss over 20 steps, which leaves probabilities right to about 0.001
-_MOST_STEPS = 5000
-
-_VECTOR = pa.struct(
-    [
-        pa.field("type", pa.int8(), nullable=False),  # 0: sparse
-        ("size", pa.int32()),
-        ("indices", pa.list_(pa.field("element", pa.int32(), nullable=False))),
-        ("values", pa.list_(pa.field("element", pa.float64(), nullable=False))),
-    ]
-)
-_EXAMPLES = pa.schema([("label", pa.float64()), ("features", _VECTOR)])
+_DRIVER_ENTRIES = 2**25  # examples with no more nonzero features than this (400 MB) are gathered
+_TOLERANCE = 1e-12  # the relative fall in the loss at which the optimiser stops
+_CURVATURE = 0.02  # a typical p (1 − p) of the fitted probabilities
 
 
 class Examples(NamedTuple):
@@ -54,52 +37,67 @@ def regressions(
     weights, given as the log odds of each; more have a multinomial model. `means` has the mean of
     each regression's features.
     """
-    from pyspark.ml.classification import LogisticRegression
-
-    shifts = [np.append(-_centres(each), _CONSTANT) for each in means]
-    starts = np.cumsum([0, *map(len, shifts)])
-    frame = _frame(examples.map(lambda some: _batch(some, shifts, starts)), categories)
-    fitted = LogisticRegression(
-        family="binomial" if categories == 2 else "multinomial",
-        regParam=1 / records,  # Spark penalises the mean loss
-        standardization=False,
-        tol=_TOLERANCE,
-        maxIter=_MOST_STEPS,
-    ).fit(frame)
-    weights, intercept = fitted.coefficientMatrix.toArray().T, fitted.interceptVector.toArray()
-    if categories == 2:
-        weights, intercept = weights * [-1, 1], intercept * [-1, 1]
-    parts = np.split(weights, starts[1:-1])
-    return [(own[:-1], intercept + shift @ own) for own, shift in zip(parts, shifts)]
+    examples = examples.map(lambda some: some._replace(features=some.features.astype(np.float64)))
+    if not examples.is_on_driver and records * max(map(np.sum, means)) <= _DRIVER_ENTRIES:
+        examples = on_driver(examples.stream())  # or each step would be a Spark job
+    examples = examples.cache()
+    parts = _minimise(examples, means, 1 if categories == 2 else categories, records)
+    examples.release()
+    signs = [-1, 1] if categories == 2 else 1
+    return [
+        (own[:-1] * signs, (own[-1] - mean @ own[:-1]) * signs) for own, mean in zip(parts, means)
+    ]
 
 
-def _centres(means: Floats) -> Floats:
-    """What to take from each feature. Centring moves only the intercept, and saves most steps.
+def _minimise(
+    examples: Partitions[Examples], means: Sequence[Floats], outputs: int, records: int
+) -> list[Floats]:
+    """Each regression's coefficients [features + 1, outputs] for centred features, intercept last.
 
-    Rare features stay sparse, and those that are nearly always 1 become so.
+    Centring moves only the intercept. With scaling by the loss's curvature, it saves most steps.
     """
-    return np.where((means > 0.1) & (means < 0.9), means, np.rint(means))
+    from scipy.optimize import minimize
+
+    starts = np.cumsum([0, *(len(mean) + 1 for mean in means)])
+    penalised = np.concatenate([np.append(np.ones(len(mean)), 0) for mean in means])[:, None]
+    variances = np.concatenate([np.append(mean * (1 - mean), 1) for mean in means])[:, None]
+    scale = (1 + _CURVATURE * variances * records / len(means)) ** -0.5
+
+    def objective(scaled: Floats) -> tuple[float, Floats]:
+        coefficients = scaled.reshape(-1, outputs) * scale
+
+        def of_partition(_: int, some: Iterator[Examples]) -> list[Floats]:
+            sums = np.zeros((len(coefficients) + 1, outputs))  # the gradient, and then the loss
+            for each in some:
+                own = slice(starts[each.regression], starts[each.regression + 1])
+                loss, gradient = _log_loss(each, means[each.regression], coefficients[own])
+                sums[own] += gradient
+                sums[-1] += loss
+            return [sums]
+
+        sums = examples.map_partitions(of_partition).reduce(np.asarray, np.add)
+        weights = coefficients * penalised
+        return sums[-1, 0] + (weights**2).sum() / 2, ((sums[:-1] + weights) * scale).ravel()
+
+    start = np.zeros(starts[-1] * outputs)
+    best = minimize(objective, start, jac=True, method="L-BFGS-B", options={"ftol": _TOLERANCE})
+    return np.split(best.x.reshape(-1, outputs) * scale, starts[1:-1])
 
 
-def _frame(batches: Partitions[pa.RecordBatch], categories: int) -> "DataFrame":
-    from pyspark.ml.linalg import VectorUDT
-    from pyspark.sql.types import DoubleType, StructType
-
-    labels = {"ml_attr": {"type": "nominal", "num_vals": categories}}  # a fold may lack the last
-    schema = StructType().add("label", DoubleType(), metadata=labels).add("features", VectorUDT())
-    return to_frame(batches, _EXAMPLES, schema)
-
-
-def _batch(examples: Examples, shifts: list[Floats], starts: NDArray[np.int64]) -> pa.RecordBatch:
-    """The records as sparse vectors, shifted, and moved into their regression's range."""
-    number, features, category = examples
-    rows, shift = len(category), sparse.csr_array(shifts[number][None])
-    widened = sparse.csr_array(
-        (features.data, features.indices, features.indptr), shape=(rows, shift.shape[1])
-    )
-    shifted = (widened + shift[np.zeros(rows, np.intp)]).sorted_indices()
-    offsets, indices = shifted.indptr, shifted.indices + starts[number]
-    lists = [pa.ListArray.from_arrays(offsets, each) for each in (indices, shifted.data)]
-    heads = [np.zeros(rows, np.int8), np.full(rows, starts[-1], np.int32)]
-    vectors = pa.StructArray.from_arrays([*heads, *lists], _VECTOR.names)
-    return pa.record_batch([category.astype(np.float64), vectors], _EXAMPLES.names)
+def _log_loss(examples: Examples, means: Floats, coefficients: Floats) -> tuple[float, Floats]:
+    """The summed log loss of some records, and its gradient in the coefficients."""
+    _, features, category = examples
+    weights, intercept = coefficients[:-1], coefficients[-1]
+    scores = (features @ weights + (intercept - means @ weights)).T
+    outputs, observed = len(scores), (category, np.arange(len(category)))
+    if outputs == 1:
+        scores = np.vstack([np.zeros_like(scores), scores])
+    scores = np.subtract(scores, scores.max(axis=0), order="C")
+    odds = np.exp(scores)
+    totals = odds.sum(axis=0)
+    residuals = odds / totals
+    residuals[observed] -= 1
+    residuals = residuals[-outputs:]
+    of_intercept = residuals.sum(axis=1)
+    of_weights = features.T @ residuals.T - np.outer(means, of_intercept)
+    return np.log(totals).sum() - scores[observed].sum(), np.vstack([of_weights, of_intercept])
