@@ -2,7 +2,6 @@
 
 import argparse
 import io
-import os
 import re
 import sys
 import traceback
@@ -17,8 +16,6 @@ from fourfold.execution import lifetime, session
 from fourfold.options import Option, flag
 from fourfold.version import __version__
 
-_SHORT_RUN_BYTES = 256 << 20
-
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run one command as the whole of this process."""
@@ -31,8 +28,6 @@ def execute(arguments: Sequence[str]) -> int:
     """Run one command, and return its exit status."""
     try:
         settings, inputs = parse(arguments)
-        if _is_short(settings, inputs[-1]):
-            session.expect_short_run()
         from fourfold import api
 
         summary = api.run(settings, *inputs).summary()
@@ -130,12 +125,6 @@ def _surplus(command: str, unknown: list[str]) -> str:
     close = nearest(flags[0], ["--config", *map(flag, options_of(command))])
     hint = f" It belongs to {', '.join(owners)}." if owners else close
     return f"{command} has no option {flags[0]}.{hint} See fourfold {command} --help."
-
-
-def _is_short(settings: Settings, data: str) -> bool:
-    """Whether the JVM will have little to do but pass tasks to Python."""
-    small = os.path.isfile(data) and os.path.getsize(data) <= _SHORT_RUN_BYTES
-    return small and settings.miner != "fpgrowth"
 
 
 def _fail(error: Exception) -> int:
