@@ -1,4 +1,4 @@
-"""A table after encoding: its variables on the driver, and its packed rows wherever they lie."""
+"""An encoded table: a description of its variables on the driver, and its packed rows."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,7 +15,7 @@ RESPONSE, EXPLANATORY, STRATUM = "response", "explanatory", "stratum"
 
 @dataclass(frozen=True)
 class Variables:
-    """What is known of each variable, by its number. Numbers follow the order of the names."""
+    """The name, role and counts of each variable. Variables are numbered in name order."""
 
     name: list[str]
     column: list[str]
@@ -34,7 +34,7 @@ class Variables:
 
     @cached_property
     def core_rank(self) -> NDArray[np.int32]:
-        """Each variable's place in the order that defines cores: fewest 1s first, then by name."""
+        """Each variable's rank in the order that defines cores: fewest 1s first, then by name."""
         return np.argsort(np.argsort(self.ones, kind="stable")).astype(np.int32)
 
     def usable(self, role: str, least_ones: int = 1) -> NDArray[np.int32]:

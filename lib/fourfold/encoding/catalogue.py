@@ -1,8 +1,8 @@
-"""The variables of a surveyed table: their names, and the role that the options give each."""
+"""Name the variables of a profiled table, and give each the role that the options choose."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import pyarrow as pa
 
@@ -19,80 +19,72 @@ from fourfold.io.values import binary_word, number_labels
 _MOST_COMPARED = 100_000  # names, in looking for a near one
 
 
-@dataclass(frozen=True)
 class Catalogue:
-    """The variables that have a role, by name."""
+    """The variables of a table, by name. Make one with `Catalogue.of`."""
 
-    rules: dict[str, Rule]  # by column
-    column: dict[str, str]
-    role: dict[str, str]
-
-    @classmethod
-    def of(cls, survey: ProfiledTable, settings: Settings) -> "Catalogue":
-        draft = _Draft(survey)
-        draft.add_blank_flags(everywhere=settings.missing == "flag")
-        negated = draft.add_negations(settings.negate)
-        draft.align(negated, draft.choose())
-        used = {name: role for name, role in draft.role.items() if role != IGNORED}
-        return cls(draft.rules, draft.column, used)
-
-
-class _Draft:
-    """Every variable that the rules give, at first in the role of its column."""
-
-    def __init__(self, survey: ProfiledTable) -> None:
-        self.survey, self.rules = survey, _qualified(survey.rules)
+    def __init__(self, profiled: ProfiledTable) -> None:
+        """Every variable that the rules give, in the role of its column."""
+        self.profiled = profiled
+        self.rules = _qualified(profiled.rules)  # by column
         self.column: dict[str, str] = {}
         self.role: dict[str, str] = {}
         for column, rule in self.rules.items():
-            self._add(rule.names, column, survey.roles.of_column[column])
+            self._add(rule.names, column, profiled.roles.of_column[column])
 
-    def add_blank_flags(self, everywhere: bool) -> None:
+    @classmethod
+    def of(cls, profiled: ProfiledTable, settings: Settings) -> "Catalogue":
+        """Apply the options. `role` then holds only the variables that are not ignored."""
+        self = cls(profiled)
+        self._add_blank_flags(everywhere=settings.missing == "flag")
+        negated = self._add_negations(settings.negate)
+        self._align_negations(negated, self._choose())
+        self.role = {name: role for name, role in self.role.items() if role != IGNORED}
+        return self
+
+    def _add_blank_flags(self, everywhere: bool) -> None:
         """Add `column is blank` for strata that have blanks, or for any column that has."""
-        survey = self.survey
+        profiled = self.profiled
         for name, rule in self.rules.items():
-            if (everywhere or rule.stratum) and survey.profiles[name].filled < survey.rows:
-                role = survey.roles.of_column[name]
+            if (everywhere or rule.stratum) and profiled.profiles[name].filled < profiled.rows:
+                role = profiled.roles.of_column[name]
                 self._add([name + IS_BLANK], name, IGNORED if role == RESPONSE else role)
 
-    def add_negations(self, patterns: Sequence[str]) -> set[str]:
+    def _add_negations(self, patterns: Sequence[str]) -> set[str]:
         """Add `not x` for each x that a pattern picks, by its column or its name; return the x."""
-        rules = [
-            r for r in self.rules.values() if patterns and r.kind != "number" and not r.stratum
-        ]
-        able = {name: rule.column for rule in rules for name in rule.names}
+        rules = [r for r in self.rules.values() if r.kind != "number" and not r.stratum]
+        negatable = {name: rule.column for rule in rules if patterns for name in rule.names}
         picked: set[str] = set()
         for pattern in patterns:
-            columns = set(matching(pattern, self.survey.table.names))
-            named = matching(pattern, able)
+            columns = set(matching(pattern, self.profiled.table.names))
+            named = matching(pattern, negatable)
             if not named and not columns:
-                raise self.survey.table.no_column(pattern, "--negate")
-            picked.update(named, (name for name, column in able.items() if column in columns))
+                raise self.profiled.table.no_column(pattern, "--negate")
+            picked.update(named, (name for name, column in negatable.items() if column in columns))
         for name in sorted(picked):
-            self._add([NOT + name], able[name], self.role[name])
+            self._add([NOT + name], negatable[name], self.role[name])
         return picked
 
-    def choose(self) -> set[str]:
+    def _choose(self) -> set[str]:
         """Give their roles to the variables that are picked one by one, and return them."""
         by_glob: dict[str, str] = {}
         exact: dict[str, str] = {}
-        for choice in self.survey.roles.choices:
+        for choice in self.profiled.roles.choices:
             if choice.role == STRATUM:
                 continue
-            names = list(self._spelt(choice))
+            names = list(self._named(choice))
             for name in names:
                 if exact.setdefault(name, choice.role) != choice.role:
                     raise two_roles(name, (choice.role, exact[name]))
             if not names:
-                names = matching(choice.pattern, self._within_reach(choice))
+                names = matching(choice.pattern, self._selectable(choice))
                 by_glob |= dict.fromkeys(names, choice.role)
-            if not (names or choice.columns or self._is_moot(choice)):
+            if not (names or choice.columns or self._is_redundant(choice)):
                 raise self._not_found(choice)
         chosen = {n: role for n, role in (by_glob | exact).items() if self.role[n] != STRATUM}
         self.role |= chosen
         return set(chosen)
 
-    def align(self, negated: set[str], chosen: set[str]) -> None:
+    def _align_negations(self, negated: set[str], chosen: set[str]) -> None:
         """`not x` follows x unless it was chosen itself, and neither explains the other."""
         for name in negated:
             if NOT + name not in chosen:
@@ -105,17 +97,17 @@ class _Draft:
             if name in self.column:
                 raise InputError(
                     f"The columns {quoted([self.column[name], column])} of "
-                    f"{self.survey.table.source} both give a variable {name!r}. "
+                    f"{self.profiled.table.source} both give a variable {name!r}. "
                     "Rename one, or leave it out with --ignore."
                 )
             self.column[name], self.role[name] = column, role
 
-    def _spelt(self, choice: Choice) -> Iterator[str]:
+    def _named(self, choice: Choice) -> Iterator[str]:
         """The variables that a pattern names: as they are called, or as `column=value`."""
         if choice.pattern in self.column:
             yield choice.pattern
             return
-        for rule in filter(None, map(self.rules.get, choice.hosts)):
+        for rule in filter(None, map(self.rules.get, choice.parents)):
             is_own = choice.pattern.startswith(f"{rule.column}=")
             start = len(rule.column) if is_own else choice.pattern.rfind("=")
             value = choice.pattern[start + 1 :].strip()
@@ -130,27 +122,28 @@ class _Draft:
             elif is_own and rule.kind == "items" and self.column.get(value) == rule.column:
                 yield value
 
-    def _within_reach(self, choice: Choice) -> list[str]:
+    def _selectable(self, choice: Choice) -> list[str]:
         """The variables that a pattern may pick singly."""
-        reach = (self.survey.roles.lists | set(choice.hosts)) - choice.columns
+        reach = (self.profiled.roles.lists | set(choice.parents)) - choice.columns
         return [name for name, column in self.column.items() if column in reach] if reach else []
 
-    def _is_moot(self, choice: Choice) -> bool:
+    def _is_redundant(self, choice: Choice) -> bool:
         """Whether a pattern ignores variables of a column that gives none anyway."""
-        columns = set(choice.hosts or self.survey.roles.lists)
+        columns = set(choice.parents or self.profiled.roles.lists)
         return choice.role == IGNORED and not columns <= self.rules.keys()
 
     def _not_found(self, choice: Choice) -> InputError:
-        survey, near = self.survey, self._within_reach(choice)
-        if not choice.hosts:
-            near += [name for name in survey.table.names if name not in survey.roles.lists]
-        if gone := [out for out in survey.left_out if out.column in choice.hosts]:
+        """The error for a pattern that picks nothing, with the nearest name as a hint."""
+        profiled, near = self.profiled, self._selectable(choice)
+        if not choice.parents:
+            near += [name for name in profiled.table.names if name not in profiled.roles.lists]
+        if gone := [out for out in profiled.left_out if out.column in choice.parents]:
             hint = f" {gone[0].column!r} is left out ({gone[0].why}); --type sets its kind."
         else:
             hint = nearest(choice.pattern, near[:_MOST_COMPARED]) or f" It has {quoted(near)}."
-        what = "variable" if choice.hosts else "item or column"
+        what = "variable" if choice.parents else "item or column"
         return InputError(
-            f"There is no {what} {choice.pattern!r} in {survey.table.source}, "
+            f"There is no {what} {choice.pattern!r} in {profiled.table.source}, "
             f"for {FLAGS[choice.role]}.{hint}"
         )
 

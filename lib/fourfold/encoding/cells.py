@@ -1,7 +1,7 @@
-"""A batch, parsed once into the compact form that both the profile and the encoder read.
+"""A batch of rows, parsed once into the compact form that every later pass reads.
 
-Most columns of a wide table hold only 0, 1 and blanks. Those of one type are handled together as a
-matrix, so that a column costs almost no Python. The others become a `Column` each.
+Most columns of a wide table hold only 0, 1 and blanks. These *flags* are packed into bitsets many
+at a time, so that a column costs almost no Python. Each other column becomes a `Column`.
 """
 
 from collections import defaultdict
@@ -33,7 +33,7 @@ _BLANK, _OTHER = 254, 255
 
 @dataclass(frozen=True)
 class Parsing:
-    """What must be known before a cell is looked at."""
+    """The options that parsing needs: what is blank, and which columns are split."""
 
     na: tuple[str, ...] = BLANKS
     text: frozenset[str] = frozenset()  # the columns to cut into words
@@ -70,6 +70,7 @@ class Cells:
         return SPELLINGS[self.flags.spelling[self.flagged[name]]] if name in self.flagged else None
 
     def column(self, name: str) -> Column:
+        """Any column as a `Column`. A flag is unpacked."""
         if name in self.coded:
             return self.coded[name]
         spelling, ones, blank = (each[self.flagged[name]] for each in self.flags)
@@ -80,6 +81,7 @@ class Cells:
 
 
 def cells_of(batch: pa.RecordBatch, parsing: Parsing) -> Cells:
+    """Parse a batch."""
     names, arrays, rows = batch.schema.names, batch.columns, batch.num_rows
     flagged: list[str] = []
     none = np.empty((0, words_for(rows)), np.uint64)
@@ -116,7 +118,7 @@ _FLAG_TYPES = {
 def _groups(
     names: list[str], arrays: list[pa.Array], parsing: Parsing, rows: int
 ) -> Iterator[list[int]]:
-    """The positions of the columns that could be flags, a matrix of one type at a time."""
+    """The positions of the columns that could be flags, in groups of one type."""
     if not rows or {"0", "1", "true", "false"} & set(parsing.na):
         return
     by_type, apart = defaultdict(list), parsing.text | parsing.items
@@ -129,7 +131,7 @@ def _groups(
 
 
 def _number_flags(arrays: list[pa.Array]) -> tuple[NDArray[np.bool_], Flags]:
-    """Which of some columns of booleans, or of one type of number, are flags; and their bitsets."""
+    """Which of some boolean or numeric columns of one type are flags, and their bitsets."""
     flat, shape = pa.concat_arrays(arrays), (len(arrays), len(arrays[0]))
     other = blank = np.zeros((shape[0], words_for(shape[1])), np.uint64)
     if flat.null_count:
@@ -149,25 +151,21 @@ def _number_flags(arrays: list[pa.Array]) -> tuple[NDArray[np.bool_], Flags]:
 
 
 def _string_flags(arrays: list[pa.Array], na: tuple[str, ...]) -> tuple[NDArray[np.bool_], Flags]:
-    """Likewise for strings, whose marks must all be of one pair."""
-    marks = _marks(arrays, na).reshape(len(arrays), -1)
-    blank, pair = marks == _BLANK, marks.min(axis=1) >> 1
-    fits = np.all((marks >> 1 == pair[:, None]) | blank, axis=1) & (marks.max(axis=1) < _OTHER)
-    spelling = np.where(pair < len(SPELLINGS), pair, 0).astype(np.uint8)
-    return fits, Flags(spelling[fits], pack((marks & 1).view(np.bool_))[fits], pack(blank)[fits])
-
-
-def _marks(arrays: list[pa.Array], na: tuple[str, ...]) -> NDArray[np.uint8]:
-    """For each string: 2 × its pair of `SPELLINGS` + its bit, or `_BLANK`, or `_OTHER`."""
-    known, marks = _vocabulary(na)
+    """Which of some string columns hold only blanks and one pair of words, and their bitsets."""
+    known, codes = _word_codes(na)
     found = pc.index_in(pa.chunked_array(arrays), known.cast(arrays[0].type)).combine_chunks()
-    return marks.take(found.fill_null(len(known)).to_numpy())
+    codes = codes.take(found.fill_null(len(known)).to_numpy()).reshape(len(arrays), -1)
+    blank, pair = codes == _BLANK, codes.min(axis=1) >> 1
+    fits = np.all((codes >> 1 == pair[:, None]) | blank, axis=1) & (codes.max(axis=1) < _OTHER)
+    spelling = np.where(pair < len(SPELLINGS), pair, 0).astype(np.uint8)
+    return fits, Flags(spelling[fits], pack((codes & 1).view(np.bool_))[fits], pack(blank)[fits])
 
 
 @cache
-def _vocabulary(na: tuple[str, ...]) -> tuple[pa.Array, NDArray[np.uint8]]:
-    marks: dict[str | None, int] = {
+def _word_codes(na: tuple[str, ...]) -> tuple[pa.Array, NDArray[np.uint8]]:
+    """Known words, and their codes: 2 × pair of `SPELLINGS` + bit, or `_BLANK`. Last, `_OTHER`."""
+    codes: dict[str | None, int] = {
         word: 2 * i + bit for i, pair in enumerate(SPELLINGS) for bit, word in enumerate(pair)
     }
-    marks |= dict.fromkeys([None, "", *na], _BLANK)
-    return pa.array(list(marks), pa.string()), np.array([*marks.values(), _OTHER], np.uint8)
+    codes |= dict.fromkeys([None, "", *na], _BLANK)
+    return pa.array(list(codes), pa.string()), np.array([*codes.values(), _OTHER], np.uint8)

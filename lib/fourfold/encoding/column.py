@@ -1,6 +1,6 @@
-"""One column of one batch, as its distinct values and a code for each entry.
+"""One column of one batch, dictionary-encoded: its distinct values and a code for each entry.
 
-Whatever is costly, such as trimming or parsing, is then done once for each distinct value.
+Costly work, such as parsing numbers or stemming words, is then done once for each distinct value.
 """
 
 from dataclasses import dataclass
@@ -12,8 +12,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fourfold.data.sets import Sets
-from fourfold.encoding.words import stems, words_of
-from fourfold.io.values import bits_of, labels_of, mask_of, numbers_of, tidy
+from fourfold.io.values import labels_of, mask_of, numbers_of, tidy
+
+_BETWEEN_WORDS = r"[^\pL\pN\pM][^\pL\pN]*"  # an accent or vowel sign belongs to its letter
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Column:
     codes: NDArray[np.int32]  # each entry's position in `values`, or −1 for a blank
     blank: NDArray[np.bool_]  # for each row
     sizes: NDArray[np.integer] | None = None
-    words: tuple[pa.Array, NDArray[np.int64]] | None = None  # behind stems, with their counts
+    words: tuple[pa.Array, NDArray[np.int64]] | None = None  # of text: unstemmed, and counted
 
     @classmethod
     def of(cls, array: pa.Array, na: tuple[str, ...]) -> "Column":
@@ -32,7 +33,7 @@ class Column:
         if is_list(array.type):
             entries = cls.of(array.flatten(), na)
             sizes = pc.list_value_length(array).fill_null(0).to_numpy()
-            return cls(entries.values, entries.codes, ~bits_of(array, _validity(array)), sizes)
+            return cls(entries.values, entries.codes, mask_of(array.is_null()), sizes)
         coded = _dictionary_encoded(array)
         values, place = _tidied(_plain(coded.dictionary), na)
         indices = coded.indices.cast(pa.int32())
@@ -56,7 +57,7 @@ class Column:
         return np.bincount(self.codes + 1, minlength=len(self.values) + 1)[1:]
 
     def lookup(self, by_value: NDArray, blank: float) -> NDArray:
-        """For each entry, what `by_value` has for its value."""
+        """Map each entry to its value's element of `by_value`, or to `blank`."""
         return np.append(by_value, by_value.dtype.type(blank)).take(self.codes)
 
     def numbers(self, decimal: str = ".") -> NDArray[np.float64]:
@@ -69,7 +70,7 @@ class Column:
 
     def as_stems(self) -> "Column":
         """The same rows, with the stem of each word of their text as an entry."""
-        words, by_value = words_of(self.labels)
+        words, by_value = _words(self.labels)
         entries = Sets(np.append(0, by_value.starts), by_value.items).take(self.codes + 1)
         sizes = np.bincount(self.owners, entries.sizes, len(self.blank)).astype(np.int32)
         stemmed = stems(words).dictionary_encode()
@@ -101,11 +102,8 @@ _LISTS = {
 } | {pa.list_(pa.null(), 1).id}
 
 
-def _validity(array: pa.Array) -> pa.Buffer | None:
-    return array.buffers()[0] if array.null_count else None
-
-
 def _dictionary_encoded(array: pa.Array) -> pa.DictionaryArray:
+    """Dictionary-encode an array of any plain type, with each used value listed once."""
     if pa.types.is_dictionary(array.type):  # its dictionary may hold unused or repeated values
         used = array.indices.dictionary_encode()
         again = _dictionary_encoded(array.dictionary.take(used.dictionary))
@@ -133,7 +131,7 @@ def _plain(values: pa.Array) -> pa.Array:
 
 
 def _tidied(values: pa.Array, na: tuple[str, ...]) -> tuple[pa.Array, NDArray[np.int32] | None]:
-    """Distinct values, trimmed and without blanks, and where each went (None: nothing moved)."""
+    """Trim the values and drop the blank ones. Also each one's new code, or None if unchanged."""
     is_text = pa.types.is_string(values.type)
     neat = tidy(values) if is_text else values
     blank = mask_of(pc.is_in(neat, pa.array(("", *na)))) if is_text else np.isnan(neat.to_numpy())
@@ -147,6 +145,30 @@ def _tidied(values: pa.Array, na: tuple[str, ...]) -> tuple[pa.Array, NDArray[np
 
 @cache
 def _blank_numbers(na: tuple[str, ...]) -> list[float]:
-    """The codes such as -999, which are blank however they are spelt."""
+    """The numbers among `na`, such as -999, which are blank however they are spelt."""
     numbers = numbers_of(pa.array(na, pa.string()))
     return numbers[~np.isnan(numbers)].tolist()
+
+
+def stems(words: pa.Array) -> pa.Array:
+    """The Porter stem of each lower-case word. "s", which the algorithm erases, is its own."""
+    import Stemmer
+
+    listed = words.to_pylist()
+    stemmed = Stemmer.Stemmer("porter", 0).stemWords(listed)  # one each: they are not thread-safe
+    return pa.array([stem or word for stem, word in zip(stemmed, listed)], pa.string())
+
+
+def _words(texts: pa.Array) -> tuple[pa.Array, Sets]:
+    """The distinct words (runs of letters or digits, in lower case), and each text's codes."""
+    # Cutting at spaces is cheap, and leaves few distinct chunks for the regular expression.
+    spaced = pc.ascii_split_whitespace(texts)
+    chunks = spaced.flatten().dictionary_encode()
+    lowered = pc.utf8_lower(chunks.dictionary)
+    parts = pc.split_pattern_regex(pc.binary_join_element_wise("", lowered, " "), _BETWEEN_WORDS)
+    is_word = pc.not_equal(parts.flatten(), "")
+    words = parts.flatten().filter(is_word).dictionary_encode()
+    starts = parts.offsets.to_numpy().astype(np.int64)
+    by_chunk = Sets(starts, np.arange(len(is_word), dtype=np.int32)).where(mask_of(is_word))
+    in_order = Sets(by_chunk.starts, words.indices.to_numpy()).take(chunks.indices.to_numpy())
+    return words.dictionary, Sets(in_order.starts[spaced.offsets.to_numpy()], in_order.items)

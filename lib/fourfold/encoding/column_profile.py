@@ -1,9 +1,9 @@
-"""What each column holds, summed over the batches in memory that does not follow the rows."""
+"""Summaries of each column's values, merged over the batches in bounded memory."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from operator import add
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -13,12 +13,15 @@ from numpy.typing import NDArray
 from fourfold.data.blocks import count_bits
 from fourfold.encoding.cells import SPELLINGS, Cells
 from fourfold.encoding.column import Column
-from fourfold.execution import Partitions, regrouping
+from fourfold.execution import Partitions
 from fourfold.io.values import binary_word, dates_among, labels_of, mask_of, numbers_of
+
+T = TypeVar("T")
 
 _MOST_LABELS = 1000  # a column with more values has them listed only if it turns out a category
 _LONGEST_BINARY_WORD = 12
-_LOOSE_ENTRIES = 2**20  # how much repetition a vocabulary bears before it is summed
+_MOST_UNSUMMED = 2**20  # repeated entries that a vocabulary may hold before it is summed
+_FEWEST_BUCKETS = 32  # of hashes, so that one large partition does not become one large bucket
 
 
 class Vocabulary(NamedTuple):
@@ -37,9 +40,8 @@ class Vocabulary(NamedTuple):
     def merge(self, other: "Vocabulary") -> "Vocabulary":
         both = Vocabulary(self.parts + other.parts)
         sizes = [len(values) for values, _ in both.parts]
-        return (
-            Vocabulary((both._summed(),)) if sum(sizes) > 2 * max(sizes) + _LOOSE_ENTRIES else both
-        )
+        is_wasteful = sum(sizes) > 2 * max(sizes) + _MOST_UNSUMMED
+        return Vocabulary((both._summed(),)) if is_wasteful else both
 
     def listed(self) -> tuple[pa.Array, NDArray[np.int64]]:
         """The distinct labels in sorted order, and their counts."""
@@ -58,8 +60,8 @@ class Vocabulary(NamedTuple):
         return coded.dictionary, sums.astype(np.int64)
 
 
-class Tally(NamedTuple):
-    """How many of a column's cells are of each sort."""
+class CellCounts(NamedTuple):
+    """How many of a column's cells read as numbers, under each decimal mark, or as dates."""
 
     point: int = 0  # numbers, if the decimal mark is a point
     comma: int = 0  # numbers, if it is a comma
@@ -70,12 +72,12 @@ class Tally(NamedTuple):
 
 
 class Profile(NamedTuple):
-    """One column of some rows. Merging profiles in any order gives the same kind."""
+    """A summary of one column. Merging profiles in any order gives the same kind."""
 
     filled: int  # the rows that are not blank
     counts: dict[str, int]  # of each label or, if not `complete`, of the binary words only
-    tally: Tally
-    complete: bool = True
+    cells: CellCounts
+    complete: bool = True  # whether `counts` lists every label
     distinct: tuple[int, int] = (0, 2)  # the most in one batch, and their sum over the batches
     vocabulary: Vocabulary | None = None  # of a column of items or words
 
@@ -87,6 +89,7 @@ class Profile(NamedTuple):
         return max(self.distinct[0], _MOST_LABELS + 1), self.distinct[1]
 
     def merge(self, other: "Profile") -> "Profile":
+        """The profile of the rows of both."""
         counts = self.counts | other.counts
         for label in self.counts.keys() & other.counts.keys():
             counts[label] += self.counts[label]
@@ -97,14 +100,14 @@ class Profile(NamedTuple):
         return Profile(
             self.filled + other.filled,
             counts if complete else {k: n for k, n in counts.items() if binary_word(k)},
-            Tally(*map(add, self.tally, other.tally)),
+            CellCounts(*map(add, self.cells, other.cells)),
             complete,
             (max(self.distinct[0], other.distinct[0]), self.distinct[1] + other.distinct[1]),
             vocabulary,
         )
 
 
-def profile(cells: Partitions[Cells]) -> tuple[int, dict[str, Profile]]:
+def profile_columns(cells: Partitions[Cells]) -> tuple[int, dict[str, Profile]]:
     """The number of rows, and each column's profile."""
 
     def merge(left: tuple[int, dict], right: tuple[int, dict]) -> tuple[int, dict]:
@@ -116,65 +119,73 @@ def profile(cells: Partitions[Cells]) -> tuple[int, dict[str, Profile]]:
 def vocabularies(cells: Partitions[Cells], columns: Sequence[str]) -> list[Vocabulary]:
     """Every value of each column, however many there are."""
     return cells.reduce(
-        lambda piece: [Vocabulary.of(piece.column(name)) for name in columns],
+        lambda batch: [Vocabulary.of(batch.column(name)) for name in columns],
         lambda left, right: list(map(Vocabulary.merge, left, right)),
     )
 
 
-def count_distinct(cells: Partitions[Cells], decimals: Mapping[str, str | None]) -> dict[str, int]:
-    """The distinct values of each column: whole numbers if it has a decimal mark, else strings.
+def count_distinct(
+    batches: Partitions[T], keys_of: Callable[[T], Mapping[str, NDArray[np.uint64]]]
+) -> Counter[str]:
+    """Count each named series' distinct hashes, by a shuffle, so that no machine holds them all."""
+    count = max(1, batches.count)
+    buckets = max(count, _FEWEST_BUCKETS)
+    edges = np.arange(1, buckets, dtype=np.uint64) * np.uint64(2**64 // buckets)
 
-    Their hashes are shuffled, so that no machine holds all of them.
-    """
-    count = regrouping.partitions(cells)
-
-    def scatter(piece: Cells) -> Iterator[tuple[regrouping.Place, tuple[str, NDArray]]]:
-        for i, (name, decimal) in enumerate(decimals.items()):
-            column = piece.column(name)
-            keys = regrouping.hashes(_integers(column, decimal) if decimal else column.labels)
-            for place, at in regrouping.buckets(keys, count):
-                yield (*place, i), (name, keys[at])
+    def scatter(batch: T) -> Iterator[tuple[tuple[int, ...], tuple[str, NDArray]]]:
+        for i, (name, keys) in enumerate(keys_of(batch).items()):
+            ordered = np.sort(keys)
+            for bucket, part in enumerate(np.split(ordered, np.searchsorted(ordered, edges))):
+                if len(part):
+                    yield (bucket % count, bucket, i), (name, part)
 
     def distinct(group: list[tuple[str, NDArray]]) -> Counter[str]:
         keys = np.sort(np.concatenate([keys for _, keys in group]))
         return Counter({group[0][0]: 1 + int(np.count_nonzero(keys[1:] != keys[:-1]))})
 
-    return regrouping.regroup(count, cells.flat_map(scatter)).reduce(distinct, add)
+    return batches.flat_map(scatter).regroup(count).reduce(distinct, add)
 
 
-def _integers(column: Column, decimal: str) -> NDArray[np.int64]:
+def hashes(column: Column, decimal: str | None = None) -> NDArray[np.uint64]:
+    """A hash of each value, the same on any machine: of its text, or of its whole number."""
+    from pandas.util import hash_array
+
+    if decimal is None:
+        return hash_array(column.labels.to_numpy(zero_copy_only=False), categorize=False)
     try:
-        return column.values.cast(pa.int64()).to_numpy()  # floats would merge long identifiers
+        return hash_array(column.values.cast(pa.int64()).to_numpy())  # floats would merge long ids
     except pa.ArrowInvalid:
         numbers = numbers_of(column.values, decimal)
         fits = np.abs(numbers) < 2**63
-        text = regrouping.hashes(column.labels).view(np.int64)
-        return np.where(fits, np.where(fits, numbers, 0).astype(np.int64), text)
+        whole = hash_array(np.where(fits, numbers, 0).astype(np.int64))
+        return np.where(fits, whole, hashes(column))
 
 
-def _profiles(cells: Cells) -> tuple[int, dict[str, Profile]]:
-    profiles = {name: _of_column(column) for name, column in cells.coded.items()}
-    spellings, ones, blank = cells.flags
-    known, no_numbers = cells.rows - count_bits(blank), Tally()
+def _profiles(batch: Cells) -> tuple[int, dict[str, Profile]]:
+    """A batch's number of rows, and its profiles. Those of flags come from their bit counts."""
+    profiles = {name: _of_column(column) for name, column in batch.coded.items()}
+    spellings, ones, blank = batch.flags
+    known, no_numbers = batch.rows - count_bits(blank), CellCounts()
     for name, spelling, filled, yeses in zip(
-        cells.flagged, spellings.tolist(), known.tolist(), count_bits(ones).tolist()
+        batch.flagged, spellings.tolist(), known.tolist(), count_bits(ones).tolist()
     ):
         no, yes = SPELLINGS[spelling]
         counts = {no: filled - yeses} if filled > yeses else {}
         if yeses:
             counts[yes] = yeses
-        tally = Tally(filled, filled) if no == "0" else no_numbers
-        profiles[name] = Profile(filled, counts, Tally(filled) if no == "0.0" else tally)
-    return cells.rows, profiles
+        cells = CellCounts(filled, filled) if no == "0" else no_numbers
+        profiles[name] = Profile(filled, counts, CellCounts(filled) if no == "0.0" else cells)
+    return batch.rows, profiles
 
 
 def _of_column(column: Column) -> Profile:
+    """The profile of one column of one batch."""
     filled, distinct = len(column.blank) - int(np.count_nonzero(column.blank)), len(column.values)
     if column.sizes is not None:
-        return Profile(filled, {}, Tally(), vocabulary=Vocabulary.of(column))
+        return Profile(filled, {}, CellCounts(), vocabulary=Vocabulary.of(column))
     counts, values = column.counts(), column.values
     point = numbers_of(values)
-    tally = _tally(values, counts, point)
+    cells = _count_cells(values, counts, point)
     complete = distinct <= _MOST_LABELS
     if not complete:
         maybe = (point == 0) | (point == 1)
@@ -184,19 +195,23 @@ def _of_column(column: Column) -> Profile:
         values, counts = values.filter(maybe), counts[maybe]
     listed = zip(labels_of(values).to_pylist(), counts.tolist())
     labels = {label: count for label, count in listed if complete or binary_word(label)}
-    return Profile(filled, labels, tally, complete, (distinct, distinct))
+    return Profile(filled, labels, cells, complete, (distinct, distinct))
 
 
-def _tally(values: pa.Array, counts: NDArray[np.int64], point: NDArray[np.float64]) -> Tally:
+def _count_cells(
+    values: pa.Array, counts: NDArray[np.int64], point: NDArray[np.float64]
+) -> CellCounts:
+    """From the distinct values, their counts, and their numbers under a decimal point."""
+
     def cells(where: NDArray[np.bool_]) -> int:
         return int(counts @ where)
 
     by_point, fractions = ~np.isnan(point), cells(np.floor(point) < point)
     if not pa.types.is_string(values.type):
-        return Tally(cells(by_point), cells(by_point), fractions, fractions)
+        return CellCounts(cells(by_point), cells(by_point), fractions, fractions)
     comma = numbers_of(values, ",")
     numeric = by_point | ~np.isnan(comma)
-    return Tally(
+    return CellCounts(
         cells(by_point),
         cells(~np.isnan(comma)),
         fractions,

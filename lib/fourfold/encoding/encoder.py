@@ -1,4 +1,4 @@
-"""Cells become packed blocks of numbered variables."""
+"""Apply the columns' rules to parsed batches, which gives packed blocks of numbered variables."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -22,7 +22,7 @@ _BITSET_FROM = 1 / 64  # the share of 1s from which scattering into a bitset bea
 
 @dataclass(frozen=True)
 class Source:
-    """A rule, and the variable that each of its terms is; −1 for none."""
+    """A column's rule, and the number of each of its terms' variables; −1 for one not needed."""
 
     rule: Rule
     terms: Numbers
@@ -31,7 +31,7 @@ class Source:
 
 @dataclass(frozen=True)
 class Encoder:
-    """Gives variable i the meaning of the i-th name. It needs no Spark, and can be pickled."""
+    """Turns batches into blocks whose variable i is the i-th name. It can be pickled."""
 
     variables: int
     parsing: Parsing
@@ -89,24 +89,28 @@ class Encoder:
         return self.block(cells_of(batch.select(self.columns), self.parsing))
 
     def block(self, cells: Cells) -> Block:
-        ones, unknown = _Bits(cells.rows), _Bits(cells.rows)
+        """Encode a parsed batch. The bitsets of flags are taken as they are."""
+        ones, unknown = _PlaneBuilder(cells.rows), _PlaneBuilder(cells.rows)
         packed = [name for name in self.binary if name in cells.flagged]
         at = np.array([cells.flagged[name] for name in packed], np.intp)
         numbers = np.array([self.binary[name] for name in packed], np.int32)
         ones.add(numbers, cells.flags.ones[at])
         if self.blank_is_unknown and cells.flags.blank.any():
             unknown.add(numbers, cells.flags.blank[at])
-        spelt_out = [
+        unpacked = [
             Source(self.rules[name], np.array([number], np.int32), -1)
             for name, number in self.binary.items()
             if name not in cells.flagged
         ]
-        for source in (*spelt_out, *self.sources):
+        for source in (*unpacked, *self.sources):
             self._add(source, cells.column(source.rule.column), ones, unknown)
         block = Block(cells.rows, ones.plane(), unknown.plane())
         return self._with_negations(block) if self.negations else block
 
-    def _add(self, source: Source, column: Column, ones: "_Bits", unknown: "_Bits") -> None:
+    def _add(
+        self, source: Source, column: Column, ones: "_PlaneBuilder", unknown: "_PlaneBuilder"
+    ) -> None:
+        """Add the 1s and the unknowns of one column's variables."""
         rule = source.rule
         ones.add_entries(source.terms, *rule.entries(column))
         if source.is_blank >= 0:
@@ -119,6 +123,7 @@ class Encoder:
             unknown.add(terms, np.tile(pack(gaps), (len(terms), 1)))
 
     def _with_negations(self, block: Block) -> Block:
+        """Add each `not x`, and drop each x that was encoded only for it."""
         negations, originals = list(self.negations), list(self.negations.values())
         gaps = block.unknown.bitsets(originals)
         zeros = pack(np.ones(block.rows, np.bool_)) & ~(block.ones.bitsets(originals) | gaps)
@@ -130,8 +135,8 @@ class Encoder:
 
 
 @dataclass
-class _Bits:
-    """A plane in the making. It is assembled once, so that a column costs little."""
+class _PlaneBuilder:
+    """Collects a plane's bitsets and (variable, row) pairs, to assemble them all at once."""
 
     rows: int
     bitsets: list[tuple[Numbers, Words]] = field(default_factory=list)
@@ -143,15 +148,12 @@ class _Bits:
     def add_entries(self, variables: Numbers, terms: Numbers, rows: Numbers) -> None:
         """Set `variables[terms[i]]` in `rows[i]`, unless that variable is −1."""
         if len(terms) < _BITSET_FROM * self.rows * len(variables):
-            often = np.bincount(terms, minlength=len(variables)) >= _BITSET_FROM * self.rows
-            listed = np.flatnonzero((~often & (variables >= 0)).take(terms))
+            dense = np.bincount(terms, minlength=len(variables)) >= _BITSET_FROM * self.rows
+            listed = np.flatnonzero((~dense & (variables >= 0)).take(terms))
             self.pairs.append((variables.take(terms[listed]), rows[listed]))
-            rest = np.flatnonzero(often.take(terms))
-            variables, terms, rows = (
-                variables[often],
-                (np.cumsum(often) - 1)[terms[rest]],
-                rows[rest],
-            )
+            rest = np.flatnonzero(dense.take(terms))
+            variables, rows = variables[dense], rows[rest]
+            terms = (np.cumsum(dense) - 1)[terms[rest]]
         stride = self.rows + 64  # at a power of two, a row's entries would share one cache set
         flags = np.zeros((len(variables), stride), np.bool_)
         flags.ravel()[terms * np.intp(stride) + rows] = True

@@ -1,8 +1,7 @@
-"""Refuse a cell that its column's kind cannot hold, and say where it is."""
+"""Refuse a cell that is invalid for its column's kind, and say where it is."""
 
 import shlex
 from collections.abc import Collection, Iterable
-from operator import or_
 
 import numpy as np
 
@@ -26,24 +25,24 @@ def refuse_unreadable(
     """
     checked = [rule for rule in rules if rule.kind not in ("text", "items")]
 
-    def first(piece: Cells) -> tuple[int, int, str] | None:
-        """The row, rule and value of a piece's first unreadable cell."""
+    def first(batch: Cells) -> tuple[int, int, str] | None:
+        """The row, rule and value of a batch's first unreadable cell."""
         found = []
         for i, rule in enumerate(checked):
-            if rule.kind == "binary" and piece.spelling(rule.column) in (("0", "1"), rule.levels):
+            if rule.kind == "binary" and batch.spelling(rule.column) in (("0", "1"), rule.levels):
                 continue
-            column = piece.column(rule.column)
+            column = batch.column(rule.column)
             for row in np.flatnonzero(rule.unreadable(column))[:1]:
                 is_list = column.sizes is not None
                 found.append((int(row), i, "a list" if is_list else column.texts()[row].as_py()))
         return min(found, default=None)
 
-    if not checked or not cells.reduce_or_none(lambda piece: bool(first(piece)), or_):
+    if not checked:
         return
     before = 0
-    for rows, stray in cells.map(lambda piece: (piece.rows, first(piece))).gather():
-        if stray:
-            row, i, value = stray
+    for rows, invalid in cells.map(lambda batch: (batch.rows, first(batch))).gather():
+        if invalid:
+            row, i, value = invalid
             raise InputError(
                 f"Column {checked[i].column!r} of {table.source} has {quoted([value])} in "
                 f"{table.where(before + row + 1)}, {_advice(checked[i], value, forced)}"
@@ -52,6 +51,7 @@ def refuse_unreadable(
 
 
 def _advice(rule: Rule, value: str, forced: Collection[str] | None) -> str:
+    """The end of the message: what the column should hold, and the remedies."""
     blank = f"--na={shlex.quote(value)}" if value[0] == "-" else f"--na {shlex.quote(value)}"
     remedy = f"Correct the cell, or give {shorten(blank, 70)} if it means blank"
     holds = {"binary": "binary values", "number": "numbers"}.get(rule.kind, "single values")

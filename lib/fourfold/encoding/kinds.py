@@ -1,4 +1,4 @@
-"""Which kind a column is, judged from its profile alone."""
+"""Infer a column's kind, and its decimal mark, from its profile."""
 
 import re
 from collections import Counter
@@ -18,34 +18,34 @@ _DIGITS = {"0", "1"}
 
 
 class Guess(NamedTuple):
-    """A kind, or why the column is left out: empty, constant, date or identifier."""
+    """A column's kind, or why the column is left out: empty, constant, date or identifier."""
 
     kind: str
     numeric: bool = False  # whether its cells are numbers
-    strays: bool = False  # whether a few cells do not fit the kind
+    has_invalid: bool = False  # whether a few cells do not fit the kind
 
 
 def guess(name: str, profile: Profile, decimal: str, distinct: int) -> Guess:
     """The kind of a column of single values, of which `distinct` are different."""
-    filled, tally = profile.filled, profile.tally
+    filled, cells = profile.filled, profile.cells
     if not filled:
         return Guess("empty")
     if profile.complete and profile.counts.keys() <= _DIGITS:
         return Guess("binary")
-    numbers = tally.point if decimal == "." else tally.comma
+    numbers = cells.point if decimal == "." else cells.comma
     zeros, ones, (_, word) = _binary_cells(profile)
-    strays = filled - zeros - ones
+    invalid = filled - zeros - ones
     # Without both bits, a lone 2 among 1s or "t" among "n"s is more likely a rare category.
-    if not strays or (_few(strays, filled) and ((zeros and ones) or len(word) > 1)):
-        return Guess("binary", strays=strays > 0)
+    if not invalid or (_few(invalid, filled) and ((zeros and ones) or len(word) > 1)):
+        return Guess("binary", has_invalid=invalid > 0)
     if numbers == filled:
-        fractions = tally.point_fractions if decimal == "." else tally.comma_fractions
+        fractions = cells.point_fractions if decimal == "." else cells.comma_fractions
         return Guess(_kind_of_numbers(name, profile, decimal, distinct, fractions), numeric=True)
     if _few(filled - numbers, filled):
-        return Guess("number", numeric=True, strays=True)
+        return Guess("number", numeric=True, has_invalid=True)
     if distinct == 1:
         return Guess("constant")
-    if tally.dates >= _NEARLY_ALL * filled:
+    if cells.dates >= _NEARLY_ALL * filled:
         return Guess("date")
     mostly_distinct = distinct > max(FEW_VALUES, filled / 2) or distinct == filled > 3
     return Guess("identifier" if mostly_distinct else "category")
@@ -57,6 +57,7 @@ def has_zero(profile: Profile) -> bool:
 
 
 def is_id_name(name: str) -> bool:
+    """Whether a name is like `id`, `set_id`, `PatientID` or `row`."""
     return _ID_NAME.search(name) is not None
 
 
@@ -83,31 +84,37 @@ class Decimals:
 
     def __init__(self, profiles: Iterable[Profile], suggested: str) -> None:
         self.suggested = suggested
-        self.seen = {
-            "." if p.tally.point > p.tally.comma else ","
+        self.certain = {
+            "." if p.cells.point > p.cells.comma else ","
             for p in profiles
-            if p.tally.point != p.tally.comma and p.filled in p.tally[:2]
+            if p.cells.point != p.cells.comma and p.filled in p.cells[:2]
         }
 
     def of(self, profile: Profile) -> str:
-        tally = profile.tally
-        if tally.point != tally.comma:
-            return "." if tally.point > tally.comma else ","
-        if len(self.seen) == 1:
-            return next(iter(self.seen))
-        return self.suggested if tally.with_comma else "."
+        """A column's decimal mark."""
+        cells = profile.cells
+        if cells.point != cells.comma:
+            return "." if cells.point > cells.comma else ","
+        if len(self.certain) == 1:
+            return next(iter(self.certain))
+        return self.suggested if cells.with_comma else "."
 
     def is_guess(self, profile: Profile) -> bool:
-        tally = profile.tally
-        return tally.with_comma > 0 and tally.point == tally.comma and len(self.seen) != 1
+        """Whether a column holds commas whose meaning no cell of the table settles."""
+        cells = profile.cells
+        return cells.with_comma > 0 and cells.point == cells.comma and len(self.certain) != 1
 
 
-def _few(strays: int, filled: int) -> bool:
-    return (strays == 1 and filled > 2) or strays * 100 < filled
+def _few(invalid: int, filled: int) -> bool:
+    """Whether so few cells misfit a kind that they are more likely errors: one, or under 1%."""
+    return (invalid == 1 and filled > 2) or invalid * 100 < filled
 
 
 def _binary_cells(profile: Profile) -> tuple[int, int, tuple[str, str]]:
-    """The 0s, the 1s and their commonest pair of words. Only one pair that is not plain counts."""
+    """The numbers of 0s and 1s, and their commonest pair of words.
+
+    Plain pairs may be mixed. Of the other pairs, only the commonest counts.
+    """
     by_pair: Counter[tuple[str, str]] = Counter()
     meanings = []
     for label, count in profile.counts.items():
@@ -126,6 +133,7 @@ def _binary_cells(profile: Profile) -> tuple[int, int, tuple[str, str]]:
 def _kind_of_numbers(
     name: str, profile: Profile, decimal: str, distinct: int, fractions: int
 ) -> str:
+    """Whether a column of numbers is constant, a category, an identifier or a number."""
     if profile.complete and distinct <= 4 * FEW_VALUES:
         distinct = len(number_levels(profile.counts, decimal))  # 2 and 2.0 are one value
     if distinct <= FEW_VALUES:

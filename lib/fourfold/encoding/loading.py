@@ -1,4 +1,4 @@
-"""Any input, as variables and packed blocks."""
+"""Load any input as a `Dataset`: with rules learnt from it, or with those of an earlier run."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -27,22 +27,24 @@ _MOST_UNKNOWN_BYTES = 2**32
 
 def load(data: Any, settings: Settings) -> Dataset:
     """Read a path, or a Spark, pandas or Arrow table, and turn its columns into variables."""
-    seen = profile_table(data, settings)
+    profiled = profile_table(data, settings)
     with progress.stage("read", "encoding the table"):
-        catalogue = Catalogue.of(seen, settings)
+        catalogue = Catalogue.of(profiled, settings)
         names = sorted(catalogue.role)
         if settings.missing != "absent":
-            _refuse_vast_unknowns(seen, catalogue)
-        encoder = Encoder.of(catalogue.rules.values(), names, seen.parsing.na, settings.missing)
-        dataset = _encode(seen.table, seen.cells, encoder, names, catalogue.column, catalogue.role)
-        _refuse_useless(dataset.variables, seen)
+            _refuse_too_many_unknowns(profiled, catalogue)
+        encoder = Encoder.of(catalogue.rules.values(), names, profiled.parsing.na, settings.missing)
+        dataset = _encode(
+            profiled.table, profiled.cells, encoder, names, catalogue.column, catalogue.role
+        )
+        _refuse_useless(dataset.variables, profiled)
         encoding = {
-            "na": list(seen.parsing.na),
+            "na": list(profiled.parsing.na),
             "missing": settings.missing,
             "columns": [rule.as_json() for rule in encoder.rules.values()],
             "responses": [name for name in names if catalogue.role[name] == RESPONSE],
         }
-    return replace(dataset, left_out=seen.left_out, notes=seen.notes, encoding=encoding)
+    return replace(dataset, left_out=profiled.left_out, notes=profiled.notes, encoding=encoding)
 
 
 def load_like(
@@ -79,6 +81,7 @@ def _encode(
     column: Mapping[str, str],
     role: Mapping[str, str],
 ) -> Dataset:
+    """Pack and cache the blocks, and count each variable's 1s and unknowns."""
     size = len(names)
 
     def totals(block: Block) -> tuple:
@@ -87,7 +90,6 @@ def _encode(
     blocks = cells.map(encoder.block).cache()
     summed = blocks.reduce_or_none(totals, lambda left, right: tuple(map(add, left, right)))
     cells.release()
-    table.check()
     if summed is None:
         raise table.no_rows()
     rows, nbytes, ones, unknown = summed
@@ -98,15 +100,14 @@ def _encode(
     return Dataset(variables, rows, blocks, nbytes, notes=tuple(table.notes))
 
 
-def _refuse_vast_unknowns(seen: ProfiledTable, catalogue: Catalogue) -> None:
-    """A blank is stored once for each variable of its column, which the driver may not bear."""
-    if not seen.cells.is_on_driver:
+def _refuse_too_many_unknowns(profiled: ProfiledTable, catalogue: Catalogue) -> None:
+    """Refuse a column whose blanks, stored for each variable, would fill the driver's memory."""
+    if not profiled.cells.is_on_driver:
         return
-    for name, variables in Counter(catalogue.column[name] for name in catalogue.role).most_common(
-        1
-    ):
-        rule, blanks = seen.rules[name], seen.rows - seen.profiles[name].filled
-        nbytes = variables * min(seen.rows // 8, 4 * blanks)
+    sizes = Counter(catalogue.column[name] for name in catalogue.role)
+    for name, variables in sizes.most_common(1):
+        rule, blanks = profiled.rules[name], profiled.rows - profiled.profiles[name].filled
+        nbytes = variables * min(profiled.rows // 8, 4 * blanks)
         if nbytes > _MOST_UNKNOWN_BYTES and rule.kind != "items" and not rule.stratum:
             raise InputError(
                 f"Column {name!r} gives {variables:,} variables, each unknown in {blanks:,} rows, "
@@ -115,15 +116,15 @@ def _refuse_vast_unknowns(seen: ProfiledTable, catalogue: Catalogue) -> None:
             )
 
 
-def _refuse_useless(variables: Variables, seen: ProfiledTable) -> None:
+def _refuse_useless(variables: Variables, profiled: ProfiledTable) -> None:
     """Refuse a table in which nothing could be found, whatever its rows say."""
-    source = seen.table.source
+    source = profiled.table.source
     if not len(variables.usable(RESPONSE)):
         raise InputError(
-            f"There is no usable response in {source}: {_why_unusable(variables, seen)}"
+            f"There is no usable response in {source}: {_why_unusable(variables, profiled)}"
         )
-    identifiers = [each.column for each in seen.left_out if each.why != "constant"]
-    if not (variables.role == EXPLANATORY).any() and len(identifiers) == len(seen.left_out):
+    identifiers = [each.column for each in profiled.left_out if each.why != "constant"]
+    if not (variables.role == EXPLANATORY).any() and len(identifiers) == len(profiled.left_out):
         why = f" It has only {quoted(identifiers)}, left out: give --text for free text, or --type."
         raise InputError(
             f"There is nothing in {source} to relate the response to."
@@ -131,12 +132,13 @@ def _refuse_useless(variables: Variables, seen: ProfiledTable) -> None:
         )
 
 
-def _why_unusable(variables: Variables, seen: ProfiledTable) -> str:
+def _why_unusable(variables: Variables, profiled: ProfiledTable) -> str:
+    """Why there is no response with both outcomes, and the remedy."""
     for i in np.flatnonzero(variables.role == RESPONSE)[:1]:
         lacks = 0 if variables.ones[i] else 1
         return f"{variables.name[i]!r} is never {lacks}. Give a --response that has both outcomes."
-    for out in seen.left_out:
-        if out.column in seen.roles.response:
+    for out in profiled.left_out:
+        if out.column in profiled.roles.response:
             return (
                 f"{out.column!r} is left out ({out.why}). "
                 "Give another --response, or set its kind with --type."

@@ -1,4 +1,4 @@
-"""Look at a whole table once, and settle how each of its columns becomes variables."""
+"""Read a table once, profile its columns, and decide how each becomes variables."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,19 +10,21 @@ from fourfold.config import KINDS, Settings
 from fourfold.data.dataset import LeftOut
 from fourfold.encoding.cells import Cells, Parsing, cells_of
 from fourfold.encoding.column import is_nested
-from fourfold.encoding.column_profile import Profile, profile
+from fourfold.encoding.column_profile import Profile, profile_columns
 from fourfold.encoding.invalid import refuse_unreadable
 from fourfold.encoding.kinds import Decimals, has_zero
 from fourfold.encoding.learning import Learner
 from fourfold.encoding.roles import Roles
 from fourfold.encoding.rules import Rule
 from fourfold.errors import InputError
-from fourfold.execution import Partitions, regrouping
+from fourfold.execution import Partitions, engine
+from fourfold.execution.partitions import Key
 from fourfold.io.reading import read
 from fourfold.io.table import Table, quoted
 from fourfold.text import count, listing
 
 _MANY_LEVELS = 20
+_ROWS_PER_TASK = 2**20  # fewer are not worth a shuffle
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class ProfiledTable:
     table: Table
     rows: int
     parsing: Parsing
-    cells: Partitions[Cells]  # kept, in the order of the rows
+    cells: Partitions[Cells]  # cached, in the order of the rows
     roles: Roles
     profiles: dict[str, Profile]
     rules: dict[str, Rule]
@@ -41,6 +43,7 @@ class ProfiledTable:
 
 
 def profile_table(data: Any, settings: Settings) -> ProfiledTable:
+    """Read and parse the columns that the options need, and learn a rule for each."""
     with progress.stage("read", "reading the table"):
         table = read(data, settings)
         roles = Roles.of(table, settings)
@@ -49,17 +52,16 @@ def profile_table(data: Any, settings: Settings) -> ProfiledTable:
         kinds = dict.fromkeys(roles.lists, "items") | roles.forced
         parsing = Parsing.of(kinds.items(), settings.na)
         cells = parse(table, columns, parsing)
-        rows, unordered = profile(cells)
-        table.check()
+        rows, unordered = profile_columns(cells)
         if not rows:
             raise table.no_rows()
-        cells = regrouping.over_all_cores(cells, lambda piece: piece.rows, rows)
+        cells = _over_all_cores(cells, rows)
         profiles = {name: unordered[name] for name in columns}
         decimals = Decimals(profiles.values(), table.decimal)
         learner = Learner(cells, rows, profiles, decimals, roles, types, settings)
         guesses = learner.guesses()
         rules = learner.rules(guesses)
-        suspects = [rule for name, rule in rules.items() if guesses[name].strays]
+        suspects = [rule for name, rule in rules.items() if guesses[name].has_invalid]
         refuse_unreadable(table, cells, suspects, roles.forced)
         rules |= learner.with_cuts(rules.values())
     left_out = tuple(
@@ -68,28 +70,40 @@ def profile_table(data: Any, settings: Settings) -> ProfiledTable:
         if name not in rules
     )
     notes = (*table.notes, *_notes(rules, profiles, decimals, rows))
-    seen = ProfiledTable(table, rows, parsing, cells, roles, profiles, rules, left_out, notes)
+    profiled = ProfiledTable(table, rows, parsing, cells, roles, profiles, rules, left_out, notes)
     if settings.missing == "unknown":
-        _refuse_ticks(seen)
-    return seen
+        _refuse_blanks_for_zeros(profiled)
+    return profiled
 
 
 def parse(table: Table, columns: Sequence[str], parsing: Parsing) -> Partitions[Cells]:
-    """Some columns of a table, kept so that every later pass sees the same rows, and quickly."""
+    """Parse some columns and cache them, so that later passes need not read the input again."""
     return table.batches(columns).map(lambda batch: cells_of(batch, parsing)).cache()
 
 
-def _refuse_ticks(seen: ProfiledTable) -> None:
+def _over_all_cores(cells: Partitions[Cells], rows: int) -> Partitions[Cells]:
+    """Repartition, in order, a large table that few executors hold, as when it is one file."""
+    count = 0 if cells.is_on_driver else min(engine().cores, rows // _ROWS_PER_TASK)
+    if 2 * cells.count > count:
+        return cells
+    numbered = cells.with_offsets(lambda batch: batch.rows)
+    keyed: Partitions[tuple[Key, Cells]] = numbered.map(
+        lambda each: ((each[0] * count // rows, each[0]), each[1])
+    )
+    return keyed.regroup(count).flat_map(iter).cache()
+
+
+def _refuse_blanks_for_zeros(profiled: ProfiledTable) -> None:
     """Refuse a table, or one side of it, in which a blank seems to stand for 0."""
-    binary = [name for name, rule in seen.rules.items() if rule.kind == "binary"]
-    only_ones = {name for name in binary if not has_zero(seen.profiles[name])}
-    for side in (binary, seen.roles.explanatory, seen.roles.response) if only_ones else ():
-        used = [name for name in side if name in seen.rules]
-        ticked = [name for name in used if seen.profiles[name].filled < seen.rows]
-        if ticked and only_ones.issuperset(used):
+    binary = [name for name, rule in profiled.rules.items() if rule.kind == "binary"]
+    only_ones = {name for name in binary if not has_zero(profiled.profiles[name])}
+    for side in (binary, profiled.roles.explanatory, profiled.roles.response) if only_ones else ():
+        used = [name for name in side if name in profiled.rules]
+        with_blanks = [name for name in used if profiled.profiles[name].filled < profiled.rows]
+        if with_blanks and only_ones.issuperset(used):
             raise InputError(
-                f"In {seen.table.source}, binary columns hold only 1s and blanks "
-                f"({quoted(ticked, 3)}), and a blank is unknown. "
+                f"In {profiled.table.source}, binary columns hold only 1s and blanks "
+                f"({quoted(with_blanks, 3)}), and a blank is unknown. "
                 "If it means 0, give --missing absent."
             )
 
@@ -100,23 +114,26 @@ def _notes(
     """The kinds in one sentence, and one more for each reading that the user may not expect."""
     by_kind = Counter(rule.kind for rule in rules.values())
     kinds = listing([f"{by_kind[kind]:,} {kind}" for kind in KINDS if by_kind[kind]])
-    doubts: dict[str, list[str]] = {}
+    columns: dict[str, list[str]] = {}
     for name, rule in rules.items():
-        for doubt in () if rule.kind == "binary" else _doubts(rule, profiles[name], decimals, rows):
-            doubts.setdefault(doubt, []).append(name)
-    remarks = [f"In {quoted(names, 3)}, {doubt}." for doubt, names in doubts.items()]
+        for remark in (
+            () if rule.kind == "binary" else _remarks(rule, profiles[name], decimals, rows)
+        ):
+            columns.setdefault(remark, []).append(name)
+    remarks = [f"In {quoted(names, 3)}, {remark}." for remark, names in columns.items()]
     return [f"Columns by kind: {kinds}.", *remarks]
 
 
-def _doubts(rule: Rule, seen: Profile, decimals: Decimals, rows: int) -> Iterator[str]:
-    if rule.decimal and decimals.is_guess(seen):
+def _remarks(rule: Rule, profile: Profile, decimals: Decimals, rows: int) -> Iterator[str]:
+    """What a user may not expect about the way in which a column was read."""
+    if rule.decimal and decimals.is_guess(profile):
         yield f"a comma is taken to separate {'decimals' if rule.decimal == ',' else 'thousands'}"
-    if rule.kind == "items" and seen.filled < rows:
-        yield f"a blank is taken as no items ({count(rows - seen.filled, 'row')})"
+    if rule.kind == "items" and profile.filled < rows:
+        yield f"a blank is taken as no items ({count(rows - profile.filled, 'row')})"
     if rule.kind != "category" or rule.stratum:
         return
-    numbers = max(seen.tally.point, seen.tally.comma)
-    if len(rule.levels) > _MANY_LEVELS and seen.filled / 2 < numbers < seen.filled:
+    numbers = max(profile.cells.point, profile.cells.comma)
+    if len(rule.levels) > _MANY_LEVELS and profile.filled / 2 < numbers < profile.filled:
         yield "the numbers are categories, as there is text too; --na makes such text blank"
     if len({level.casefold().rstrip(".") for level in rule.levels}) < len(rule.levels):
         yield "values that differ only in case or by a full stop are kept apart"

@@ -1,4 +1,4 @@
-"""Exact quantiles of numbers that lie in pieces, in memory that does not follow the rows.
+"""Exact quantiles of partitioned numbers, by radix selection in bounded memory.
 
 Floats are compared as 64-bit keys. A pass counts the keys by as many of their leading bits as fit a
 histogram; the next pass looks only inside the bin that holds the wanted rank. Few distinct values
@@ -31,13 +31,15 @@ class _Range(NamedTuple):
 
 
 class _Histogram(NamedTuple):
+    """Counts of keys by their leading bits, in ascending order."""
+
     shift: int  # how many trailing bits were dropped from each key
     keys: NDArray[np.uint64]
     counts: NDArray[np.int64]
 
 
 def quantiles(
-    pieces: Partitions[T],
+    batches: Partitions[T],
     series: Callable[[T], Sequence[NDArray[np.float64]]],
     shares: Sequence[Fraction],
 ) -> list[list[float]]:
@@ -45,9 +47,9 @@ def quantiles(
 
     This is NumPy's `inverted_cdf`. NaN is skipped, and a series without numbers has no quantiles.
     """
-    first = _histograms(pieces, series, None)
+    first = _histograms(batches, series, None)
     found: list[list[float]] = [[math.nan] * len(shares) * (len(h.keys) > 0) for h in first]
-    open_ = [
+    pending = [
         (i, j, histogram, max(1, math.ceil(share * int(histogram.counts.sum()))))
         for i, histogram in enumerate(first)
         for j, share in enumerate(shares)
@@ -55,7 +57,7 @@ def quantiles(
     ]
     while True:
         narrowed = []
-        for i, j, histogram, rank in open_:
+        for i, j, histogram, rank in pending:
             low, high, rank = _bin_of(histogram, rank)
             if low == high:
                 found[i][j] = _number(low)
@@ -63,19 +65,19 @@ def quantiles(
                 narrowed.append((j, _Range(i, low, high), rank))
         if not narrowed:
             return found
-        finer = _histograms(pieces, series, [within for _, within, _ in narrowed])
-        open_ = [(at.series, j, h, rank) for (j, at, rank), h in zip(narrowed, finer)]
+        finer = _histograms(batches, series, [within for _, within, _ in narrowed])
+        pending = [(at.series, j, h, rank) for (j, at, rank), h in zip(narrowed, finer)]
 
 
 def _histograms(
-    pieces: Partitions[T],
+    batches: Partitions[T],
     series: Callable[[T], Sequence[NDArray[np.float64]]],
     ranges: list[_Range] | None,
 ) -> list[_Histogram]:
     """One histogram for each range or, without ranges, for each whole series."""
 
-    def count(piece: T) -> list[_Histogram]:
-        keys = [_keys(numbers) for numbers in series(piece)]
+    def count(batch: T) -> list[_Histogram]:
+        keys = [_keys(numbers) for numbers in series(batch)]
         if ranges is not None:
             keys = [keys[i][(keys[i] >= low) & (keys[i] <= high)] for i, low, high in ranges]
         return [_binned(np.sort(k), np.ones(len(k), np.int64), 0, len(keys)) for k in keys]
@@ -83,10 +85,11 @@ def _histograms(
     def merge(left: list[_Histogram], right: list[_Histogram]) -> list[_Histogram]:
         return [_merged(both, len(left)) for both in zip(left, right)]
 
-    return pieces.reduce(count, merge)
+    return batches.reduce(count, merge)
 
 
 def _merged(parts: Sequence[_Histogram], histograms: int) -> _Histogram:
+    """The sum of some histograms, at the resolution of the coarsest."""
     shift = max(part.shift for part in parts)
     keys = np.concatenate([part.keys >> np.uint64(shift - part.shift) for part in parts])
     order = np.argsort(keys, kind="stable")
@@ -96,7 +99,7 @@ def _merged(parts: Sequence[_Histogram], histograms: int) -> _Histogram:
 def _binned(
     keys: NDArray[np.uint64], counts: NDArray[np.int64], shift: int, histograms: int
 ) -> _Histogram:
-    """Sorted keys, with as few more bits dropped as brings them down to their share of bins."""
+    """Bin sorted keys, dropping the fewest bits that fit one of `histograms` into its budget."""
     if not len(keys):
         return _Histogram(shift, keys, counts)
     bins = min(_MOST_BINS, max(_FEWEST_BINS, _ALL_BINS // histograms))
@@ -123,5 +126,6 @@ def _keys(numbers: NDArray[np.float64]) -> NDArray[np.uint64]:
 
 
 def _number(key: int) -> float:
+    """The inverse of `_keys`."""
     bits = key ^ _SIGN if key >= _SIGN else key ^ (2**64 - 1)
     return float(np.uint64(bits).view(np.float64))

@@ -33,12 +33,12 @@ class Choice:
     pattern: str
     role: str
     columns: frozenset[str]  # those that it picks whole, as a glob
-    hosts: tuple[str, ...]  # the columns whose variables it spells, as `type=p` spells type's
+    parents: tuple[str, ...]  # the columns whose variables it may name: `type` for `type=p`
 
 
 @dataclass(frozen=True)
 class Roles:
-    """What the header alone settles."""
+    """Each column's role, as far as the options and the header settle it."""
 
     of_column: dict[str, str]  # the columns to read, in order; IGNORED if only for some variables
     named: frozenset[str]  # the columns that an option names exactly
@@ -48,7 +48,8 @@ class Roles:
 
     @classmethod
     def of(cls, table: Table, settings: Settings) -> "Roles":
-        forced = forced_kinds(table, settings)
+        """Match the options against the header, and refuse a pattern that can pick nothing."""
+        forced = _forced_kinds(table, settings)
         lists = {name for name, kind in zip(table.names, table.schema.types) if is_list(kind)}
         for name in [name for name in lists if forced.get(name, "text") not in ("text", "items")]:
             if f"{name}={forced.pop(name)}" in settings.type:
@@ -64,9 +65,11 @@ class Roles:
         wanted = [choice for choice in choices if choice.role != IGNORED]
         for choice in wanted:
             if choice.role == RESPONSE:  # the other values of an outcome would explain it fully
-                rivals = (h for h in choice.hosts if h not in lists and forced.get(h) != "text")
-                roles |= {host: IGNORED for host in rivals if roles[host] == EXPLANATORY}
-        needed = {host for choice in wanted for host in choice.hosts} | (lists if wanted else set())
+                outcomes = (p for p in choice.parents if p not in lists and forced.get(p) != "text")
+                roles |= {parent: IGNORED for parent in outcomes if roles[parent] == EXPLANATORY}
+        needed = {parent for choice in wanted for parent in choice.parents} | (
+            lists if wanted else set()
+        )
         read = {name: role for name, role in roles.items() if role != IGNORED or name in needed}
         named = frozenset(name for name, role in exact.items() if role != IGNORED)
         return cls(read, named, tuple(choices), forced, frozenset(lists))
@@ -74,8 +77,12 @@ class Roles:
     @property
     def response(self) -> list[str]:
         """The columns that are responses, or that hold one picked as `column=value`."""
-        hosts = {host for each in self.choices if each.role == RESPONSE for host in each.hosts}
-        return [name for name, role in self.of_column.items() if role == RESPONSE or name in hosts]
+        parents = {
+            parent for each in self.choices if each.role == RESPONSE for parent in each.parents
+        }
+        return [
+            name for name, role in self.of_column.items() if role == RESPONSE or name in parents
+        ]
 
     @property
     def explanatory(self) -> list[str]:
@@ -93,7 +100,7 @@ def matching(pattern: str, names: Collection[str]) -> list[str]:
     return list(filter(glob.match, names))
 
 
-def forced_kinds(table: Table, settings: Settings) -> dict[str, str]:
+def _forced_kinds(table: Table, settings: Settings) -> dict[str, str]:
     """The kind of each column that --text or --type picks. An exact name wins, then the last."""
     names = dict.fromkeys(table.names)
     asked = [(*each.rsplit("=", 1), "--type") for each in settings.type]
@@ -128,14 +135,14 @@ def _choices(
                     raise two_roles(pattern, (role, exact[pattern]))
                 continue
             columns = frozenset(matching(pattern, names))
-            hosts = () if columns or role == STRATUM else tuple(_hosts(pattern, names))
-            if not (columns or hosts or (has_items and role != STRATUM)):
+            parents = () if columns or role == STRATUM else tuple(_parents(pattern, names))
+            if not (columns or parents or (has_items and role != STRATUM)):
                 raise table.no_column(pattern.split("=")[0] or pattern, FLAGS[role])
-            choices.append(Choice(pattern, role, columns, hosts))
+            choices.append(Choice(pattern, role, columns, parents))
     return exact, choices
 
 
-def _hosts(pattern: str, names: Collection[str]) -> Sequence[str]:
+def _parents(pattern: str, names: Collection[str]) -> Sequence[str]:
     """The columns that could have a variable of this name."""
     bare = pattern.removeprefix("not ").removesuffix(" is blank")
     if bare in names:

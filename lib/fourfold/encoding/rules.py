@@ -1,4 +1,4 @@
-"""How one column becomes variables. A rule holds all that is needed to treat new records alike."""
+"""How one column becomes variables. Rules are stored, to encode new records the same way."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,7 +24,7 @@ Indices = NDArray[np.int32]
 
 @dataclass(frozen=True)
 class Rule:
-    """A column's kind and what was learnt of it. Its *terms* are its variables, counted from 0."""
+    """A column's kind, with its levels or cuts. Its *terms* are its variables, numbered from 0."""
 
     column: str
     kind: str  # binary, category, number, text or items
@@ -42,6 +42,7 @@ class Rule:
         return cls(**fields)
 
     def as_json(self) -> dict[str, Any]:
+        """The fields that differ from their defaults, as JSON values."""
         stored = {
             key: list(value) if isinstance(value, tuple) else value
             for key, value in vars(self).items()
@@ -93,7 +94,7 @@ class Rule:
         return (2 * cuts + (codes > cuts)).ravel(), np.tile(rows, len(cuts))
 
     def unreadable(self, column: Column) -> NDArray[np.bool_]:
-        """The rows that hold what a binary or number column cannot, such as a stray word."""
+        """The rows that hold what a binary or number column cannot, such as a word."""
         if self.kind in ("text", "items"):
             return np.zeros_like(column.blank)
         if column.sizes is not None:
@@ -103,6 +104,7 @@ class Rule:
         return (self.codes(column) < 0) & ~column.blank
 
     def _codes_of_values(self, column: Column) -> NDArray[np.integer]:
+        """As `codes`, for each distinct value."""
         if self.kind == "binary":
             return self._bits(column)
         if self.decimal is None:
@@ -125,6 +127,7 @@ class Rule:
         return bits
 
     def _bit_of_word(self, word: str) -> int:
+        """The bit that a word stands for in this column, or −1."""
         meaning = binary_word(word)
         if meaning is None:
             return -1

@@ -1,4 +1,4 @@
-"""What a single value means: blank, yes or no, a number, a date."""
+"""The meaning of single values: blanks, words for yes and no, numbers and dates."""
 
 import re
 from contextlib import suppress
@@ -25,7 +25,7 @@ PAIRS = (
 _MEANING = {word: (pair, bit) for pair in PAIRS for bit, word in enumerate(pair)}
 _ZERO_OR_ONE = re.compile(r"[01](\.0*|,00?)")
 
-_UNSEEN = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\0\u200b\ufeff"
+_INVISIBLE = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\0\u200b\ufeff"
 _GROUPING = " '\u2019\u00a0\u202f"  # what may separate thousands, besides the other mark
 _CURRENCY, _MINUS = "$€£¥", "\u2212"
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -42,18 +42,18 @@ _DATE = rf"(?i)^(({_DAY})(,?[ T]{_TIME})?|{_TIME})$"
 
 
 def trimmed(strings: pa.Array) -> pa.Array:
-    return pc.utf8_trim(strings, _UNSEEN)
+    return pc.utf8_trim(strings, _INVISIBLE)
 
 
 def tidy(strings: pa.Array) -> pa.Array:
-    """Strings without what cannot be seen: spaces around them, and how accents are composed."""
+    """Strings without surrounding white space, in Unicode normal form C."""
     bare = trimmed(strings)
     is_ascii = pc.all(pc.string_is_ascii(bare), min_count=0).as_py()
     return bare if is_ascii else pc.utf8_normalize(bare, "NFC")
 
 
 def binary_word(label: str) -> tuple[tuple[str, str], int] | None:
-    """The pair that a spelling belongs to and the bit that it stands for, if it has one."""
+    """The pair in `PAIRS` that a word belongs to, and its bit: (("no", "yes"), 1) for "Yes"."""
     return _MEANING.get(label[0] if _ZERO_OR_ONE.fullmatch(label) else label.lower())
 
 
@@ -124,5 +124,5 @@ def bits_of(array: pa.Array, bitmap: pa.Buffer | None) -> NDArray[np.bool_]:
 
 
 def positions_in(values: pa.Array, known: pa.Array) -> NDArray[np.int32]:
-    """Where each value is among `known`, or −1. A null is nowhere."""
+    """The index of each value in `known`; −1 for a null or a value that is not there."""
     return pc.index_in(values, known, skip_nulls=True).fill_null(-1).to_numpy()
