@@ -28,6 +28,7 @@ lint: .venv/dev  ## check style, types and the direction of imports
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy lib/fourfold/api.py lib/fourfold/ml.py  # which their stubs hide from the first run
 	$(BIN)/lint-imports
 
 bench: $(READY) .venv/dev  ## time fourfold beside its peers
@@ -46,9 +47,8 @@ wheel: .venv/dev  ## build dist/fourfold-*.whl
 dist: .venv/ready  ## build what spark-submit needs on a cluster with none of the dependencies
 	$(BIN)/python scripts/dist.py dist
 
-docs: .venv/ready  ## write docs/options.md from the declarations of the options
-	$(BIN)/python -c 'from fourfold import manual; print(manual.options_page(), end="")' \
-		> docs/options.md
+docs: .venv/dev  ## write docs/options.md and the editor stubs from the declarations of the options
+	$(BIN)/python scripts/docs.py
 
 clean:  ## remove all that the targets made
 	rm -rf .venv .jdk dist out/demo out/example

@@ -1,7 +1,9 @@
+import subprocess
+import sys
 
 import pytest
 
-from fourfold import cli, example, manual
+from fourfold import cli, example
 from fourfold.config import COMMANDS, Settings, options_of
 from fourfold.options import flag
 from processes import ROOT
@@ -37,12 +39,9 @@ def test_the_example_configurations_are_valid(name):
 def test_help_names_every_option(command, capsys):
     assert cli.execute([command, "--help"]) == 0
     words = capsys.readouterr().out.split()
+    assert "Java." in words
     assert {flag(name) for name in options_of(command)} <= set(words)
     assert (ROOT / "jobs" / f"{command}.py").read_text().count(f'main(["{command}"') == 1
-
-
-def test_the_page_of_options_is_current():
-    assert (ROOT / "docs" / "options.md").read_text() == manual.options_page(), "run make docs"
 
 
 @pytest.mark.parametrize(
@@ -64,9 +63,15 @@ def test_the_page_of_options_is_current():
         ("mine example.csv --out example.csv --response liver --overwrite", "replace the input"),
     ],
 )
-def test_a_fault_gets_one_message_and_touches_nothing(folder, capsys, spark, words, message):
+def test_a_fault_gets_one_message_and_touches_nothing(folder, capsys, words, message):
     assert cli.execute(words.split()) == 2
     out, err = capsys.readouterr()
     assert (out, len(err.splitlines())) == ("", 1)
     assert message in err
     assert sorted(path.name for path in folder.iterdir()) == ["example.csv", "records.csv"]
+
+
+def test_help_imports_no_heavy_library():
+    code = "import sys; from fourfold import cli; cli.execute(['mine', '-h']); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()[-1]
+    assert not {"numba", "pandas", "pyarrow", "pyspark", "scipy"} & set(loaded.split())

@@ -1,4 +1,8 @@
-"""Find the combinations of variables that go with an outcome, and tell them from luck."""
+"""Find the combinations of variables that go with an outcome, and tell them from luck.
+
+`mine` finds and tests patterns, and `check` retests them on new data. `fields`, `fit` and `score`
+analyse and predict one column of mixed records. `load` reopens a stored result.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -1,93 +1,212 @@
-"""The Python functions, and `run`, the entry that they share with the command line.
+"""The Python function of each command.
 
-Every option of a command is a keyword of its function, with `_` for `-`, and `config=` names a TOML
-file of them. `data` is a path, a Spark or pandas DataFrame, or an Arrow table.
+Their keywords come from `fourfold.config`. Editors read api.pyi, which `make docs` writes.
 """
 
 import os
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
-from fourfold import execution, progress
+from fourfold import results
 from fourfold.config import Settings
-from fourfold.results import store
-
-if TYPE_CHECKING:
-    from fourfold.results.result import (
-        CheckResult,
-        FieldsResult,
-        FitResult,
-        MineResult,
-        Result,
-        ScoreResult,
-    )
+from fourfold.manual import keywords_of, with_keywords
+from fourfold.results.result import CheckResult, FieldsResult, FitResult, MineResult, ScoreResult
 
 
-def mine(data: Any, **options: Any) -> "MineResult":
-    """Find every closed pattern that links `response=` to the other columns, and test each.
+@with_keywords(keywords_of("mine"))
+def mine(data: Any, **options: Any) -> MineResult:
+    """Find the closed patterns that link responses to other columns, and test each 2×2 table.
 
-    >>> result = fourfold.mine("assays.csv", response="chr_*", min_support=20)
-    >>> result.findings       # the few distinct things that the patterns say
-    >>> result.patterns       # all of them, as a Spark DataFrame
-    >>> result.write("out")   # Parquet files and report.html
+    The q-values allow for every pattern that the search could have returned.
 
-    `data` is a path, a Spark or pandas DataFrame, or an Arrow table. The keywords are the options
-    of `fourfold mine --help`, with `_` for `-`. A fault in either raises `InputError`.
+    Parameters
+    ----------
+    data : path, Spark or pandas DataFrame, or Arrow table
+        the observations; local data is analysed on threads, without Spark or Java
+    **options
+        the options of `fourfold mine --help`; `response` is required
+
+    Returns
+    -------
+    MineResult
+        all the `patterns`, and the few distinct `findings` that summarise them
+
+    References
+    ----------
+    Pasquier, Bastide, Taouil and Lakhal (1999). Discovering frequent closed itemsets for
+    association rules. ICDT.
+
+    Webb (2008). Layered critical values: a powerful direct-adjustment approach to discovering
+    significant patterns. Machine Learning 71.
+
+    Genovese, Roeder and Wasserman (2006). False discovery control with p-value weighting.
+    Biometrika 93.
+
+    Examples
+    --------
+    After `python -m fourfold.example .` has written the data:
+
+    >>> result = fourfold.mine("example.csv", response="liver", min_support=40)
+    >>> list(result.findings["explanatory"][0])
+    ['assay_03', 'assay_07', 'assay_12']
     """
-    return cast("MineResult", run(Settings.of("mine", **options), data))
+    return _run("mine", options, data)
 
 
-def fields(data: Any, **options: Any) -> "FieldsResult":
-    """Test the column `response=` against each other column, and against each of their terms.
+@with_keywords(keywords_of("fields"))
+def fields(data: Any, **options: Any) -> FieldsResult:
+    """Test one column for association with each other column, and with its values or words.
 
-    The keywords are the options of `fourfold fields --help`, with `_` for `-`.
+    Parameters
+    ----------
+    data : path, Spark or pandas DataFrame, or Arrow table
+        the records
+    **options
+        the options of `fourfold fields --help`; `response` is required
+
+    Returns
+    -------
+    FieldsResult
+        a test of each column in `fields`, and of each value, bin or word stem in `terms`
+
+    References
+    ----------
+    Anwar, Oakes and McGarry. Chi squared, Yule's Q and likelihood ratios in tabular audiology data.
+
+    Examples
+    --------
+    After `python -m fourfold.example .` has written the data:
+
+    >>> tests = fourfold.fields("records.csv", response="aid", text="notes").fields
+    >>> sorted(tests.query("p_value < 0.01")["field"])
+    ['age', 'notes']
     """
-    return cast("FieldsResult", run(Settings.of("fields", **options), data))
+    return _run("fields", options, data)
 
 
-def fit(data: Any, **options: Any) -> "FitResult":
-    """Fit and cross-validate a model that predicts the column `response=`, and gives its reasons.
+@with_keywords(keywords_of("fit"))
+def fit(data: Any, **options: Any) -> FitResult:
+    """Fit and cross-validate a classifier that predicts one column and explains its predictions.
 
-    The keywords are the options of `fourfold fit --help`, with `_` for `-`.
+    Parameters
+    ----------
+    data : path, Spark or pandas DataFrame, or Arrow table
+        the training records
+    **options
+        the options of `fourfold fit --help`; `response` is required
+
+    Returns
+    -------
+    FitResult
+        the model, with its `weights` and its cross-validated performance in `validation`
+
+    References
+    ----------
+    Hastie, Tibshirani and Friedman (2009). The Elements of Statistical Learning, 2nd edition:
+    logistic regression, naive Bayes and cross-validation.
+
+    Examples
+    --------
+    After `python -m fourfold.example .` has written the data:
+
+    >>> model = fourfold.fit("records.csv", response="aid", text="notes")
+    >>> model.score_one({"age": 81, "sex": "female", "notes": "severe loss"})["prediction"]
+    'BTE'
     """
-    return cast("FitResult", run(Settings.of("fit", **options), data))
+    return _run("fit", options, data)
 
 
-def score(data: Any, model: Any = None, **options: Any) -> "ScoreResult":
-    """Apply a model to new records. `model` is what `fit` returned, or the folder that it wrote.
+@with_keywords(keywords_of("score"))
+def score(data: Any, model: Any = None, **options: Any) -> ScoreResult:
+    """Apply a fitted model to new records.
 
-    The keywords are the options of `fourfold score --help`, with `_` for `-`.
+    Parameters
+    ----------
+    data : path, Spark or pandas DataFrame, or Arrow table
+        the records, which need not have the response
+    model : FitResult or path
+        what `fit` returned, or the folder that it wrote
+    **options
+        the options of `fourfold score --help`
+
+    Returns
+    -------
+    ScoreResult
+        each record's prediction, probability and reasons, in `scores`
+
+    References
+    ----------
+    Saerens, Latinne and Decaestecker (2002). Adjusting the outputs of a classifier to new a priori
+    probabilities: a simple procedure. Neural Computation 14. (For `prior`.)
+
+    Examples
+    --------
+    After `python -m fourfold.example .` has written the data:
+
+    >>> model = fourfold.fit("records.csv", response="aid", text="notes")
+    >>> fourfold.score("records.csv", model, id="id")
+    <fourfold.ScoreResult: rows=1,200>
     """
-    return cast("ScoreResult", run(Settings.of("score", model=model, **options), data))
+    return _run("score", options | {"model": model}, data)
 
 
-def check(result: Any, data: Any, **options: Any) -> "CheckResult":
-    """Retest findings on new data. `result` is what `mine` returned, or the folder that it wrote.
+@with_keywords(keywords_of("check"))
+def check(result: Any, data: Any, **options: Any) -> CheckResult:
+    """Retest the findings of `mine` on independent data, and say which replicate.
 
-    The keywords are the options of `fourfold check --help`, with `_` for `-`.
+    Parameters
+    ----------
+    result : MineResult or path
+        what `mine` returned, or the folder that it wrote
+    data : path, Spark or pandas DataFrame, or Arrow table
+        observations that `mine` has not seen
+    **options
+        the options of `fourfold check --help`
+
+    Returns
+    -------
+    CheckResult
+        each finding's new 2×2 table and verdict, in `checks`
+
+    References
+    ----------
+    Webb (2007). Discovering significant patterns. Machine Learning 68. (Holdout evaluation.)
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from fourfold.example import subjects
+    >>> found = fourfold.mine(pd.DataFrame(subjects(seed=1)), response="liver", min_support=40)
+    >>> fourfold.check(found, pd.DataFrame(subjects(seed=2))).checks["verdict"][0]
+    'replicates'
     """
-    return cast("CheckResult", run(Settings.of("check", **options), result, data))
+    return _run("check", options, result, data)
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Reopen a stored result or model, as the kind of `Result` that its command returns."""
-    from fourfold.results.contents import opened
-    from fourfold.results.result import result_of
+    """Reopen a stored result or model.
 
-    return result_of(opened(path))
+    Parameters
+    ----------
+    path : path or URI
+        the folder that a command wrote; its files are read on demand, so keep it in place
+
+    Returns
+    -------
+    Result
+        of the class that the command's function returns
+
+    Examples
+    --------
+    After `python -m fourfold.example .` has written the data:
+
+    >>> fourfold.fields("records.csv", response="aid", text="notes").write("aid")
+    >>> fourfold.load("aid")
+    <fourfold.FieldsResult: rows=1,200>
+    """
+    return results.load(path)
 
 
-def run(settings: Settings, *inputs: Any) -> "Result":
-    """Run `settings.command` on its inputs, and write the result if `settings.out` is set."""
-    read = [*inputs, settings.join, settings.model, settings.expected]
-    engine = execution.choose(settings, read)
-    if settings.out is not None:
-        store.check_target(settings.out, settings.overwrite, read)
+def _run(command: str, options: dict[str, Any], *inputs: Any) -> Any:
+    from fourfold import pipeline  # only now, so that help() and load need not import numba
 
-    from fourfold.results.commands import PIPELINES
-    from fourfold.results.result import result_of
-
-    with progress.Clock(settings.quiet).running(), execution.running(engine):
-        result = result_of(PIPELINES[settings.command](settings, *inputs), read)
-        if settings.out is not None:
-            result.write(settings.out, overwrite=settings.overwrite, csv=settings.csv)
-    return result
+    return pipeline.run(Settings.of(command, **options), *inputs)

@@ -7,10 +7,11 @@ import sys
 import traceback
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, NoReturn
 
 from fourfold import manual
-from fourfold.config import COMMANDS, Settings, options_of
+from fourfold.config import COMMANDS, Settings, belongs_to
 from fourfold.errors import InputError, nearest
 from fourfold.execution import lifetime, session
 from fourfold.options import Option, flag
@@ -28,9 +29,9 @@ def execute(arguments: Sequence[str]) -> int:
     """Run one command, and return its exit status."""
     try:
         settings, inputs = parse(arguments)
-        from fourfold import api
+        from fourfold import pipeline  # only now, so that --help stays quick
 
-        summary = api.run(settings, *inputs).summary()
+        summary = pipeline.run(settings, *inputs).summary()
     except SystemExit:  # --help and --version
         return 0
     except Exception as error:
@@ -41,15 +42,14 @@ def execute(arguments: Sequence[str]) -> int:
 
 
 def parse(arguments: Sequence[str]) -> tuple[Settings, list[str]]:
-    """A command's settings and its inputs."""
+    """Parse the arguments into a command's settings and its inputs."""
     command, *rest = arguments or [""]
     if command not in COMMANDS:
         _answer_without_command(command)
-    parser = _parser_of(command)
-    known, unknown = parser.parse_known_args(rest)
+    known, unknown = _parser_of(command).parse_known_args(rest)
     given = vars(known)
     if unknown:
-        raise InputError(_surplus(command, unknown))
+        raise InputError(_unknown_message(command, unknown))
     inputs = [given.pop(name) for name in manual.USES[command].inputs]
     settings = Settings.of(command, **given)
     if settings.out is None:
@@ -58,18 +58,22 @@ def parse(arguments: Sequence[str]) -> tuple[Settings, list[str]]:
 
 
 class _Parser(argparse.ArgumentParser):
+    """Reports a fault as an InputError, without the usage text."""
+
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message[0].upper()}{message[1:]}. See {self.prog} --help.")
 
 
 def _parser_of(command: str) -> _Parser:
+    """A parser that only collects strings: `Settings.of` checks them, as it does keywords."""
     use = manual.USES[command]
     parser = _Parser(
         prog=f"fourfold {command}",
-        usage=f"%(prog)s {' '.join(use.inputs)} {use.needs} [options]",
+        usage=f"%(prog)s {' '.join(use.inputs)} {use.required} [options]",
         description=f"{use.purpose.capitalize()}. For example:\n\n  {use.example}",
-        epilog=f"Defaults are in [brackets].\nExit status: {manual.EXIT_STATUS}.",
-        formatter_class=_Formatter,
+        epilog=f"Defaults are in [brackets].\n{manual.WHERE_IT_RUNS}\n"
+        f"Exit status: {manual.EXIT_STATUS}.",
+        formatter_class=partial(argparse.RawDescriptionHelpFormatter, max_help_position=29),
         allow_abbrev=False,
         add_help=False,
     )
@@ -79,33 +83,29 @@ def _parser_of(command: str) -> _Parser:
     for heading, options in manual.groups(command).items():
         group = parser.add_argument_group(heading)
         for name, option in options.items():
-            group.add_argument(flag(name), **_described(name, option))
-    group.add_argument("--config", metavar="FILE", help=manual.CONFIG)
+            group.add_argument(flag(name), **_argument(option))
     group.add_argument("-h", "--help", action="help", help="show this help")
     return parser
 
 
-class _Formatter(argparse.RawDescriptionHelpFormatter):
-    def __init__(self, prog: str) -> None:
-        super().__init__(prog, max_help_position=29)
-
-
-def _described(name: str, option: Option) -> dict[str, Any]:
-    default = manual.default_of(name)
-    text = (option.help + (default and f" [{default}]")).replace("%", "%%")
-    if option.is_switch:
+def _argument(option: Option) -> dict[str, Any]:
+    """The keywords of `add_argument` for an option."""
+    default = option.shown_default and f" [{option.shown_default}]"
+    text = (option.help + "; repeatable" * option.repeatable + default).replace("%", "%%")
+    if option.metavar is None:
         return {"action": "store_true", "default": None, "help": text}
     action = "append" if option.repeatable else "store"
     return {"action": action, "metavar": option.metavar, "help": text}
 
 
 def _answer_without_command(word: str) -> NoReturn:
+    """Print the version or the list of commands, or refuse the word."""
     if word == "--version":
         print(f"fourfold {__version__}")
     elif word in ("-h", "--help", "help"):
         print("usage: fourfold COMMAND INPUT --out DIR [options]\n\nCommands:")
         print(*(f"  {name:8}{use.purpose}" for name, use in manual.USES.items()), sep="\n")
-        print(f"\nFor example:\n\n  {manual.USES['mine'].example}\n")
+        print(f"\nFor example:\n\n  {manual.USES['mine'].example}\n\n{manual.WHERE_IT_RUNS}")
         print("fourfold COMMAND --help lists a command's options; --version gives the release.")
     else:
         fault = f"{word!r} is not a command.{nearest(word, COMMANDS)} " if word else ""
@@ -113,7 +113,7 @@ def _answer_without_command(word: str) -> NoReturn:
     raise SystemExit
 
 
-def _surplus(command: str, unknown: list[str]) -> str:
+def _unknown_message(command: str, unknown: list[str]) -> str:
     """Say what is wrong with arguments that no option took."""
     flags = [each.partition("=")[0] for each in unknown if each.startswith("-")]
     if not flags:
@@ -121,13 +121,15 @@ def _surplus(command: str, unknown: list[str]) -> str:
             f"{unknown[0]!r} is one argument too many. Put globs and names with spaces in quotes, "
             "and repeat a flag for each of its values."
         )
-    owners = [other for other in COMMANDS if flags[0] in map(flag, options_of(other))]
-    close = nearest(flags[0], ["--config", *map(flag, options_of(command))])
-    hint = f" It belongs to {', '.join(owners)}." if owners else close
+    known = manual.keywords_of(command)
+    close = nearest(flags[0], map(flag, known))
+    name = flags[0].removeprefix("--").replace("-", "_")
+    hint = close if name in known else belongs_to(name) or close
     return f"{command} has no option {flags[0]}.{hint} See fourfold {command} --help."
 
 
 def _fail(error: Exception) -> int:
+    """Report a failure on standard error, and return the exit status."""
     if session.shows_detail():
         traceback.print_exception(error)
     if not lifetime.signalled.is_set():
@@ -143,7 +145,7 @@ def _explain(error: Exception) -> str:
     if isinstance(error, MemoryError) or re.search(r"MemoryError|exited unexpectedly", text):
         return (
             "The run ran out of memory, or one of its processes was killed. Raise --min-support, "
-            "or give Spark more memory (docs/clusters.md)."
+            "or run on Spark with more memory (docs/clusters.md)."
         )
     causes = re.findall(r"^(?:: |Caused by: )?([\w.]+(?:Error|Exception): .+)$", text, re.MULTILINE)
     plain = [cause for cause in causes if "Traceback" not in cause]

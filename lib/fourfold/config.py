@@ -1,4 +1,7 @@
-"""Every option, declared once. Flags, configuration keys, keywords and docs follow from here."""
+"""Every option, declared once. The flags, TOML keys, keywords, help and manual follow from here.
+
+To add an option, add a field to `Settings` and run `make docs`.
+"""
 
 import math
 import tomllib
@@ -9,7 +12,7 @@ from typing import Any
 
 from fourfold import options as o
 from fourfold.errors import InputError, nearest
-from fourfold.options import Option, flag, option
+from fourfold.options import Heading, Option, flag, option
 
 COMMANDS = ("mine", "fields", "fit", "score", "check")
 FORMATS = ("csv", "parquet", "excel", "jsonl", "arff", "baskets", "table")
@@ -26,15 +29,15 @@ class Settings:
 
     command: str = "mine"
 
-    # Which columns
+    _roles = Heading("Which columns")
     response: tuple[str, ...] = option((), o.strings, _LEARN, "COL",
-        "the outcome: a column name, a glob or column=value; repeatable")
+        "the outcome: a column name, a glob or column=value")
     explanatory: tuple[str, ...] = option((), o.strings, _LEARN, "COL",
-        "what to relate it to, likewise (default: every other column)")
+        "the columns to relate it to, named likewise (default: every other column)")
     ignore: tuple[str, ...] = option((), o.strings, _LEARN, "COL",
-        "columns to leave out, likewise")
+        "the columns to leave out, named likewise")
 
-    # How to read the input
+    _reading = Heading("How to read the input")
     format: str | None = option(None, o.choice(*FORMATS), _ALL, "FORMAT",
         f"{', '.join(FORMATS)} (default: by extension)")
     columns: tuple[str, ...] = option((), o.comma_list, _ALL, "A,B,...",
@@ -42,34 +45,33 @@ class Settings:
     sheet: str | None = option(None, o.string, _ALL, "NAME",
         "the workbook's sheet, where there are several")
     delimiter: str | None = option(None, o.string, _ALL, "CHAR",
-        "the separator, where the guess is wrong")
+        "the field separator (default: detected)")
     encoding: str | None = option(None, o.string, _ALL, "NAME",
-        "the text encoding, where the guess is wrong")
+        "the text encoding (default: detected)")
     id: str | None = option(None, o.string, _ALL, "COL",
         "the column that identifies a row: kept in scores, and the key of long form")
     item: str | None = option(None, o.string, _ALL, "COL",
         "long form: the column that holds one item on each line (with --id)")
-    join: Any = option(None, lambda table: table, _ALL, "FILE",
+    join: Any = option(None, o.anything, _ALL, "FILE",
         "a second table, such as the responses; only matched rows are used")
     on: str | None = option(None, o.string, _ALL, "COL",
         "the key column of --join")
 
-    # How columns become variables
+    _encoding = Heading("How columns become variables")
     text: tuple[str, ...] = option((), o.strings, _LEARN, "COL",
-        "free text, read as word stems; repeatable")
+        "free text, read as word stems")
     type: tuple[str, ...] = option((), o.pairs, _LEARN + " check", "GLOB=KIND",
-        f"read columns as {', '.join(KINDS)}; repeatable")
+        f"read columns as {', '.join(KINDS)}")
     negate: tuple[str, ...] = option((), o.strings, "mine", "GLOB",
-        "also add the variable 'not column'; repeatable")
+        "also add the variable 'not column'")
     bins: int = option(2, o.whole(2), _LEARN, "N",
         "cut numbers at N - 1 quantiles (2 is the median)")
     missing: str = option("unknown", o.choice("unknown", "absent", "flag"), _LEARN, "HOW",
         "a blank is unknown, is absent (0), or is unknown and sets a flag 'column is blank'")
     na: tuple[str, ...] = option((), o.strings, _ALL, "TEXT",
-        "what counts as blank besides an empty cell, in place of NA, N/A, NaN, null and ?; "
-        "repeatable")
+        "what counts as blank besides an empty cell, in place of NA, N/A, NaN, null and ?")
 
-    # The search
+    _search = Heading("The search")
     min_support: int | Decimal | str = option("auto", o.support, "mine", "N",
         "rows that a pattern needs: a count, a share (0.07, 7%), or auto for one per response")
     auto_patterns: int = option(1_000_000, o.whole(1), "mine", "N",
@@ -87,55 +89,57 @@ class Settings:
     column_tolerance: Decimal | None = option(None, o.tolerance, "mine", "SHARE",
         "approximate patterns: the share of a cell's rows that a variable may miss")
 
-    # The test
+    _testing = Heading("The test")
     contrast: str = option("auto", o.choice("auto", "pure", "rest"), "mine", "CONTRAST",
         "a side is off when all its variables are 0 (pure) or any is (rest); auto picks by kind")
     test: str = option("fisher", o.choice("fisher", "chi2", "contribution"), _LEARN, "TEST",
         "fisher or chi2; fields and fit also take contribution")
     alternative: str = option("two-sided", o.choice("two-sided", "greater", "less"), "mine", "SIDE",
-        "two-sided, greater or less")
+        "the alternative hypothesis: two-sided, greater or less")
     family: str = option("searched", o.choice("searched", "mined"), "mine", "FAMILY",
         "correct for all that was searched, or only for what was mined (too lenient)")
     correction: str = option("bh", o.choice("bh", "by", "bonferroni", "permutation"),
-        "mine check", "METHOD", "bh, by, bonferroni or permutation")
+        "mine check", "METHOD",
+        "for multiple tests: bh (Benjamini-Hochberg), by (Benjamini-Yekutieli), bonferroni, "
+        "or permutation (Westfall-Young)")
     alpha: float = option(0.05, o.probability, _LEARN + " check", "LEVEL",
         "the largest q-value that is significant")
     permutations: int = option(999, o.whole(1), "mine fields", "N",
-        "the number of shuffles")
+        "the number of random permutations of the response")
     strata: tuple[str, ...] = option((), o.strings, "mine", "COL",
-        "test within the levels of a confounder: a column, or @known; repeatable")
+        "test within the levels of a confounder: a column, or @known")
     seed: int = option(0, o.whole(0), _LEARN, "N",
-        "the seed of shuffles and folds")
+        "the seed of the permutations and the cross-validation folds")
 
-    # Findings
+    _findings = Heading("Findings")
     max_findings: int = option(10, o.whole(0), "mine", "N",
-        "the most findings for one response")
-    expected: str | None = option(None, o.string, "mine", "FILE",
+        "the most findings for one response; 0 skips the search for findings")
+    expected: str | None = option(None, o.path, "mine", "FILE",
         "associations that you expect (response, variables, direction), to mark the findings")
     recheck: str = option("auto", o.choice("auto", "findings", "patterns"), "check", "WHAT",
         "findings, or the significant patterns; auto takes these only where there are no findings")
 
-    # Models
+    _models = Heading("Models")
     model_kind: str = option("logistic", o.choice("logistic", "evidence"), "fit", "KIND",
         "logistic, or evidence (a product of likelihood ratios)")
     prior: tuple[str, ...] = option((), o.pairs, "fit score", "CATEGORY=SHARE",
-        "a category's share of the population, in place of the sample's; repeatable")
+        "a category's share of the population, in place of the sample's")
     folds: int = option(5, o.whole(2), "fit", "N",
         "the number of cross-validation folds")
-    model: Any = option(None, lambda model: model, "score", "MODEL",
+    model: Any = option(None, o.anything, "score", "MODEL",
         "the folder that fit wrote")
 
-    # The run
-    out: str | None = option(None, o.string, _ALL, "DIR",
-        "the result folder, on any file system that Spark reaches")
+    _running = Heading("The run")
+    out: str | None = option(None, o.path, _ALL, "DIR",
+        "the result folder: a local path, or a URI that Spark can reach")
     overwrite: bool = option(False, o.switch, _ALL, None,
         "replace an earlier result of fourfold's, and nothing else")
     csv: bool = option(False, o.switch, _ALL, None,
         "also write the main tables as CSV, for spreadsheets")
     master: str | None = option(None, o.string, _ALL, "URL",
-        "the Spark master, where no session exists yet (default: local, on every core)")
+        "run on this Spark master (default: local data runs on threads, without Spark or Java)")
     broadcast_limit: int = option(256 * 2**20, o.whole(0), "mine check", "BYTES",
-        "packed rows up to this size are sent to every task; larger ones are shuffled")
+        "on Spark, an encoded table up to this size is broadcast; a larger one stays partitioned")
     quiet: bool = option(False, o.switch, _ALL, None,
         "show no progress")
     # fmt: on
@@ -149,17 +153,19 @@ class Settings:
             if f"{one}_tolerance" in values:
                 values.setdefault(f"{other}_tolerance", values[f"{one}_tolerance"])
         settings = cls(command=command, **values)
-        for broken, message in _rules(settings):
-            if broken:
+        for violated, message in _constraints(settings):
+            if violated:
                 raise InputError(message)
         return settings
 
     @property
     def auto_support(self) -> bool:
+        """Whether each response gets a minimum support of its own."""
         return self.min_support == "auto"
 
     @property
     def approximate(self) -> bool:
+        """Whether patterns may tolerate errors."""
         return bool(self.row_tolerance or self.column_tolerance)
 
     def as_json(self) -> dict[str, Any]:
@@ -173,14 +179,21 @@ def options_of(command: str) -> dict[str, Option]:
     return {name: each for name, each in declared.items() if each and command in each.commands}
 
 
+def belongs_to(name: str) -> str:
+    """A sentence that names the commands with this option, or "" if there are none."""
+    owners = [command for command in COMMANDS if name in options_of(command)]
+    return f" It belongs to {', '.join(owners)}." if owners else ""
+
+
 def _json(name: str, value: Any) -> Any:
+    """An option's value in JSON. A table or model in memory is recorded by its type alone."""
     if isinstance(value, Decimal):
         return "100%" if name == "min_support" and value == 1 else float(value)
     if isinstance(value, tuple):
         return list(value)
     if value is None or isinstance(value, str | int | float):
         return value
-    return o.string(value) if hasattr(value, "__fspath__") else f"<{type(value).__name__}>"
+    return o.path(value) if hasattr(value, "__fspath__") else f"<{type(value).__name__}>"
 
 
 def _read_toml(path: Any) -> dict[str, Any]:
@@ -195,11 +208,11 @@ def _read_toml(path: Any) -> dict[str, Any]:
 
 
 def _parse(command: str, given: Mapping[str, Any], where: str) -> dict[str, Any]:
+    """Parse the given options. `where` names their file, for the messages."""
     known, values = options_of(command), {}
     for name, value in given.items():
         if name not in known:
-            owners = [other for other in COMMANDS if name in options_of(other)]
-            hint = f" It belongs to {', '.join(owners)}." if owners else nearest(name, known)
+            hint = belongs_to(name) or nearest(name, known)
             raise InputError(f"{command} has no option {name!r}{where}.{hint}")
         if value is not None:
             try:
@@ -209,18 +222,19 @@ def _parse(command: str, given: Mapping[str, Any], where: str) -> dict[str, Any]
     return values
 
 
-def _rules(s: Settings) -> list[tuple[Any, str]]:
-    """What the options must satisfy together: (whether it is broken, the message)."""
-    shuffled = s.correction == "permutation"
-    both = [name for name in s.response if name in s.explanatory and not set(name) & set("*?")]
-    kinds = [each for each in s.type if each.rpartition("=")[2] not in KINDS or "=" not in each]
+def _constraints(s: Settings) -> list[tuple[Any, str]]:
+    """The constraints between options, each as (whether it is violated, the message)."""
+    permuted = s.correction == "permutation"
+    both = next((n for n in s.response if n in s.explanatory and not set(n) & set("*?")), None)
+    bad_type = next((t for t in s.type if "=" not in t or t.rpartition("=")[2] not in KINDS), None)
     give_support = "Give --min-support a number of rows or a share."
     return [
         (s.command in _LEARN.split() and not s.response,
          "Name the outcome with --response: a column, a glob such as 'chr_*', or column=value."),
         (s.command == "score" and s.model is None, "Give --model, the folder that fit wrote."),
-        (both, f"{both[:1] and both[0]!r} is both --response and --explanatory; give it one role."),
-        (kinds, f"--type is {kinds[:1] and kinds[0]!r}; give GLOB=KIND, of {', '.join(KINDS)}."),
+        (both, f"{both!r} is both --response and --explanatory; give it one role."),
+        (bad_type is not None,
+         f"--type is {bad_type!r}; give GLOB=KIND, of {', '.join(KINDS)}."),
         (s.item and not s.id, "--item needs --id, the column that says whose item it is."),
         ((s.join is None) != (s.on is None), "--join FILE and --on COL go together; give both."),
         (s.command == "mine" and s.test == "contribution",
@@ -232,14 +246,14 @@ def _rules(s: Settings) -> list[tuple[Any, str]]:
         (s.approximate and s.contrast == "rest",
          "Approximate patterns need --contrast pure: under rest, a row with one error would be "
          "both on and off."),
-        (s.approximate and (shuffled or s.strata),
+        (s.approximate and (permuted or s.strata),
          "Approximate patterns cannot be combined with --strata or --correction permutation, "
          "which are defined for exact counts. Leave out one or the other."),
-        (shuffled and s.command == "check",
-         "check does not search, so it has nothing to shuffle; give bh, by or bonferroni."),
-        (shuffled and s.auto_support,
+        (permuted and s.command == "check",
+         "check has no search to repeat on permutations; give bh, by or bonferroni."),
+        (permuted and s.auto_support,
          f"--correction permutation repeats the search at one fixed support. {give_support}"),
-        (shuffled and 1 / (1 + s.permutations) > s.alpha,
+        (permuted and 1 / (1 + s.permutations) > s.alpha,
          f"With --permutations {s.permutations} no q-value can reach --alpha {s.alpha}; "
          f"give at least {math.ceil(1 / s.alpha) - 1}."),
     ]  # fmt: skip

@@ -1,4 +1,4 @@
-"""The one error that users are meant to see."""
+"""The exception for bad input, and the spelling hint that its messages use."""
 
 import difflib
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""Made-up data with known answers: `python -m fourfold.example DIR`.
+"""Simulated data with planted associations: `python -m fourfold.example DIR`.
 
 example.csv  1,000 subjects, 40 assays and two outcomes. `liver` goes with assay_03, assay_07 and
              assay_12 together, and `kidney` with assay_21 and assay_30. The rest is noise.
@@ -31,6 +31,7 @@ _REMARKS = {  # how often each is made of a patient with (BTE, ITE)
 
 
 def write(folder: str | Path) -> None:
+    """Write example.csv and records.csv in a folder."""
     Path(folder).mkdir(parents=True, exist_ok=True)
     _write_csv(Path(folder, "example.csv"), subjects())
     _write_csv(Path(folder, "records.csv"), records())

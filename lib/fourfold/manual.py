@@ -1,17 +1,23 @@
-"""The commands and their options as people read of them, in --help and in docs/options.md."""
+"""The commands and their options, as --help, `help()` and the manual present them."""
 
-from dataclasses import dataclass, fields
+import inspect
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, TypeVar
 
 from fourfold.config import COMMANDS, Settings, options_of
-from fourfold.options import Option, flag
+from fourfold.options import Heading, Option, path
+
+Documented = TypeVar("Documented", bound=Callable[..., Any])
 
 
-@dataclass(frozen=True)
-class Command:
+class Command(NamedTuple):
+    """What --help says of a command."""
+
     purpose: str
-    inputs: tuple[str, ...]
-    needs: str  # the options without which it does not run
     example: str
+    required: str = "--response COL --out DIR"
+    inputs: tuple[str, ...] = ("INPUT",)
 
 
 INPUTS = {
@@ -22,96 +28,82 @@ INPUTS = {
 USES = {
     "mine": Command(
         "find the combinations of variables that go with an outcome",
-        ("INPUT",),
-        "--response COL --out DIR",
         "fourfold mine assays.csv --response 'chr_*' --out out/assays",
     ),
     "fields": Command(
         "test one column against each of the others, text included",
-        ("INPUT",),
-        "--response COL --out DIR",
         "fourfold fields records.csv --response aid --text notes --out out/fields",
     ),
     "fit": Command(
         "fit a model that predicts one column and gives its reasons",
-        ("INPUT",),
-        "--response COL --out DIR",
         "fourfold fit records.csv --response aid --text notes --out out/model",
     ),
     "score": Command(
         "apply a model to new records",
-        ("INPUT",),
-        "--model MODEL --out DIR",
         "fourfold score new.csv --model out/model --id id --out out/scores",
+        "--model MODEL --out DIR",
     ),
     "check": Command(
         "retest the findings of mine on new data, and say which replicate",
-        ("RESULT", "INPUT"),
-        "--out DIR",
         "fourfold check out/assays second-cohort.csv --out out/check",
+        "--out DIR",
+        ("RESULT", "INPUT"),
     ),
 }
 
-CONFIG = "a TOML file of options, with keys such as min_support; flags beat the file"
 EXIT_STATUS = "0 success, 2 bad input or options, 130 interrupted, 1 other failure"
+WHERE_IT_RUNS = "A local file is analysed on this machine's cores, and needs no Spark or Java."
 
-_HEADINGS = {  # by the first option under each
-    "response": "Which columns",
-    "format": "How to read the input",
-    "text": "How columns become variables",
-    "min_support": "The search",
-    "contrast": "The test",
-    "max_findings": "Findings",
-    "model_kind": "Models",
-    "out": "The run",
-}
+# Not a field of Settings: it only supplies the values of the others.
+CONFIG = Option(
+    None, path, COMMANDS, "FILE", "a TOML file of options, which flags and keywords override"
+)
 
 
 def groups(*commands: str) -> dict[str, dict[str, Option]]:
-    """The options of some commands, by heading and then by name."""
+    """The options of some commands, by heading and then by name. `config` comes last."""
     wanted = {name: each for command in commands for name, each in options_of(command).items()}
     grouped: dict[str, dict[str, Option]] = {}
-    heading = ""
-    for field in fields(Settings):
-        heading = _HEADINGS.get(field.name, heading)
-        if field.name in wanted:
-            grouped.setdefault(heading, {})[field.name] = wanted[field.name]
-    return grouped
+    for name, value in vars(Settings).items():
+        if isinstance(value, Heading):
+            group = grouped[value] = {}
+        elif name in wanted:
+            group[name] = wanted[name]
+    group["config"] = CONFIG
+    return {heading: options for heading, options in grouped.items() if options}
 
 
-def default_of(name: str) -> str:
-    """An option's default as it is typed, or "" if it is to be off or empty."""
-    default = getattr(Settings, name)
-    return "" if default is None or default is False or default == () else str(default)
+def keywords_of(command: str) -> dict[str, Option]:
+    """The keywords of a command's function."""
+    return options_of(command) | {"config": CONFIG}
 
 
-def options_page() -> str:
-    """The text of docs/options.md."""
-    lines = [_INTRODUCTION, "## Commands\n", "| command | purpose |", "|---|---|"]
-    for name, use in USES.items():
-        lines.append(f"| `fourfold {name} {' '.join(use.inputs)} {use.needs}` | {use.purpose} |")
-    lines += ["", *(f"`{name}` is {meaning}." for name, meaning in INPUTS.items())]
-    lines += ["", f"Exit status: {EXIT_STATUS}."]
-    for heading, options in groups(*COMMANDS).items():
-        lines += ["", f"## {heading}\n", "| option | default | commands | meaning |"]
-        lines += ["|---|---|---|---|", *(_row(name, each) for name, each in options.items())]
-    return "\n".join(lines) + "\n"
+def with_keywords(keywords: Mapping[str, Option]) -> Callable[[Documented], Documented]:
+    """Make a decorator that spells out `**options` in a signature and in a NumPy-style docstring.
+
+    The function itself is unchanged, so a misspelt keyword still gets an InputError with a hint.
+    Editors read the same keywords from the stubs that scripts/docs.py writes.
+    """
+
+    def decorate(target: Any) -> Any:
+        signature = inspect.signature(target)
+        own = [each for each in signature.parameters.values() if each.kind != each.VAR_KEYWORD]
+        added = {name: each for name, each in keywords.items() if name not in signature.parameters}
+        entries = "".join(_parameter_entry(name, each) for name, each in added.items())
+        docstring = inspect.cleandoc(target.__doc__ or "")
+        target.__doc__ = re.sub(r"\*\*options\n(    .*\n?)+", lambda _: entries, docstring)
+        for name, each in added.items():
+            own.append(
+                inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=each.default)
+            )
+        target.__signature__ = signature.replace(parameters=own)
+        return target
+
+    return decorate
 
 
-def _row(name: str, option: Option) -> str:
-    typed = f"{flag(name)} {option.metavar or ''}".strip()
-    default = default_of(name) and f"`{default_of(name)}`"
-    commands = "all" if set(option.commands) == set(COMMANDS) else ", ".join(option.commands)
-    return f"| `{typed}` | {default} | {commands} | {option.help} |"
-
-
-_INTRODUCTION = """\
-# Options
-
-<!-- Made from lib/fourfold/settings.py by `make docs`. -->
-
-Every option has three spellings: the flag `--min-support 20`, the key `min_support = 20` in a TOML
-file that `--config` names, and the keyword `min_support=20` in Python. Flags and keywords beat the
-file, and an unknown key is an error. A repeatable flag is a list in TOML and in Python. `conf/`
-has examples.
-"""
+def _parameter_entry(name: str, option: Option) -> str:
+    """An option's entry under Parameters, with any flag in its help respelt as a keyword."""
+    meaning = re.sub(r"--([a-z-]+)", lambda flag: f"`{flag[1].replace('-', '_')}`", option.help)
+    default = "optional" if option.default in (None, ()) else f"default {option.default!r}"
+    return f"{name} : {option.annotation}, {default}\n    {meaning}\n"

@@ -1,30 +1,26 @@
-"""Findings as features in a Spark ML pipeline.
-
-stage = FindingFeatures(response="liver", ignore="subject")
-Pipeline(stages=[stage, LogisticRegression(featuresCol="findings", labelCol="liver")])
-"""
+"""Findings as features in a Spark ML pipeline."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pyspark.ml import Estimator, Model
 from pyspark.ml.functions import array_to_vector
-from pyspark.ml.param import Param, Params
+from pyspark.ml.param import Param
 from pyspark.ml.param.shared import HasOutputCol
 from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.pandas.types import to_arrow_schema
 
-from fourfold import api
+from fourfold import pipeline
 from fourfold.config import Settings, options_of
 from fourfold.encoding.encoder import Encoder
 from fourfold.errors import InputError
 from fourfold.io.frames import spark_table
 from fourfold.io.table import in_blocks
+from fourfold.manual import with_keywords
 from fourfold.report import wording
 from fourfold.version import FORMAT_VERSION
 
@@ -36,12 +32,16 @@ _OPTIONS = {
 
 
 class _Stage(HasOutputCol, DefaultParamsReadable, DefaultParamsWritable):
+    """What the estimator and its model share: the output column, saving and loading."""
+
     def __init__(self) -> None:
         super().__init__()
-        self._setDefault(outputCol="findings")
+        self.setOutputCol("findings")
 
-    def setOutputCol(self, value: str) -> Any:
-        return self._set(outputCol=value)
+    def setOutputCol(self, value: str) -> Self:
+        """Name the vector column that the model adds."""
+        self.set(self.outputCol, value)
+        return self
 
     def _refuse_taken_column(self, frame: DataFrame) -> None:
         if self.getOutputCol().casefold() in map(str.casefold, frame.columns):
@@ -58,9 +58,11 @@ class FindingFeaturesModel(Model, _Stage):
     blank or unreadable. Only their columns are needed, and nothing is collected.
     """
 
-    definition: Param[dict[str, Any]] = Param(
-        Params._dummy(), "definition", "the findings, and how to encode their variables"
-    )
+    def __init__(self) -> None:
+        super().__init__()
+        self.definition: Param[dict[str, Any]] = Param(
+            self, "definition", "the findings, and how to encode their variables"
+        )
 
     @property
     def findings(self) -> list[dict[str, Any]]:
@@ -95,6 +97,7 @@ class FindingFeaturesModel(Model, _Stage):
         return plain.select("*", vector).toDF(*dataset.columns, self.getOutputCol())
 
     def _attributes(self) -> dict[str, Any]:
+        """The column metadata from which later stages take the names of the features."""
         named = [{"idx": i, "name": name} for i, name in enumerate(self.featureNames)]
         listed = {"attrs": {"binary": named}} if named else {}  # Spark misreads an empty list
         return {"ml_attr": listed | {"num_attrs": len(named)}}
@@ -103,12 +106,18 @@ class FindingFeaturesModel(Model, _Stage):
 def _features(
     frame: DataFrame, columns: list[str], encoder: Encoder, members: Sequence[list[int]]
 ) -> Column:
-    """For each side, whether all its `members` are 1. `columns` stand for the encoder's."""
+    """An array column that says, for each finding, whether all of its variables are 1.
+
+    `members` has each finding's variables, by their numbers in the encoder. `columns` are the
+    frame's names for the encoder's columns.
+    """
     # Among nulls, pandas would turn long integers into floats and round them.
     as_text = {"bigint": "string", "array<bigint>": "array<string>"}
     kinds = dict(frame.dtypes)
     exact = [F.col(c).cast(as_text[kinds[c]]) if kinds[c] in as_text else F.col(c) for c in columns]
-    types = to_arrow_schema(frame.select(exact).schema).types
+    # A new, empty frame gives the Arrow types also where `frame` is a stream.
+    empty = frame.sparkSession.createDataFrame([], frame.select(exact).schema)
+    types = empty.limit(0).toArrow().schema.types
 
     def evaluate(records: pd.DataFrame) -> pd.Series:
         arrays = [pa.array(series, kind) for (_, series), kind in zip(records.items(), types)]
@@ -121,23 +130,53 @@ def _features(
 
 
 class FindingFeatures(Estimator[FindingFeaturesModel], _Stage):
-    """Mines a DataFrame for findings, and gives the model that turns them into features.
+    """A Spark ML estimator that mines a DataFrame, and turns each finding into a 0/1 feature.
 
-    The keywords are those of `fourfold.mine`, less the ones about files. Each is also a Param, for
-    a grid search. Fitted inside a cross-validation, it chooses its findings inside each fold.
+    Its `fit` returns a `FindingFeaturesModel`. Inside a cross-validation it chooses the findings
+    anew in each fold. Each option is also a Param, for a grid search.
+
+    References
+    ----------
+    Cheng, Yan, Han and Hsu (2007). Discriminative frequent pattern analysis for effective
+    classification. ICDE. See `fourfold.mine` for the search.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from fourfold import example
+    >>> frame = spark.createDataFrame(pd.DataFrame(example.subjects()))
+    >>> model = FindingFeatures(response="liver", explanatory="assay_*", min_support=40).fit(frame)
+    >>> model.featureNames[0]
+    'liver: assay_03 + assay_07 + assay_12'
+    >>> model.transform(frame).columns[-1]
+    'findings'
     """
 
+    @with_keywords(_OPTIONS)
     def __init__(self, *, outputCol: str = "findings", **options: Any) -> None:
+        """Set the options, which are checked at once.
+
+        Parameters
+        ----------
+        outputCol : str, default 'findings'
+            the name of the vector column that the model adds
+        **options
+            the options of `fourfold.mine`, less those about files
+        """
         super().__init__()
+        for name, option in _OPTIONS.items():
+            setattr(self, name, Param(self, name, option.help))
         self.setParams(outputCol=outputCol, **options)
 
-    def setParams(self, *, outputCol: str | None = None, **options: Any) -> "FindingFeatures":
-        """Set options, which are checked at once."""
+    @with_keywords(_OPTIONS)
+    def setParams(self, *, outputCol: str | None = None, **options: Any) -> Self:
+        """Change some options, and leave the others as they are."""
         if options:
             parsed = Settings.of("mine", **self._options() | options).as_json()
             if unfit := sorted(options.keys() - _OPTIONS.keys()):
                 raise InputError(f"FindingFeatures works on a DataFrame; leave out {unfit[0]!r}.")
-            self._set(**{name: parsed[name] for name in options})
+            for name in options:
+                self.set(self.getParam(name), parsed[name])
         return self if outputCol is None else self.setOutputCol(outputCol)
 
     def _options(self) -> dict[str, Any]:
@@ -145,24 +184,22 @@ class FindingFeatures(Estimator[FindingFeaturesModel], _Stage):
 
     def _fit(self, dataset: DataFrame) -> FindingFeaturesModel:
         self._refuse_taken_column(dataset)
-        contents = api.run(Settings.of("mine", **self._options()), dataset).contents
+        result = pipeline.run(Settings.of("mine", **self._options()), dataset)
         findings = [
             {
                 "response": row["response"][0],
                 "explanatory": row["explanatory"],
                 "direction": wording.direction(row),
             }
-            for row in contents.read_parquet("findings.parquet").to_pylist()
+            for row in result.to_arrow("findings").to_pylist()
         ]
-        encoding = contents.read_json("encoding.json")
+        encoding = result.read_json("encoding.json")
         needed = Encoder.of_json(encoding, sorted({n for f in findings for n in f["explanatory"]}))
         definition = {
             "format_version": FORMAT_VERSION,
             "findings": findings,
             "encoding": encoding | {"columns": [rule.as_json() for rule in needed.rules.values()]},
         }
-        return FindingFeaturesModel()._set(definition=definition, outputCol=self.getOutputCol())
-
-
-for _name, _option in _OPTIONS.items():
-    setattr(FindingFeatures, _name, Param(Params._dummy(), _name, _option.help))
+        model = FindingFeaturesModel().setOutputCol(self.getOutputCol())
+        model.set(model.definition, definition)
+        return model

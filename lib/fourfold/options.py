@@ -1,82 +1,116 @@
-"""How an option is declared, and how a flag, a TOML value or a keyword becomes its value."""
+"""The parsers that turn a flag, a TOML value or a Python keyword into an option's value.
+
+A parser also accepts its own results. Its ValueError says what was expected, and the annotation of
+its `value` is the type that `help()` and editors show for the keyword.
+
+Validation libraries were tried, and each needs as much code around it: pydantic refuses "1e6" and
+reads True as 1, msgspec refuses NumPy's integers and lists no choices, and click reads 2.5 as 2.
+"""
+
+from __future__ import annotations
 
 import math
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal, InvalidOperation
 from fractions import Fraction
 from typing import Any
 
 Parser = Callable[[Any], Any]
-"""Takes what the user gave, or its own earlier result. A ValueError says what was expected."""
+
+
+class Heading(str):
+    """The title, in --help and the manual, of the options that are declared after it."""
 
 
 @dataclass(frozen=True)
 class Option:
-    """What the command line, the configuration file, Python and the docs know of one option."""
+    """The declaration of an option. A switch has no `metavar`."""
 
+    default: Any
     parse: Parser
-    help: str
     commands: tuple[str, ...]
     metavar: str | None
+    help: str
 
     @property
     def repeatable(self) -> bool:
         return self.parse in (strings, pairs)
 
     @property
-    def is_switch(self) -> bool:
-        return self.parse is switch
+    def annotation(self) -> str:
+        """The type of the keyword, as source code."""
+        return self.parse.__annotations__["value"]
+
+    @property
+    def shown_default(self) -> str:
+        """The default as it is typed, or "" if it is off or empty."""
+        return "" if self.default is False or self.default in (None, ()) else str(self.default)
 
 
 def option(default: Any, parse: Parser, commands: str, metavar: str | None, help: str) -> Any:
     """Declare a field of `Settings` as an option of the space-separated `commands`."""
-    declared = Option(parse, help, tuple(commands.split()), metavar)
+    declared = Option(default, parse, tuple(commands.split()), metavar, help)
     return field(default=default, metadata={"option": declared})
 
 
 def flag(name: str) -> str:
+    """The command line's spelling of an option: `--min-support` for `min_support`."""
     return "--" + name.replace("_", "-")
 
 
-def string(value: Any) -> str:
-    if isinstance(value, os.PathLike):
-        return os.fsdecode(value)
+def anything(value: Any) -> Any:
+    """A path or an object in memory, which the stage that reads it checks."""
+    return value
+
+
+def string(value: str) -> str:
+    """Text. A whole number is taken too, as TOML and pandas give one for a name such as 2024."""
     if isinstance(value, bool) or not isinstance(value, str | int):
         raise ValueError("text")
     return str(value)
 
 
-def strings(value: Any) -> tuple[str, ...]:
+def path(value: str | os.PathLike[str]) -> str:
+    return os.fsdecode(value) if isinstance(value, os.PathLike) else string(value)
+
+
+def strings(value: str | Sequence[str]) -> tuple[str, ...]:
+    """One string, or several."""
     single = isinstance(value, str) or not hasattr(value, "__iter__")
-    return tuple(string(each) for each in ([value] if single else value))
+    several: Any = [value] if single else value
+    return tuple(map(string, several))
 
 
-def comma_list(value: Any) -> tuple[str, ...]:
+def comma_list(value: str | Sequence[str]) -> tuple[str, ...]:
+    """Names in a list, or in one string with commas between them."""
     names = value.split(",") if isinstance(value, str) else strings(value)
     return tuple(name.strip() for name in names)
 
 
-def pairs(value: Any) -> tuple[str, ...]:
+def pairs(value: str | Sequence[str] | Mapping[str, Any]) -> tuple[str, ...]:
     """`KEY=VALUE` strings, also given as a mapping."""
     if isinstance(value, Mapping):
         return tuple(f"{key}={each}" for key, each in value.items())
     return strings(str(value) if isinstance(value, float) else value)
 
 
-def switch(value: Any) -> bool:
+def switch(value: bool) -> bool:
     if not isinstance(value, bool):
         raise ValueError("true or false")
     return value
 
 
 def choice(*allowed: str) -> Parser:
-    def parse(value: Any) -> str:
+    """A parser of one of the `allowed` words, in upper or lower case."""
+
+    def parse(value: str) -> str:
         if not isinstance(value, str) or value.lower() not in allowed:
             raise ValueError("one of " + ", ".join(allowed))
         return value.lower()
 
+    parse.__annotations__["value"] = f"Literal{list(allowed)}"
     return parse
 
 
@@ -93,9 +127,10 @@ def _decimal(value: Any, expected: str) -> Decimal:
 
 
 def whole(least: int) -> Parser:
+    """A parser of whole numbers from `least` up, however they are written: 1000, 1000.0, "1e3"."""
     expected = f"a whole number, {least} or more"
 
-    def parse(value: Any) -> int:
+    def parse(value: int) -> int:
         number = _decimal(value, expected)
         if number != number.to_integral_value() or not least <= number < 2**63:
             raise ValueError(expected)
@@ -104,7 +139,7 @@ def whole(least: int) -> Parser:
     return parse
 
 
-def probability(value: Any) -> float:
+def probability(value: float | str) -> float:
     expected = "a number above 0 and below 1"
     number = float(_decimal(value, expected))
     if not 0 < number < 1:
@@ -112,7 +147,7 @@ def probability(value: Any) -> float:
     return number
 
 
-def tolerance(value: Any) -> Decimal:
+def tolerance(value: float | str) -> Decimal:
     expected = "a share from 0 up to, but not including, 0.5"
     number = _decimal(value, expected)
     if not 0 <= number < Decimal("0.5"):
@@ -120,7 +155,7 @@ def tolerance(value: Any) -> Decimal:
     return number
 
 
-def support(value: Any) -> int | Decimal | str:
+def support(value: int | float | str) -> int | Decimal | str:
     """`auto`, a whole number of rows (an int), or a share of all rows (a Decimal)."""
     expected = "auto, a number of rows such as 20, or a share such as 0.07 or 7%"
     if isinstance(value, str) and value.strip().lower() == "auto":

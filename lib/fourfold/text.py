@@ -1,4 +1,4 @@
-"""Numbers, names and tables as people read them, for the summaries and the report."""
+"""Formatting of numbers, names and tables, for the summaries and the report."""
 
 import math
 import unicodedata
@@ -12,22 +12,22 @@ _ESCAPES = {code: ascii(chr(code))[1:-1] for code in [*_UNSAFE, *range(0xD800, 0
 
 
 def plain(text: object) -> str:
-    r"""One line that cannot steer a terminal: a control character is spelt out, as `\x1b`."""
+    r"""Text that is safe to print on one line: control characters are escaped, as `\x1b`."""
     return str(text).translate(_ESCAPES)
 
 
 def lines(parts: Iterable[str]) -> str:
-    """A summary from its lines, each made plain."""
+    """Join lines into a summary, escaping the control characters of each."""
     return "\n".join(plain(line).rstrip() for line in parts)
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:
-    """As in "1 row" and "2,048 rows"."""
+    """A number with its noun, as in "1 row" and "2,048 rows"."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 def percent(share: float | None) -> str:
-    """As in "74%" and "0.31%". Only none reads 0%, and only all reads 100%."""
+    """A proportion, as in "74%" and "0.31%". It is never rounded to 0% or to 100%."""
     if share is None or math.isnan(share):
         return NOTHING
     gap = 100 * min(share, 1 - share)
@@ -53,7 +53,7 @@ def number(value: float | None) -> str:
 
 
 def probability(log10: float | None) -> str:
-    """A p- or q-value from its base-10 logarithm, also beyond floats: "0.012", "5.0e-360"."""
+    """A p- or q-value from its base-10 logarithm, even below the range of a float: "5.0e-360"."""
     if log10 is None or math.isnan(log10):
         return NOTHING
     if log10 >= -3 or math.isinf(log10):
@@ -64,7 +64,7 @@ def probability(log10: float | None) -> str:
 
 
 def listing(names: Sequence[str], most: int = 5) -> str:
-    """As in "a, b and c", or "a, b, c, d, e and 12 more"."""
+    """Names in a sentence, as in "a, b and c" or "a, b, c, d, e and 12 more"."""
     shown = (
         list(names) if len(names) <= most + 1 else [*names[:most], f"{len(names) - most:,} more"]
     )
@@ -72,7 +72,7 @@ def listing(names: Sequence[str], most: int = 5) -> str:
 
 
 def shorten(text: str, most: int) -> str:
-    """At most `most` characters. The middle goes, as names often differ only at their ends."""
+    """Cut the middle out of text longer than `most`: names often differ only at their ends."""
     if len(text) <= most:
         return text
     tail = (most - 3) // 2
@@ -80,7 +80,7 @@ def shorten(text: str, most: int) -> str:
 
 
 def table(rows: Iterable[Sequence[object]], align: str, indent: int = 2) -> list[str]:
-    """Lines with the cells in columns. `align` has a `<` or a `>` for each column."""
+    """The lines of an aligned table. `align` has a `<` or a `>` for each column."""
     cells = [[plain(cell) for cell in row] for row in rows]
     widths = [max(map(_width, column)) for column in zip(*cells)]
 

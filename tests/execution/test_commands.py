@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from fourfold import api, cli, example
+from fourfold import api, cli, example, pipeline
 from processes import MINE_EXAMPLE, ROOT, SUBMIT, new_python, patterns_in, sandbox_in
 
 
@@ -16,7 +16,9 @@ def folder(tmp_path, monkeypatch):
 
 
 def test_a_failure_in_a_task_gets_its_cause_and_no_trace(folder, capsys, spark, monkeypatch):
-    monkeypatch.setattr(api, "run", lambda *_: spark.sparkContext.range(1).foreach(lambda x: 1 / x))
+    monkeypatch.setattr(
+        pipeline, "run", lambda *_: spark.sparkContext.range(1).foreach(lambda x: 1 / x)
+    )
     assert cli.execute(["mine", "example.csv", *MINE_EXAMPLE, "--out", "out"]) == 1
     (line,) = capsys.readouterr().err.splitlines()
     assert "ZeroDivisionError: division by zero" in line
