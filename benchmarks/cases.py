@@ -92,7 +92,8 @@ CASES = {
 
 
 def keywords(case: Case, table: pa.Table) -> dict[str, Any]:
-    """The case's options for `fourfold.mine`."""
+    """The case's options for `fourfold.mine`. The job stops at the ranked patterns."""
     is_prefix = table.num_columns > 1
     response = [name + "*" * is_prefix for name in case.responses]
-    return {"response": response, "min_support": case.support, "quiet": True} | case.options
+    job = {"response": response, "min_support": case.support, "max_findings": 0, "quiet": True}
+    return job | case.options

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from itertools import product
 from pathlib import Path
 
 import psutil
@@ -16,6 +17,7 @@ from measure import header, row
 BIN, ROOT = Path(sys.executable).parent, Path(__file__).resolve().parents[1]
 FOURFOLD = [BIN / "fourfold", "mine"]
 SUBMIT = [BIN / "spark-submit", ROOT / "jobs/mine.py"]
+LAUNCHERS = {"fourfold": FOURFOLD, "spark-submit": SUBMIT}
 
 EMPTY_JOB = """
 from pyspark.sql import SparkSession
@@ -36,11 +38,11 @@ def command(*words: object, memory: bool = False, status: int = 0, **variables: 
         while memory and process.poll() is None:
             try:
                 family = [process, *process.children(recursive=True)]
-                held = {each: each.memory_full_info().pss for each in family}
+                used = {each: each.memory_full_info().pss for each in family}
                 driver = next(each for each in family if "java" not in each.name())
             except (psutil.Error, StopIteration):
                 continue
-            largest, together = max(largest, held[driver]), max(together, sum(held.values()))
+            largest, together = max(largest, used[driver]), max(together, sum(used.values()))
             time.sleep(0.2)
         if process.wait() != status:
             log.seek(0)
@@ -54,6 +56,7 @@ def _fastest(*words: object) -> float:
 
 
 def small(_: list[str]) -> None:
+    """Each command on the example data, beside a PySpark job that does nothing."""
     header("a small file", "fourfold (s)", "× empty job", "spark-submit (s)", "× empty job")
     with tempfile.TemporaryDirectory() as scratch:
         here, empty = Path(scratch), Path(scratch, "empty.py")
@@ -79,24 +82,20 @@ def small(_: list[str]) -> None:
 
 
 def heavy(_: list[str]) -> None:
-    header("spark-submit", "seconds", "driver's Python (GB)", "all processes (GB)")
+    """Millions of patterns, and searches that are refused, on threads and under spark-submit."""
+    header("case", "run by", "seconds", "driver's Python (GB)", "all processes (GB)")
     with tempfile.TemporaryDirectory() as scratch:
         out = ["--out", Path(scratch, "out"), "--overwrite"]
         roles = [word for prefix in ENDPOINTS for word in ("--response", f"{prefix}*")]
-        toxcast = [
-            DATA / "toxcast/joined.csv.gz",
-            "--ignore",
-            "ID",
-            "--ignore",
-            "chemical_*",
-            *roles,
-        ]
-        for support in (100, 70, "auto") if DATA.is_dir() else ():
-            took = command(*SUBMIT, *toxcast, "--min-support", support, *out, memory=True)
-            row(f"ToxCast, support {support}", *took)
+        toxcast = [DATA / "toxcast/joined.csv.gz", "--ignore", "ID", "--ignore", "chemical_*"]
+        supports = (100, 70, "auto") if DATA.is_dir() else ()
+        for support, launcher in product(supports, LAUNCHERS):
+            words = [*toxcast, *roles, "--min-support", support, *out]
+            took = command(*LAUNCHERS[launcher], *words, memory=True)
+            row(f"ToxCast, support {support}", launcher, *took)
         dense = Path(scratch, "dense.csv")
         pyarrow.csv.write_csv(generated(400, 120, (0.8, 0.8)), dense)
-        for miner in ("growth", "fpgrowth"):
+        for miner, launcher in [*product(["growth"], LAUNCHERS), ("fpgrowth", "spark-submit")]:
             words = [dense, "--response", "x0", "--min-support", 2, "--miner", miner, *out]
-            took = command(*SUBMIT, *words, memory=True, status=2)
-            row(f"refusing 400 × 120 of density 0.8 at support 2, {miner}", *took)
+            took = command(*LAUNCHERS[launcher], *words, memory=True, status=2)
+            row(f"refusing 400 × 120 of density 0.8 at support 2, {miner}", launcher, *took)

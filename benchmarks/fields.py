@@ -47,7 +47,7 @@ def ours(table: pa.Table) -> pd.DataFrame:
 
 
 def peer(frame: pd.DataFrame) -> pd.DataFrame:
-    """The same counts, with chi-squared for each field and term: no exact test and no shuffles."""
+    """The same counts, with chi-squared for each field and term: no exact or permutation test."""
     labels = pd.get_dummies(frame[RESPONSE], dtype=np.int64)
     tables = []
     for name in frame.columns.drop(RESPONSE):

@@ -1,4 +1,4 @@
-"""The whole job beside pyfim, a hand-written pipeline and Spark ML's FPGrowth."""
+"""The job, on threads, beside pyfim, a hand-written pipeline, Spark ML and itself on Spark."""
 
 from statistics import geometric_mean
 
@@ -7,14 +7,17 @@ import peers
 from cases import CASES, DATA, Case, keywords
 from measure import best_of, header, peak_gb, row
 
+PERMUTATION_SUPPORTS = {"liver": 80, "chess": 800, "rest": 400, "tall": 3000}
+
 
 def available(names: list[str]) -> dict[str, Case]:
+    """The named cases, or all of them, less those whose public data is absent."""
     chosen = {name: CASES[name] for name in names or CASES}
     return {name: case for name, case in chosen.items() if DATA.is_dir() or not case.needs_data}
 
 
 def job(case: Case, **changes: object):
-    """The call that is timed, run once so that the session and the kernels are warm."""
+    """The case's table and the call that is timed, which has run once to load its kernels."""
     table = case.load()
 
     def run():
@@ -25,7 +28,8 @@ def job(case: Case, **changes: object):
 
 
 def against_pyfim(names: list[str]) -> None:
-    # Memory first: what the peers allocate is never all handed back.
+    """The job beside pyfim's mining alone, and beside pyfim with NumPy counts and SciPy tests."""
+    # Memory first: what the peers allocate is never all returned to the system.
     cases = available(names)
     memory = {name: peak_gb(job(case)[1]) for name, case in cases.items()}
     header("case", "patterns", "fourfold (s)", "pyfim (s)", "×", "by hand (s)", "×", "peak GB")
@@ -70,21 +74,35 @@ def against_pyfim(names: list[str]) -> None:
         )
 
 
-def against_spark(names: list[str]) -> None:
+def against_spark_ml(names: list[str]) -> None:
+    """The job beside the mining alone of Spark ML's FPGrowth."""
+    cases = {name: case for name, case in available(names).items() if case.fpgrowth_support}
+    # Ours first: once the peer has started a session, fourfold would use it.
+    ours = {n: best_of(3, job(c, min_support=c.fpgrowth_support)[1]) for n, c in cases.items()}
     header("case", "support", "fourfold (s)", "Spark ML FPGrowth (s)", "×")
-    for name, case in available(names).items():
-        if case.fpgrowth_support:
-            table, run = job(case, min_support=case.fpgrowth_support)
-            baskets = peers.Matrix.of(table, case.responses).baskets()
-            ours, theirs = best_of(3, run), peers.spark_fpgrowth(baskets, case.fpgrowth_support)
-            row(name, case.fpgrowth_support, ours, theirs, theirs / ours)
+    for name, case in cases.items():
+        baskets = peers.Matrix.of(case.load(), case.responses).baskets()
+        theirs = peers.spark_fpgrowth(baskets, case.fpgrowth_support)
+        row(name, case.fpgrowth_support, ours[name], theirs, theirs / ours[name])
 
 
-def permutation(_: list[str]) -> None:
-    header("case", "support", "plain (s)", "999 shuffles (s)", "×", "significant", "with shuffles")
-    for name, support in [("liver", 80), ("chess", 800), ("rest", 400), ("tall", 3000)]:
-        for case in available([name]).values():
-            runs = [job(case, min_support=support, correction=c)[1] for c in ("bh", "permutation")]
-            plain, shuffled = (best_of(2, run) for run in runs)
-            found = [int(run()["significant"].to_numpy().sum()) for run in runs]
-            row(name, support, plain, shuffled, shuffled / plain, *found)
+def engines(names: list[str]) -> None:
+    """The job on threads, and in a warm local Spark session on the same cores."""
+    cases = available(names)
+    # Threads first, while no JVM competes with them.
+    on_threads = {name: best_of(3, job(case)[1]) for name, case in cases.items()}
+    header("case", "threads (s)", "Spark (s)", "×")
+    for name, case in cases.items():
+        on_spark = best_of(3, job(case, master="local[*]")[1])
+        row(name, on_threads[name], on_spark, on_spark / on_threads[name])
+
+
+def permutation(names: list[str]) -> None:
+    """The job with 999 permutations beside the plain job, and the significant patterns of each."""
+    header("case", "support", "plain (s)", "permutation (s)", "×", "significant", "by permutation")
+    for name, case in available(names or list(PERMUTATION_SUPPORTS)).items():
+        support = PERMUTATION_SUPPORTS.get(name, case.support)
+        runs = [job(case, min_support=support, correction=c)[1] for c in ("bh", "permutation")]
+        plain, permuted = (best_of(2, run) for run in runs)
+        found = [int(run()["significant"].to_numpy().sum()) for run in runs]
+        row(name, support, plain, permuted, permuted / plain, *found)

@@ -27,5 +27,5 @@ def false_discoveries(_: list[str]) -> None:
 
 
 def _finds(table: pa.Table, support: int, recipe: dict) -> bool:
-    result = fourfold.mine(table, response="y0", min_support=support, quiet=True, **recipe)
-    return result.run["significant"] > 0
+    job = {"response": "y0", "min_support": support, "max_findings": 0, "quiet": True}
+    return fourfold.mine(table, **job, **recipe).run["significant"] > 0

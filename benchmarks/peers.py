@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import fim
 import numpy as np
+import psutil
 import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse, stats
@@ -114,7 +115,9 @@ def spark_fpgrowth(baskets: list[list[int]], support: int) -> float:
     from pyspark.ml.fpm import FPGrowth
     from pyspark.sql import SparkSession
 
-    spark = SparkSession.builder.getOrCreate()
+    memory = f"{psutil.virtual_memory().total // 2 // 2**20}m"
+    options = {"spark.driver.memory": memory, "spark.ui.enabled": False}
+    spark = SparkSession.builder.master("local[*]").config(map=options).getOrCreate()
     cores = spark.sparkContext.defaultParallelism
     frame = spark.createDataFrame(pa.table({"items": baskets})).repartition(cores).cache()
     miner = FPGrowth(minSupport=(support - 0.5) / frame.count(), numPartitions=4 * cores)

@@ -2,16 +2,19 @@
 
 python benchmarks/run.py                    the cases against pyfim and a hand-written pipeline
 python benchmarks/run.py pyfim chess tall   some of them
+python benchmarks/run.py engines            the job on Spark against the job on threads
 python benchmarks/run.py all                every section, in about half an hour
 """
 
 import importlib
+import os
 import subprocess
 import sys
 
 SECTIONS = {
     "pyfim": "mining.against_pyfim",
-    "spark": "mining.against_spark",
+    "spark": "mining.against_spark_ml",
+    "engines": "mining.engines",
     "permutation": "mining.permutation",
     "approximate": "approximate.section",
     "fields": "fields.section",
@@ -25,6 +28,7 @@ SECTIONS = {
 
 
 def main(section: str = "pyfim", *cases: str) -> None:
+    os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     if section == "all":
         for each in SECTIONS:  # in a process of its own, so that none inherits a grown heap
             subprocess.run([sys.executable, __file__, each], check=True)
