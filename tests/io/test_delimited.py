@@ -52,8 +52,11 @@ def test_layouts(write, text):
 @pytest.mark.parametrize(
     "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32", "windows-1252"]
 )
-def test_encodings(write, encoding):
-    rows = [["y", "Größe"], ["1", "très élevé"], ["0", "Müller’s café"]]
+@pytest.mark.parametrize(
+    "words", [("Größe", "männlich", "Müller’s"), ("âge", "très élevé", "café")]
+)
+def test_encodings(write, encoding, words):
+    rows = [["y", words[0]], ["1", words[1]], ["0", words[2]]]
     assert rows_of(write("".join(f"{a},{b}\n" for a, b in rows), encoding=encoding)) == rows
 
 
@@ -97,6 +100,47 @@ def test_a_stray_quote_swallows_no_row(write, before):
     rows = [["1", "fine " * 5 + "text"]] * before
     rows += [["0", '"never closed'], ["1", "plain"], ["0", '"Hi" she said'], ["1", '5" disk']]
     assert rows_of(write("y\tx\n" + "".join(f"{y}\t{x}\n" for y, x in rows)))[1:] == rows
+
+
+@pytest.mark.parametrize("before", [0, 3000])
+def test_a_stray_quote_among_quoted_separators_is_refused_with_its_line(write, before):
+    path = write("y,x\n" + "1,plain\n" * before + '0,"never closed\n1,plain\n0,"a, b"\n')
+    with pytest.raises(InputError, match=f"Line {before + 2} has a stray quote mark"):
+        rows_of(path)
+
+
+def test_quote_marks_that_join_lines_are_mentioned(loaded, write):
+    assert "lines 3 to 4" in loaded(write('y,x\n1,a\n0,"\n1,"\n0,a\n1,a\n')).notes
+
+
+def test_spaces_around_quoted_cells(write):
+    expected = [["y", "x"], ["1", "a, b"], ["0", "c"]]
+    assert rows_of(write('y, x\n1, "a, b" \n0, c\n')) == expected
+    assert rows_of(write(' "y"  "x"\n 1  "a, b" \n 0\tc\n'), delimiter="space") == expected
+
+
+@pytest.mark.parametrize("seed", range(200))
+def test_a_cell_reads_the_same_in_any_row_and_block(write, monkeypatch, seed):
+    monkeypatch.setattr("fourfold.io.delimited._BLOCK_BYTES", 256 + seed)
+    monkeypatch.setattr("fourfold.io.file._BLOCK_BYTES", 20 + seed)
+    rng = random.Random(seed)
+    mark, end = rng.choice(",;\t|"), rng.choice(["\n", "\r\n", "\r"])
+    common = {"a": "a", "007": "007", "": "", '""': "", '"a ""b"""': 'a "b"', '5" x': '5" x'}
+    rare = rng.choice(
+        [
+            {f'"a{mark}b"': f"a{mark}b", f'"1{end}2"': f"1{end}2", f'"{end}""{end}"': '"'},
+            {f' "a{mark}b" ': f"a{mark}b"},
+            {r'"a \"b\" c"': 'a "b" c'},
+            {'"Hi" she said': '"Hi" she said', '"a" or "b"': '"a" or "b"'},
+        ]
+    )
+    cells = rng.choices(list(common), k=600)
+    for cell in list(rare) * rng.choice([1, 30]):
+        cells[rng.randrange(rng.choice([0, 500]), 600)] = cell
+    pairs = list(zip(cells[::2], cells[1::2]))
+    text = end.join(map(mark.join, [("u", "y", "v"), *((u, "1", v) for u, v in pairs)]))
+    meant = common | rare
+    assert rows_of(write(text))[1:] == [[meant[u], "1", meant[v]] for u, v in pairs]
 
 
 def test_no_header(write):

@@ -15,8 +15,17 @@ from fourfold.encoding.loading import load
 from fourfold.errors import InputError
 from fourfold.execution import files
 from fourfold.io import folders
+from fourfold.io.reading import read
 
 OPTIONS = {"text": "note"}
+
+
+@pytest.fixture(params=["threads", "spark"])
+def on_driver(request):
+    """Run a test on each engine, and say whether the rows should stay on the driver."""
+    if request.param == "spark":
+        request.getfixturevalue("on_spark")
+    return request.param == "threads"
 
 
 def example(seed, rows=40):
@@ -124,15 +133,15 @@ def test_tables_in_memory(loaded, convert):
 
 
 @pytest.mark.parametrize("suffix", ["txt", "jsonl", "parquet"])
-def test_folders_on_the_executors(spark, loaded, write, suffix):
+def test_folders(on_driver, loaded, write, suffix):
     table, expected = example(1)
     result = loaded(in_parts(table, write, suffix), **OPTIONS)
-    assert not result.dataset.blocks.is_on_driver
+    assert result.dataset.blocks.is_on_driver == on_driver
     assert_same(result, expected)
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
-def test_files_through_hadoop(spark, loaded, write, monkeypatch, suffix):
+def test_files_through_hadoop(on_spark, loaded, write, monkeypatch, suffix):
     table, expected = example(2)
     monkeypatch.setattr(folders, "_LARGEST_WHOLE", 1000)  # so that one of them is spooled
     if suffix == "csv":
@@ -142,7 +151,7 @@ def test_files_through_hadoop(spark, loaded, write, monkeypatch, suffix):
     assert_same(loaded(uri, **OPTIONS), expected)
 
 
-def test_a_catalog_table(spark, loaded):
+def test_a_catalog_table(on_spark, spark, loaded):
     table, expected = example(3)
     spark.createDataFrame(table).createOrReplaceTempView("forms")
     assert_same(loaded("forms", format="table", **OPTIONS), expected)
@@ -150,7 +159,7 @@ def test_a_catalog_table(spark, loaded):
         loaded("absent", format="table")
 
 
-def test_the_types_of_a_dataframe(spark, loaded):
+def test_the_types_of_a_dataframe(on_spark, spark, loaded):
     frame = spark.range(0, 4, 1, 2).selectExpr(
         "id % 2 = 1 as y",
         "if(id = 3, null, array(id % 2, 7)) as basket",
@@ -167,14 +176,14 @@ def test_the_types_of_a_dataframe(spark, loaded):
     assert result.left_out == {"at": "date", "pairs": "nested", "nothing": "empty"}
 
 
-def test_partition_folders_are_a_column(spark, loaded, tmp_path):
+def test_partition_folders_are_a_column(on_driver, loaded, tmp_path):
     pd.DataFrame({"y": [1, 0, 0], "site": ["a b", "a b", "c"]}).to_parquet(
         tmp_path, partition_cols="site"
     )
     assert loaded(tmp_path).values == {"y": [1, 0, 0], "site=a b": [1, 1, 0], "site=c": [0, 0, 1]}
 
 
-def test_long_form_and_a_join_on_the_executors(spark, loaded):
+def test_long_form_and_a_join_on_the_executors(on_spark, spark, loaded):
     lines = spark.range(0, 60, 1, 2).selectExpr("19 - id % 20 as who", "id % 7 as what")
     outcomes = {"who": range(5, 30), "y": [i % 2 for i in range(5, 30)]}
     result = loaded(lines, id="who", item="what", join=outcomes, on="who")
@@ -184,7 +193,7 @@ def test_long_form_and_a_join_on_the_executors(spark, loaded):
     assert result.values == expected | {"y": [(19 - i) % 2 for i in range(15)]}
 
 
-def test_distinct_counts_and_cuts_across_partitions(spark):
+def test_distinct_counts_and_cuts_across_partitions(on_spark, spark):
     columns = ["id", "id % 2 as y", "id % 39999 as again", "concat('k', id % 15000) as level"]
     dataset = load(
         spark.range(0, 40_000, 1, 3).selectExpr(*columns), Settings.of("mine", response="y")
@@ -202,22 +211,52 @@ def test_distinct_counts_and_cuts_across_partitions(spark):
         ("x,y\n1,0\noops,1\n", "'oops' in row 4"),
     ],
 )
-def test_faults_on_the_executors_are_raised_on_the_driver(spark, loaded, write, second, message):
+def test_errors_in_tasks_are_raised_on_the_driver(on_driver, loaded, write, second, message):
     write("y,x\n1,0\n0,1\n", "parts/a.csv")
     with pytest.raises(InputError, match=message):
         loaded(write(second, "parts/b.csv").parent)
 
 
-def test_an_empty_dataframe(spark, loaded):
+def test_an_empty_dataframe(on_spark, spark, loaded):
     with pytest.raises(InputError, match="no rows"):
         loaded(spark.range(0).selectExpr("id as y", "id as x"))
 
 
-def test_a_large_file_is_read_by_the_executors_and_dealt_out(spark, loaded, write, monkeypatch):
+def test_a_large_file_is_read_in_a_task(on_driver, loaded, write, monkeypatch):
     monkeypatch.setattr("fourfold.io.reading.DRIVER_BYTES", 10)
-    monkeypatch.setattr("fourfold.execution.regrouping._WORTH_A_TASK", 10)
+    monkeypatch.setattr("fourfold.encoding.profiling._ROWS_PER_TASK", 10)
     monkeypatch.setattr("fourfold.execution.threads.driver_cores", lambda: 2)
     y, x = np.random.default_rng(0).integers(0, 2, (2, 70_000)).tolist()
     result = loaded(write("y,x\n" + "".join(map("{},{}\n".format, y, x))))
-    assert result.dataset.blocks.rdd().getNumPartitions() == 2
+    assert result.dataset.blocks.is_on_driver == on_driver
+    assert on_driver or result.dataset.blocks.count == 2
     assert result.values == {"y": y, "x": x}
+
+
+def rows_of(data, **options):
+    table = read(data, Settings.of("mine", response="y", **options))
+    return [tuple(row.values()) for batch in table.batches().gather() for row in batch.to_pylist()]
+
+
+def test_a_cell_reads_the_same_in_any_file_of_a_folder(on_driver, write):
+    """The files are in different dialects, by their last cells."""
+    written = {'"a ""b"""': 'a "b"', '5" disk': '5" disk', "007": "007", '""': "", " é ": " é "}
+    ends = {"plain": "plain", '"1\n2"': "1\n2", '"open': '"open', '"a \\"b\\""': 'a "b"'}
+    rng, expected = np.random.default_rng(0), []
+    for i, end in enumerate(ends):
+        cells = [*rng.choice(list(written), 300), end]
+        path = write("y,x\n" + "".join(f"{i},{cell}\n" for cell in cells), f"parts/{i}.csv")
+        expected += [(str(i), (written | ends)[cell]) for cell in cells]
+    assert rows_of(path.parent) == expected
+
+
+def test_long_form_and_a_join_of_folders_agree_with_pandas(on_driver, write):
+    rng = np.random.default_rng(0)
+    lines = pd.DataFrame({"who": rng.integers(0, 50_000, 160_000)}).astype(str)
+    lines["what"] = rng.choice(list("abcdef"), len(lines))
+    outcomes = pd.DataFrame({"who": rng.permutation(60_000)[:40_000].astype(str), "y": "1"})
+    for i in range(2):
+        path = write(lines[80_000 * i :][:80_000].to_csv(index=False), f"lines/{i}.csv")
+    expected = lines.groupby("who", sort=False).agg(list).reset_index().merge(outcomes)
+    found = rows_of(path.parent, id="who", item="what", join=outcomes, on="who")
+    assert found == list(expected.itertuples(index=False, name=None))

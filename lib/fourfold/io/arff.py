@@ -29,6 +29,7 @@ class _Attribute(NamedTuple):
 
 
 def open_arff(file: File, settings: Settings) -> Opened:
+    """Read the attributes. A nominal one is declared as a dictionary, and so is a category."""
     text = Text.of(file, settings.encoding)
     text.sample()
     reader = _Reader(text)
@@ -44,6 +45,8 @@ def open_arff(file: File, settings: Settings) -> Opened:
 
 @dataclass(frozen=True)
 class _Reader:
+    """Parses ARFF, and names the line of any error. SciPy's reader has no sparse rows."""
+
     text: Text
 
     def header(self) -> tuple[list[_Attribute], int]:
@@ -55,31 +58,32 @@ class _Reader:
             if declared := _ATTRIBUTE.fullmatch(line):
                 attributes.append(self._attribute(_unquoted(declared[1]), declared[2], number))
             elif not line.lower().startswith("@relation"):
-                raise self._fault(number, "is not @relation, @attribute NAME TYPE, or @data")
+                raise self._error(number, "is not @relation, @attribute NAME TYPE, or @data")
         raise InputError(f"{self.text.file.name} has no @data line. Check that it is whole ARFF.")
 
     def rows(self, attributes: list[_Attribute], skip: int) -> Iterator[list[str]]:
+        """The cells of each row after the first `skip` lines, with "" for a missing value."""
         unlisted = [attribute.unlisted for attribute in attributes]
         for number, line in self._lines(skip):
             if re.search(r",\s*\{[\d.\s]+\}$", line):
-                raise self._fault(number, "has a weight, but every row counts once here")
+                raise self._error(number, "has a weight, but every row counts once here")
             if line[0] == "{" and line[-1] == "}":
                 cells = self._sparse(line[1:-1].strip(), len(attributes), number)
             else:
                 cells = dict(enumerate(self._values(line, number)))
                 if len(cells) != len(attributes):
                     found = f"has {count(len(cells), 'value')} for {len(attributes)} attributes"
-                    raise self._fault(number, found)
+                    raise self._error(number, found)
             row = unlisted.copy()
             for i, cell in cells.items():
                 name, _, levels = attributes[i]
                 if cell and levels and cell not in levels:
-                    raise self._fault(number, f"has {cell!r}, which {name!r} does not declare")
+                    raise self._error(number, f"has {cell!r}, which {name!r} does not declare")
                 row[i] = cell
             yield row
 
     def _lines(self, skip: int) -> Iterator[tuple[int, str]]:
-        """The lines that say something, by number and without comments."""
+        """The number and text of each line that is not blank once its comment is removed."""
         for number, line in enumerate(islice(self.text.lines(), skip, None), skip + 1):
             if bare := (_COMMENT.sub(r"\1", line) if "%" in line else line).strip():
                 yield number, bare
@@ -90,7 +94,7 @@ class _Reader:
             return _Attribute(name, levels[0], frozenset(levels))
         word = kind.split()[0].lower()
         if word not in (*_NUMERIC, "string", "date"):
-            raise self._fault(
+            raise self._error(
                 number, f"has the type {kind!r}, not numeric, string, date or {{...}}"
             )
         return _Attribute(name, "0" if word in _NUMERIC else "")
@@ -105,7 +109,7 @@ class _Reader:
         entries = list(self._scan(_ENTRY, line, number)) if line else []
         cells = {int(found[1]): _value(found[2]) for found in entries}
         if len(cells) < len(entries) or max(cells, default=0) >= width:
-            raise self._fault(number, f"repeats an index, or has one above {width - 1}")
+            raise self._error(number, f"repeats an index, or has one above {width - 1}")
         return cells
 
     def _scan(self, pattern: re.Pattern[str], line: str, number: int) -> Iterator[re.Match[str]]:
@@ -116,9 +120,9 @@ class _Reader:
             if not found[pattern.groups]:
                 return
             at = found.end()
-        raise self._fault(number, f"cannot be read from {line[at : at + 30].strip()!r} on")
+        raise self._error(number, f"cannot be read from {line[at : at + 30].strip()!r} on")
 
-    def _fault(self, number: int, what: str) -> InputError:
+    def _error(self, number: int, what: str) -> InputError:
         return InputError(f"Line {number} of {self.text.file.name} {what}. Correct the line.")
 
 

@@ -1,5 +1,6 @@
 """Basket files: each line lists one row's items."""
 
+import csv
 import re
 from collections.abc import Iterator
 from itertools import islice
@@ -10,14 +11,15 @@ import pyarrow.compute as pc
 from fourfold.config import Settings
 from fourfold.data.blocks import BLOCK_ROWS
 from fourfold.errors import InputError
+from fourfold.io.dialect import DELIMITERS, Dialect, delimiter_name, given_delimiter, unquoted
 from fourfold.io.file import File, Opened, Text
-from fourfold.io.quoting import delimiter_name, given_delimiter, records
 from fourfold.text import count
 
 _ITEMS = pa.list_(pa.string())
 
 
 def open_baskets(file: File, settings: Settings) -> Opened:
+    """A table with one column, which holds a list of items for each line."""
     if len(settings.columns) > 1:
         raise InputError(
             f"A basket file has one column, but --columns names {len(settings.columns)}."
@@ -41,11 +43,11 @@ def open_baskets(file: File, settings: Settings) -> Opened:
 
 
 def _guess_delimiter(lines: list[str], suffix: str) -> str:
-    """A mark if the lines have one, as names may hold spaces. Numbered items hold none."""
+    """The commonest delimiter. Names may hold spaces, so those come last unless between numbers."""
     if sum(bool(re.fullmatch(r"\s*\d+(\s+\d+)+\s*", line)) for line in lines) > len(lines) / 2:
         return " "
-    unquoted = [re.sub(r'"[^"]*"', "_", line).strip() for line in lines]
-    uses = {mark: sum(mark in line for line in unquoted) for mark in "\t;|,"}
+    bare = [re.sub(r'"[^"]*"', "_", line).strip() for line in lines]
+    uses = {mark: sum(mark in line for line in bare) for mark in DELIMITERS}
     mark = max(uses, key=uses.__getitem__)
     return mark if uses[mark] else {".csv": ",", ".tsv": "\t"}.get(suffix, " ")
 
@@ -54,8 +56,18 @@ def _baskets(lines: list[str], delimiter: str) -> pa.Array:
     """The items of each line that has any. They are trimmed later, once for each distinct one."""
     trimmed = pc.utf8_trim(pa.array(lines, pa.string()), " \t\r\n\x1a" + delimiter)
     filled = trimmed.filter(pc.not_equal(trimmed, ""))
-    if any('"' in line for line in lines):  # each line alone: no quote mark joins two baskets
-        return pa.array([next(records([n], delimiter)).cells for n in filled.to_pylist()], _ITEMS)
+    if any('"' in line for line in lines):
+        return pa.array([_items(line, delimiter) for line in filled.to_pylist()], _ITEMS)
     if delimiter == " ":
         return pc.utf8_split_whitespace(filled)
     return pc.split_pattern(filled, delimiter)
+
+
+def _items(line: str, delimiter: str) -> list[str]:
+    """The items of one line. It is read alone, so that no quote mark can join two baskets."""
+    if '"' not in line:
+        return line.split(None if delimiter == " " else delimiter)
+    try:
+        return next(Dialect(delimiter, padded=True).rows([line], strict=True))[1]
+    except csv.Error:
+        return unquoted(pa.array(line.split(delimiter))).to_pylist()

@@ -9,15 +9,14 @@ from fourfold.config import Settings
 from fourfold.errors import InputError, nearest
 from fourfold.io.file import File, Opened, string_batches, string_schema
 from fourfold.io.frames import text_of
-from fourfold.io.header import NO_HEADER, Header, wanted_among, without_end
+from fourfold.io.header import NO_HEADER, SAMPLE_ROWS, Header, wanted_among, without_end
 from fourfold.io.table import quoted
-
-_SAMPLE_ROWS = 200
 
 _text = lru_cache(maxsize=4096, typed=True)(text_of)
 
 
 def open_excel(file: File, settings: Settings) -> Opened:
+    """Read one worksheet, with each cell as the text that a CSV file would hold."""
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
@@ -67,7 +66,7 @@ def _choose_sheet(book: Any, file: File, settings: Settings) -> tuple[str, list[
         cells = [[]] * (sheet.start or (0, 0))[0] + sheet.to_python()
         start = next((i for i, row in enumerate(cells) if any(_text(c).strip() for c in row)), None)
         if start is not None:
-            sample = [list(map(_text, row)) for row in cells[: start + _SAMPLE_ROWS]]
+            sample = [list(map(_text, row)) for row in cells[: start + SAMPLE_ROWS]]
             header = Header.find(sample, settings)
             if (score := wanted_among(header.names, settings)) > most:
                 best, most = (name, cells, header), score

@@ -1,4 +1,4 @@
-"""One input file as bytes or text, and what a reader makes of it."""
+"""An input file as bytes (`File`), as text (`Text`), and as a reader returns it (`Opened`)."""
 
 import bz2
 import codecs
@@ -22,34 +22,36 @@ from fourfold.data.blocks import BLOCK_ROWS
 from fourfold.errors import InputError
 
 _BATCH_CELLS = 2**24
-_SCAN_BYTES, _SCAN_CHUNK = 2**26, 2**20  # how far to look for a byte that tells the encoding
+_HEAD_BYTES = 2**26  # how much of a file its encoding is detected from
+_BLOCK_BYTES = 2**20
 _CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"\x04\x22\x4d\x18": "lz4"}
 _BINARY = ("PK\x03\x04", "PAR1\x15", "%PDF-")
-_PACKED = (".gz", ".bz2", ".xz", ".zst", ".lz4", ".zip")
-_WESTERN, _HEAD_START = "Windows-1252", 0.015
+_COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".lz4", ".zip")
 _ENCODINGS = [  # those that spreadsheets and editors save
     *(f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")),
     *(f"cp{page}" for page in (874, 932, *range(1250, 1257))),
     *("utf-8", "utf-8-sig", "gb18030", "euc-jp", "koi8-r", "mac-roman"),
 ]
-_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
+_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
 
 
 @dataclass(frozen=True)
 class File:
+    """A file on this machine's disk or in memory, which may be compressed."""
+
     name: str  # as messages call it
     source: str | bytes  # its path, or its content
-    share: tuple[int, int] = (0, 1)  # which of how many parts to read, where the format has parts
+    split: tuple[int, int] = (0, 1)  # which of how many parts to read, if the format can be split
 
     @property
     def suffix(self) -> str:
         """The extension that tells the format: ".csv" for "a.csv.gz"."""
         path = PurePath(self.name.lower())
-        return (path.with_suffix("") if self.is_packed else path).suffix
+        return (path.with_suffix("") if self.is_compressed else path).suffix
 
     @property
-    def is_packed(self) -> bool:
-        return self.name.lower().endswith(_PACKED)
+    def is_compressed(self) -> bool:
+        return self.name.lower().endswith(_COMPRESSED)
 
     def raw(self) -> pa.NativeFile:
         is_path = isinstance(self.source, str)
@@ -76,7 +78,7 @@ class File:
         return InputError(f"{self.name} is empty. Give a file that has rows.")
 
     @contextmanager
-    def faults(self) -> Iterator[None]:
+    def reading(self) -> Iterator[None]:
         """Turn what the libraries raise for an unreadable file into an InputError."""
         try:
             yield
@@ -85,7 +87,7 @@ class File:
                 f"{self.name} is not all {getattr(error, 'encoding', 'in one encoding')}. "
                 "Give its --encoding, such as windows-1252, or save it as UTF-8."
             ) from None
-        except _DAMAGE as error:
+        except _ERRORS as error:
             reason = str(error).partition("\n")[0].rstrip(".")
             raise InputError(
                 f"Cannot read {self.name}: {reason}. Check that it is whole and readable, "
@@ -106,27 +108,49 @@ class Text:
 
     file: File
     encoding: str
+    content: bytes | None  # of a small file, so that it is decompressed only once
 
     @classmethod
     def of(cls, file: File, encoding: str | None) -> "Text":
+        """The file in the given encoding, or else in the one that chardet detects."""
+        head = file.head(_HEAD_BYTES)
+        encoding = encoding or (
+            chardet.detect(head, max_bytes=_HEAD_BYTES, include_encodings=_ENCODINGS)["encoding"]
+            or "utf-8"
+        )
         try:
-            "".encode(encoding := encoding or _detect(file))
-            name = codecs.lookup(encoding).name
+            "".encode(encoding)  # which also refuses codecs that are not for text
         except LookupError:
             raise InputError(
                 f"--encoding is {encoding!r}; give a name such as utf-8 or windows-1252."
             ) from None
-        return cls(file, "utf-8" if name in ("ascii", "utf-8-sig") else name)
+        name = codecs.lookup(encoding).name
+        name = "utf-8" if name in ("ascii", "utf-8-sig") else name
+        return cls(file, name, head if len(head) < _HEAD_BYTES else None)
+
+    def utf8(self) -> pa.NativeFile:
+        """The content, in UTF-8."""
+        return pa.transcoding_input_stream(pa.input_stream(self._open()), self.encoding, "utf-8")
+
+    def blocks(self) -> Iterator[bytes]:
+        """The content in UTF-8, in blocks of whole lines."""
+        with self.utf8() as stream:
+            rest = stream.read(_BLOCK_BYTES).removeprefix(codecs.BOM_UTF8)
+            while more := stream.read(_BLOCK_BYTES):
+                end = rest.rfind(b"\n") + 1 or rest.rfind(b"\r") + 1
+                yield rest[:end]
+                rest = rest[end:] + more
+            yield rest
 
     def lines(self) -> Iterator[str]:
         """Each line with its end, which may be that of any system."""
-        with io.TextIOWrapper(self.file.open(), self.encoding, newline="") as stream:
+        with io.TextIOWrapper(self._open(), self.encoding, newline="") as stream:
             if first := stream.readline().lstrip("\ufeff"):
                 yield first
             yield from stream
 
     def sample(self, least_lines: int = 60, characters: int = 2**16) -> list[str]:
-        """The first lines, which are not all blank."""
+        """The first lines. A file that is blank, or is not text, is refused."""
         taken: list[str] = []
         for line in self.lines():
             taken.append(line)
@@ -139,10 +163,13 @@ class Text:
             raise InputError(f"{self.file.name} is not text. Give its --format or its --encoding.")
         return taken
 
+    def _open(self) -> IO[bytes]:
+        return self.file.open() if self.content is None else pa.BufferReader(self.content)
+
 
 @dataclass(frozen=True)
 class Opened:
-    """A file whose header has been read. The fields are those of `Table`."""
+    """What a reader returns: a file whose columns are known. See `Table` for the other fields."""
 
     schema: pa.Schema
     batches: Callable[[list[str]], Iterable[pa.RecordBatch]]  # with at least those columns
@@ -172,17 +199,3 @@ def string_batches(rows: Iterable[list[str]], names: list[str]) -> Iterator[pa.R
             np.arange(len(flat)).reshape(-1, width).T.ravel()
         )
         yield pa.record_batch([by_column.slice(i * count, count) for i in range(width)], schema)
-
-
-def _detect(file: File) -> str:
-    """chardet's best guess. Plain ASCII tells it nothing, so it sees only the other lines."""
-    with file.open() as stream:
-        chunks = islice(iter(lambda: stream.read(_SCAN_CHUNK), b""), _SCAN_BYTES // _SCAN_CHUNK)
-        telling = next((c for c in chunks if not c.isascii() or b"\0" in c), b"")
-        telling += stream.read(_SCAN_CHUNK)
-    if b"\0" not in telling:
-        telling = b"\n".join(line for line in telling.splitlines() if not line.isascii())
-    guesses = chardet.detect_all(telling, ignore_threshold=True, include_encodings=_ENCODINGS)
-    # A few accents fit any Latin code page about equally, and the Western one is the commonest.
-    best = max(guesses, key=lambda g: g["confidence"] + _HEAD_START * (g["encoding"] == _WESTERN))
-    return best["encoding"] or "utf-8"

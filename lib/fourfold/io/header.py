@@ -1,4 +1,4 @@
-"""Where a sheet or a text file's table begins, and which of its rows are not records."""
+"""Finding the header of a text file or a worksheet, and skipping its titles and empty rows."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -11,18 +11,23 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fourfold.config import Settings
-from fourfold.encoding.roles import matching
 from fourfold.errors import InputError
+from fourfold.io.table import matching
 from fourfold.io.values import mask_of, trimmed
 from fourfold.text import count
 
 NO_HEADER = " If the file has no header, name its columns with --columns."
+
+SAMPLE_ROWS = 200
+"""How many rows the header is found from."""
 
 _MOST_TITLES = 50
 
 
 @dataclass(frozen=True)
 class Header:
+    """The names of the columns, and where the records begin."""
+
     names: list[str]
     first_row: int  # the number of rows before the records
     titles: int  # how many of those are neither empty nor the header
@@ -30,7 +35,7 @@ class Header:
 
     @classmethod
     def find(cls, rows: Sequence[list[str]], settings: Settings) -> "Header":
-        """From a file's first rows, not all of which are empty."""
+        """Find the header among a file's first rows, not all of which are empty."""
         bare = [[cell.strip() for cell in row] for row in rows]
         filled = [i for i, row in enumerate(bare) if any(row)]
         if settings.columns:
@@ -58,7 +63,7 @@ class Header:
     def records(
         self, batches: Iterable[pa.RecordBatch], source: str, notes: list[str]
     ) -> Iterator[pa.RecordBatch]:
-        """The batches without their empty rows, whose number goes in `notes`."""
+        """Drop empty rows, and count them in `notes`. A row that repeats the header is refused."""
         before = skipped = 0
         named = ["" if name == _unnamed(i) else name for i, name in enumerate(self.names)]
         may_be_values = len(named) < 3 and max(map(len, named)) < 2  # such as "x,y" or "0,1"
@@ -127,6 +132,7 @@ def _is_remark(first_cell: str) -> bool:
 
 
 def _named(header: list[str], body: Sequence[list[str]]) -> list[str]:
+    """A name for each column, up to the last that has a name or a value."""
     size = max(len(without_end(row[: len(header)])) for row in (header, *body))
     return [name or _unnamed(i) for i, name in enumerate(header[:size])]
 

@@ -6,9 +6,9 @@ from itertools import islice
 from typing import Any
 
 import pyarrow as pa
+from pyarrow.types import is_list
 
 from fourfold.config import Settings
-from fourfold.encoding.column import is_list
 from fourfold.errors import InputError
 from fourfold.io.file import File, Opened, Text, batch_rows, string_schema
 from fourfold.io.frames import arrow_of
@@ -22,7 +22,7 @@ def open_jsonl(file: File, settings: Settings) -> Opened:
     is_array = "".join(text.sample()).lstrip().startswith("[")
 
     def parsed() -> Iterator[pa.RecordBatch]:
-        for table in _array(text) if is_array else _lines(text):
+        for table in [_array(text)] if is_array else _lines(text):
             while any(map(pa.types.is_struct, table.schema.types)):
                 table = table.flatten()
             if len(set(table.column_names)) < table.num_columns:
@@ -52,6 +52,7 @@ def union(schemas: Iterable[pa.Schema]) -> pa.Schema:
 
 
 def _lines(text: Text) -> Iterator[pa.Table]:
+    """A table for each batch of lines."""
     lines, first, columns = text.lines(), 1, 1024
     while chunk := list(islice(lines, batch_rows(columns))):
         filled = [(number, line) for number, line in enumerate(chunk, first) if line.strip()]
@@ -63,7 +64,7 @@ def _lines(text: Text) -> Iterator[pa.Table]:
 
 
 def _by_arrow(content: bytes) -> pa.Table | None:
-    """The quick way, which fails at a key whose type varies as it does at a fault."""
+    """Parse with Arrow, which is fast. None if the JSON is invalid or a key's type varies."""
     from pyarrow.json import ParseOptions, read_json
 
     try:
@@ -76,9 +77,8 @@ def _by_arrow(content: bytes) -> pa.Table | None:
     return None if "timestamp[" in str(table.schema.types) else table
 
 
-def _array(text: Text) -> Iterator[pa.Table]:
-    objects = _parse("".join(text.lines()), text, 1)
-    yield _table(objects, text, None)
+def _array(text: Text) -> pa.Table:
+    return _table(_parse("".join(text.lines()), text, 1), text, None)
 
 
 def _parse(source: str, text: Text, first_line: int) -> Any:
@@ -93,6 +93,7 @@ def _parse(source: str, text: Text, first_line: int) -> Any:
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A JSON object with its nested objects flattened. A repeated key is an error."""
     flat = []
     for key, value in pairs:
         is_object = isinstance(value, dict)

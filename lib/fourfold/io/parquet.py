@@ -1,4 +1,4 @@
-"""Parquet. A file's parts are runs of its row groups."""
+"""Parquet. A large file is split between its row groups."""
 
 from collections.abc import Iterator
 
@@ -9,10 +9,11 @@ from fourfold.io.file import File, Opened, batch_rows
 
 
 def open_parquet(file: File, settings: Settings) -> Opened:
+    """Read the schema. Only the columns that are asked for are read later."""
     from pyarrow import parquet
 
     stored = parquet.ParquetFile(file.raw(), pre_buffer=False, buffer_size=2**16)
-    part, parts = file.share
+    part, parts = file.split
     groups = range(*(stored.num_row_groups * i // parts for i in (part, part + 1)))
 
     def batches(columns: list[str]) -> Iterator[pa.RecordBatch]:

@@ -1,4 +1,4 @@
-"""Whatever the user gives, as one table."""
+"""The entry to this package: `read` turns a path or a table in memory into a `Table`."""
 
 import os
 from dataclasses import replace
@@ -9,14 +9,10 @@ import pyarrow as pa
 
 from fourfold.config import Settings
 from fourfold.errors import InputError, nearest
-from fourfold.execution import (
-    Partitions,
-    files,
-    on_driver,
-)
+from fourfold.execution import Partitions, files, on_driver
 from fourfold.io import folders
-from fourfold.io.choice import batches_of, open_file
 from fourfold.io.file import File
+from fourfold.io.formats import batches_of, open_file
 from fourfold.io.frames import arrow_of, library_of, spark_read, spark_table
 from fourfold.io.reshaping import joined, long_form
 from fourfold.io.table import Table, in_blocks
@@ -54,6 +50,7 @@ def _read_one(data: Any, settings: Settings, called: str) -> Table:
 
 
 def _read_path(path: str, settings: Settings) -> Table:
+    """A file, a folder, a glob, a URI or the name of a catalog table."""
     if not path or "\0" in path:
         raise InputError(f"The input's path is {path!r}. Give a file or a folder.")
     if settings.format == "table":
@@ -62,16 +59,16 @@ def _read_path(path: str, settings: Settings) -> Table:
         local = None if files.is_uri(path) else Path(path).expanduser()
         if local and local.exists() and not local.is_dir():
             if not local.is_file():  # a pipe can be read only once
-                return _held_table(File(path, local.read_bytes()), 0, settings)
+                return _read_on_driver(File(path, local.read_bytes()), settings)
             file = File(path, str(local))
-            size = local.stat().st_size * (_EXPANSION if file.is_packed else 1)
+            size = local.stat().st_size * (_EXPANSION if file.is_compressed else 1)
             if size <= DRIVER_BYTES:
-                return _held_table(file, size, settings)
+                return _read_on_driver(file, settings)
         place = files.at(path)
         places = [place] if place.exists() else folders.visible(place.glob())
         parts = list(folders.parts_of(places, {}))
         if parts:
-            return folders.spread_table(parts, path, settings)
+            return folders.read_parts(parts, path, settings)
     except OSError as error:
         reason = (error.strerror or str(error)).partition("\n")[0].rstrip(".")
         raise InputError(f"Cannot read {path}: {reason}. Check the path and its rights.") from None
@@ -81,7 +78,8 @@ def _read_path(path: str, settings: Settings) -> Table:
     raise InputError(f"There is no file {path}.{nearest(path, beside) or ' Check the path.'}")
 
 
-def _held_table(file: File, size: int, settings: Settings) -> Table:
+def _read_on_driver(file: File, settings: Settings) -> Table:
+    """One file, read into the driver's memory whichever engine the run has."""
     opened = open_file(file, settings)
     notes = [f"Read {file.name} as {opened.described}.", *opened.notes]
 

@@ -1,6 +1,10 @@
-"""Long form and joins. Lines meet in buckets by their key, and then go back into their order."""
+"""Long form (--id and --item) and joins (--join and --on).
 
-from collections.abc import Iterable, Iterator, Sequence
+Rows are numbered and shuffled into buckets by a hash of their key. Arrow groups or joins each
+bucket, and a second shuffle puts the resulting rows back in the order of their numbers.
+"""
+
+from collections.abc import Iterator
 from functools import partial
 from operator import add
 from typing import NamedTuple
@@ -11,34 +15,32 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fourfold.config import Settings
-from fourfold.data.sets import Sets
-from fourfold.encoding.cells import Parsing
 from fourfold.encoding.column import Column, is_list, is_nested
-from fourfold.encoding.roles import matching
 from fourfold.errors import InputError
-from fourfold.execution import Partitions, regrouping
+from fourfold.execution import Partitions
 from fourfold.io.header import wanted_among
-from fourfold.io.table import Table, quoted
-from fourfold.io.values import positions_in
+from fourfold.io.table import Table, in_blocks, matching, quoted
+from fourfold.io.values import BLANKS
 from fourfold.text import count
 
-
-class _Lines(NamedTuple):
-    """Some lines of one batch, with what it takes to put them back."""
-
-    place: regrouping.Place
-    at: NDArray[np.intp]  # their positions in that batch
-    batch: pa.RecordBatch
-    keys: pa.Array  # strings; null for a blank
-    is_second: bool = False
+_KEY, _ROW = "\0key", "\0row"  # the added columns, under names that no header has
+_ROW_BITS = 40  # a row's number is its partition, and then its position there in this many bits
+_RANGE_BITS = 15  # rows are put back in order in ranges of 2**15 numbers
+_FEWEST_BUCKETS = 32  # so that one large partition does not become one large bucket
 
 
-class _Bucket(NamedTuple):
-    """The rows that a bucket made, and what it found on the way."""
+class _Summary(NamedTuple):
+    """The counts of some buckets, and the least offending key of each column or table."""
 
-    made: list[_Lines]
-    numbers: tuple[int, ...]
-    remarks: list[tuple[str, str]]
+    counts: tuple[int, ...]
+    offending: dict[str, str]
+
+    def merge(self, other: "_Summary") -> "_Summary":
+        least = dict(sorted([*self.offending.items(), *other.offending.items()], reverse=True))
+        return _Summary(tuple(map(add, self.counts, other.counts)), dict(sorted(least.items())))
+
+
+_Bucket = tuple[pa.Table | None, _Summary]
 
 
 def long_form(table: Table, key: str, item: str, settings: Settings) -> Table:
@@ -50,41 +52,32 @@ def long_form(table: Table, key: str, item: str, settings: Settings) -> Table:
     table.require([item], "--item")
     if key == item:
         raise InputError(f"{key!r} is both --id and --item; give two columns.")
-    types = dict(zip(table.names, table.schema.types))
-    plain = [name for name, kind in types.items() if not is_list(kind) and not is_nested(kind)]
+    plain = [f.name for f in table.schema if not is_list(f.type) and not is_nested(f.type)]
     if key not in plain or item not in plain:
         raise InputError("--id and --item need one value on each line, not a list.")
-    batches, na = table.batches(plain), Parsing.of((), settings.na).na
-    size = regrouping.partitions(batches)
-    buckets = regrouping.regroup(size, _scattered(batches, key, size, na, False))
-    gathered = buckets.map(partial(_gather, item=item, na=na)).cache()
-    (lines, rows, keyless), remarks = _totals(gathered, table)
+    batches, na = table.batches(plain), _blanks(settings)
+    buckets = _by_key(key, na, batches).map(partial(_group, item=item, na=na)).cache()
+    (lines, rows, keyless), varying = _summary(buckets, table)
     if keyless:
         raise InputError(
             f"--id {key!r} is blank in {count(keyless, 'line')} of {table.source}. "
             "Fill it in on every line."
         )
-    varying = dict(remarks) | {name: "" for name in types if name not in plain}
     for name, example in varying.items():
-        if example and wanted_among([name], settings):
+        if wanted_among([name], settings):
             raise InputError(
                 f"Column {name!r} of {table.source} differs between the lines of {key} "
                 f"{example!r}. Give it one value for each {key}."
             )
+    left_out = [*varying, *(name for name in table.names if name not in plain)]
     notes = [*table.notes, f"Gathered {count(lines, 'line')} into {count(rows, 'row')} by {key!r}."]
-    if varying:
-        notes.append(f"Left out, as not one value for each {key!r}: {quoted(list(varying))}.")
-    kept = [
-        (n, pa.list_(pa.string()) if n == item else pa.string()) for n in plain if n not in varying
-    ]
-    return Table(
-        table.source,
-        pa.schema(kept),
-        lambda columns: _in_order(gathered, size).map(lambda batch: batch.select(columns)),
-        notes,
-        table.decimal,
-        f" Left out, as they vary within {key!r}: {quoted(list(varying))}." if varying else "",
-    )
+    advice = ""
+    if left_out:
+        notes.append(f"Left out, as not one value for each {key!r}: {quoted(left_out)}.")
+        advice = f" Left out, as they vary within {key!r}: {quoted(left_out)}."
+    kept = (name for name in plain if name not in varying)
+    schema = pa.schema((n, pa.list_(pa.string()) if n == item else pa.string()) for n in kept)
+    return Table(table.source, schema, partial(_in_order, buckets), notes, table.decimal, advice)
 
 
 def joined(first: Table, second: Table, key: str, settings: Settings) -> Table:
@@ -98,19 +91,15 @@ def joined(first: Table, second: Table, key: str, settings: Settings) -> Table:
             f"Both {first.source} and {second.source} have {quoted(clashes)}. "
             "Rename them in one, or leave them out with --ignore."
         )
-    added = [field for field in second.schema if field.name not in own]
-    source = f"{first.source} joined to {second.source}"
     notes: list[str] = []
 
     def scan(columns: list[str]) -> Partitions[pa.RecordBatch]:
         others = [name for name in columns if name != key]
         left = first.batches([key, *(name for name in others if name in own)])
         right = second.batches([key, *(name for name in others if name not in own)])
-        size, na = regrouping.partitions(left, right), Parsing.of((), settings.na).na
-        sides = _scattered(left, key, size, na, False), _scattered(right, key, size, na, True)
-        matched = regrouping.regroup(size, *sides).map(_match).cache()
-        (lefts, rights, both), repeats = _totals(matched, first, second)
-        for side, example in repeats[:1]:
+        buckets = _by_key(key, _blanks(settings), left, right).map(_join).cache()
+        (lefts, rights, both), repeated = _summary(buckets, first)
+        for side, example in repeated.items():
             raise InputError(
                 f"--on {key!r} has {example!r} more than once in "
                 f"{second.source if side == 'second' else first.source}. Give each key one row."
@@ -125,106 +114,111 @@ def joined(first: Table, second: Table, key: str, settings: Settings) -> Table:
             f"{lefts - both:,} in {first.source} and {rights - both:,} in {second.source}."
         )
         notes[:] = *first.notes, *second.notes, outcome
-        return _in_order(matched, size).map(lambda batch: batch.select(columns))
+        return _in_order(buckets, columns)
 
-    return Table(source, pa.schema([*first.schema, *added]), scan, notes, first.decimal)
-
-
-def _scattered(
-    batches: Partitions[pa.RecordBatch], key: str, size: int, na: tuple[str, ...], is_second: bool
-) -> Partitions[tuple[regrouping.Place, _Lines]]:
-    def scatter(placed: tuple[regrouping.Place, pa.RecordBatch]) -> Iterator[tuple]:
-        place, batch = placed
-        texts = Column.of(batch.column(key), na).texts()
-        keys = pc.replace_substring_regex(texts, r"^(-?\d+)\.0$", r"\1")  # as pandas writes ids
-        if not size:
-            yield (0, 0), _Lines(place, np.arange(len(keys)), batch, keys, is_second)
-            return
-        for bucket, at in regrouping.buckets(regrouping.hashes(keys.fill_null("")), size):
-            yield bucket, _Lines(place, at, batch.take(at), keys.take(at), is_second)
-
-    return regrouping.placed(batches).flat_map(scatter)
+    schema = pa.schema([*first.schema, *(each for each in second.schema if each.name not in own)])
+    return Table(f"{first.source} joined to {second.source}", schema, scan, notes, first.decimal)
 
 
-def _totals(buckets: Partitions[_Bucket], *tables: Table) -> tuple[tuple[int, ...], list]:
-    def merge(left: tuple, right: tuple) -> tuple:
-        remarks = dict(sorted(left[1] + right[1], reverse=True))  # the least example of each
-        return tuple(map(add, left[0], right[0])), sorted(remarks.items())
-
-    totals = buckets.reduce_or_none(lambda bucket: (bucket.numbers, bucket.remarks), merge)
-    if totals is None:
-        raise tables[0].no_rows()
-    return totals
-
-
-def _in_order(buckets: Partitions[_Bucket], size: int) -> Partitions[pa.RecordBatch]:
-    def restore(parts: list[_Lines]) -> Iterable[pa.RecordBatch]:
-        order = np.argsort(np.concatenate([part.at for part in parts]))
-        return _stacked([part.batch for part in parts]).take(order).combine_chunks().to_batches()
-
-    back = buckets.flat_map(lambda b: [(part.place, part) for part in b.made if len(part.at)])
-    return regrouping.regroup(size, back).flat_map(restore)
-
-
-def _gather(parts: list[_Lines], item: str, na: tuple[str, ...]) -> _Bucket:
-    parts = sorted(parts, key=lambda part: part.place)
-    keys = pa.concat_arrays([part.keys for part in parts])
-    coded = keys.fill_null("").dictionary_encode()  # which numbers them as they first appear
-    owner = coded.indices.to_numpy()
-    lines = Sets.of_sizes(np.bincount(owner), np.argsort(owner, kind="stable"))
-    columns, varying = {}, []
-    for name in parts[0].batch.schema.names:
-        texts = pa.concat_arrays([Column.of(part.batch.column(name), na).texts() for part in parts])
-        if name == item:
-            columns[name] = pa.ListArray.from_arrays(lines.starts, texts.take(lines.items))
-            continue
-        values = Column.of(texts, ())
-        chosen = np.maximum.reduceat(values.codes[lines.items], lines.starts[:-1])
-        columns[name] = values.labels.take(pa.array(chosen, mask=chosen < 0))
-        odd = np.flatnonzero((values.codes != chosen[owner]) & ~values.blank)
-        varying += [(name, keys[line].as_py() or "") for line in odd[:1]]
-    rows, firsts = pa.record_batch(columns), lines.items[lines.starts[:-1]]
-    ends = np.cumsum([0, *(len(part.at) for part in parts)])
-    cuts = np.searchsorted(firsts, ends)
-    made = [
-        part._replace(
-            at=part.at[firsts[low:high] - start], batch=rows.take(np.arange(low, high)), keys=None
-        )
-        for part, start, low, high in zip(parts, ends, cuts, cuts[1:])
-    ]
-    return _Bucket(made, (len(keys), lines.number, keys.null_count), varying)
+def _group(parts: list[tuple[int, pa.RecordBatch]], item: str, na: tuple[str, ...]) -> _Bucket:
+    """One row for each key of a bucket. A column varies if its least and greatest value differ."""
+    batches = sorted((batch for _, batch in parts), key=lambda batch: batch[_ROW][0].as_py())
+    lines = _stacked(batches)
+    names = lines.column_names[:-2]
+    texts = {name: Column.of(lines[name].combine_chunks(), na).texts() for name in names}
+    others = [name for name in names if name != item]
+    grouped = (
+        pa.table(texts | {_KEY: lines[_KEY], _ROW: lines[_ROW]})
+        .group_by(_KEY, use_threads=False)  # which keeps the items in the order of their lines
+        .aggregate([(_ROW, "min"), (item, "list"), *((name, "min_max") for name in others)])
+    )
+    keys, firsts, items, *ranges = grouped.columns
+    columns, varying = {item: items, _ROW: firsts}, {}
+    for name, extremes in zip(others, ranges):
+        columns[name], greatest = extremes.flatten()
+        if example := pc.min(keys.filter(pc.not_equal(columns[name], greatest))).as_py():
+            varying[name] = example
+    counts = lines.num_rows, grouped.num_rows, lines[_KEY].null_count
+    return pa.table(columns), _Summary(counts, varying)
 
 
-def _match(parts: list[_Lines]) -> _Bucket:
-    lefts, rights = ([p for p in parts if p.is_second == wanted] for wanted in (False, True))
-    keys = [
-        pa.chunked_array([p.keys for p in side], pa.string()).combine_chunks()
-        for side in (lefts, rights)
-    ]
-    repeats = [
-        (side, key) for side, each in zip(("first", "second"), keys) for key in _repeats(each)
-    ]
-    made = []
-    if lefts and rights:
-        added = _stacked([part.batch for part in rights]).combine_chunks()
-        partners = positions_in(keys[0], keys[1])
-        ends = np.cumsum([len(part.at) for part in lefts])
-        for part, partner in zip(lefts, np.split(partners, ends[:-1])):
-            found = np.flatnonzero(partner >= 0)
-            more = [each.combine_chunks() for each in added.take(partner[found]).columns[1:]]
-            names = part.batch.schema.names + added.column_names[1:]
-            batch = pa.record_batch(part.batch.take(found).columns + more, names)
-            made.append(part._replace(at=part.at[found], batch=batch, keys=None))
-    return _Bucket(made, (len(keys[0]), len(keys[1]), sum(len(p.at) for p in made)), repeats)
+def _join(parts: list[tuple[int, pa.RecordBatch]]) -> _Bucket:
+    """The inner join of a bucket. Only keys and positions are joined, as Arrow's takes no lists."""
+    sides = [[batch for side, batch in parts if side == wanted] for wanted in (0, 1)]
+    keys, repeated = [], {}
+    for side, batches in zip(("first", "second"), sides):
+        own = pa.chunked_array([batch[_KEY] for batch in batches], pa.string())
+        keys.append(pa.table({_KEY: own, side: np.arange(len(own))}))
+        values, counts = own.drop_null().value_counts().flatten()
+        if example := pc.min(values.filter(pc.greater(counts, 1))).as_py():
+            repeated[side] = example
+    if repeated or not all(sides):
+        return None, _Summary((len(keys[0]), len(keys[1]), 0), repeated)
+    pairs = keys[0].join(keys[1], _KEY, join_type="inner", use_threads=False)
+    left, right = _stacked(sides[0]).take(pairs["first"]), _stacked(sides[1]).take(pairs["second"])
+    names = left.column_names + right.column_names[1:-2]
+    rows = pa.table(left.columns + right.columns[1:-2], names)
+    return rows, _Summary((len(keys[0]), len(keys[1]), len(pairs)), {})
 
 
-def _repeats(keys: pa.Array) -> list[str]:
-    """A key that occurs more than once, if any does."""
-    counts = keys.drop_null().value_counts()
-    return counts.field("values").filter(pc.greater(counts.field("counts"), 1))[:1].to_pylist()
+def _by_key(
+    key: str, na: tuple[str, ...], *tables: Partitions[pa.RecordBatch]
+) -> Partitions[list[tuple[int, pa.RecordBatch]]]:
+    """Buckets of (which table, some rows). The rows end with the columns `_KEY` and `_ROW`."""
+    partitions = sum(max(1, table.count) for table in tables)
+    buckets = np.uint64(partitions * -(-_FEWEST_BUCKETS // partitions))
+
+    def scatter(side: int, partition: int, batches: Iterator[pa.RecordBatch]) -> Iterator[tuple]:
+        from pandas.util import hash_array  # unlike Python's hash, the same in every process
+
+        start = partition << _ROW_BITS
+        for batch in batches:
+            texts = Column.of(batch[key], na).texts()
+            keys = pc.replace_substring_regex(texts, r"^(-?\d+)\.0$", r"\1")  # as pandas writes ids
+            numbers = pa.array(np.arange(start, start := start + len(batch)))
+            numbered = batch.append_column(_KEY, keys).append_column(_ROW, numbers)
+            hashes = hash_array(keys.fill_null("").to_numpy(zero_copy_only=False), categorize=False)
+            for bucket, rows in _split(numbered, (hashes % buckets).astype(np.int32)):
+                yield (bucket % partitions, bucket), (side, rows)
+
+    first, *others = (each.map_partitions(partial(scatter, i)) for i, each in enumerate(tables))
+    return first.regroup(partitions, *others)
 
 
-def _stacked(batches: Sequence[pa.RecordBatch]) -> pa.Table:
+def _in_order(buckets: Partitions[_Bucket], columns: list[str]) -> Partitions[pa.RecordBatch]:
+    """The buckets' rows, back in the partitions and the order that they came from."""
+
+    def scatter(bucket: _Bucket) -> Iterator[tuple]:
+        if (rows := bucket[0]) is not None:
+            for batch in rows.select([*columns, _ROW]).combine_chunks().to_batches():
+                for number, part in _split(batch, batch[_ROW].to_numpy() >> _RANGE_BITS):
+                    yield (number >> (_ROW_BITS - _RANGE_BITS), number), part
+
+    def restore(_: int, ranges: Iterator[list[pa.RecordBatch]]) -> Iterator[pa.RecordBatch]:
+        tables = (_stacked(parts).sort_by(_ROW).select(columns) for parts in ranges)
+        return in_blocks(batch for table in tables for batch in table.to_batches())
+
+    return buckets.flat_map(scatter).regroup(buckets.count).map_partitions(restore)
+
+
+def _summary(buckets: Partitions[_Bucket], table: Table) -> _Summary:
+    if (summary := buckets.reduce_or_none(lambda bucket: bucket[1], _Summary.merge)) is None:
+        raise table.no_rows()
+    return summary
+
+
+def _split(batch: pa.RecordBatch, labels: NDArray) -> Iterator[tuple[int, pa.RecordBatch]]:
+    """Each label with its rows. They are copied, as a slice is pickled with its whole batch."""
+    order = np.argsort(labels, kind="stable")
+    distinct, starts = np.unique(labels[order], return_index=True)
+    return zip(distinct.tolist(), map(batch.take, np.split(order, starts[1:])))
+
+
+def _blanks(settings: Settings) -> tuple[str, ...]:
+    return tuple(each.strip() for each in settings.na) or BLANKS
+
+
+def _stacked(batches: list[pa.RecordBatch]) -> pa.Table:
     """Batches with the same names as one table. A column whose type varies becomes text."""
     if all(batch.schema.equals(batches[0].schema) for batch in batches):
         return pa.Table.from_batches(batches)

@@ -1,7 +1,9 @@
-"""A table as every reader gives it: named columns, and Arrow batches wherever they lie."""
+"""`Table`, the form that every input takes: named columns, and partitions of Arrow batches."""
 
+import fnmatch
+import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -15,17 +17,15 @@ from fourfold.text import listing, shorten
 
 @dataclass(frozen=True)
 class Table:
-    """Only the header has been read, so that a wrong option is refused before the rows are."""
+    """An input whose columns are known. Rows are read later, so a wrong option fails early."""
 
     source: str  # what messages call it: a path, or "the table"
     schema: pa.Schema  # batches agree with it on which columns are lists, but not on every type
-    scan: Callable[
-        [list[str]], Partitions[pa.RecordBatch]
-    ]  # reads the named columns, in that order
+    scan: Callable[[list[str]], Partitions[pa.RecordBatch]]  # reads the named columns, in order
     notes: list[str] = field(default_factory=list)  # how it was read; scanning may add to them
-    decimal: str = "."  # the decimal mark that the format suggests, where the cells leave doubt
+    decimal: str = "."  # the decimal mark that the format suggests, if the cells are ambiguous
     advice: str = ""  # what to try if a column is not found
-    check: Callable[[], None] = lambda: None  # raises what the executors have found wrong so far
+    check: Callable[[], None] = lambda: None  # does nothing: errors in tasks propagate
     locate: Callable[[int], str] | None = None  # where a row is in its file, such as "line 18"
 
     def __post_init__(self) -> None:
@@ -41,6 +41,8 @@ class Table:
 
     @classmethod
     def of_arrow(cls, table: pa.Table, source: str) -> "Table":
+        """A table that is already in the driver's memory."""
+
         def scan(columns: list[str]) -> Partitions[pa.RecordBatch]:
             chosen = table if columns == table.column_names else table.select(columns)
             return on_driver(in_blocks(chosen.to_batches()))
@@ -52,7 +54,7 @@ class Table:
         return self.schema.names
 
     def batches(self, columns: Sequence[str] | None = None) -> Partitions[pa.RecordBatch]:
-        """The rows in order, in batches of 1 to `BLOCK_ROWS`. Call `check` after using them."""
+        """The rows in order, in batches of 1 to `BLOCK_ROWS`."""
         return self.scan(self.names if columns is None else list(columns))
 
     def require(self, columns: Iterable[str], asker: str) -> None:
@@ -72,6 +74,17 @@ class Table:
 
     def no_rows(self) -> InputError:
         return InputError(f"There are no rows in {self.source}. Give a table that has some.")
+
+
+def matching(pattern: str, names: Collection[str]) -> list[str]:
+    """The name that is `pattern` or, failing that, those that match it as a glob."""
+    if pattern in names:
+        return [pattern]
+    if not re.search(r"[*?\[]", pattern):
+        return []
+    literal = pattern.replace("[", "[[]")  # so that 'dev_[clinical]*' works too
+    glob = re.compile("|".join(map(fnmatch.translate, {pattern, literal})))
+    return list(filter(glob.match, names))
 
 
 def quoted(values: Sequence[str], most: int = 8) -> str:

@@ -1,4 +1,7 @@
-"""Which reader a file needs."""
+"""The file formats, and the reader of each.
+
+A reader is a function from a `File` and the settings to an `Opened`, with an entry in `_READERS`.
+"""
 
 from collections.abc import Callable, Iterator
 
@@ -28,30 +31,31 @@ def format_of(file: File, settings: Settings) -> str:
     known = (name for name, (_, suffixes) in _READERS.items() if file.suffix in suffixes.split())
     if format := settings.format or next(known, None):
         return format
-    with file.faults():
+    with file.reading():
         return "parquet" if file.head(4) == b"PAR1" else "csv"
 
 
 def open_file(file: File, settings: Settings) -> Opened:
-    with file.faults():
+    """Open a file with the reader of its format."""
+    with file.reading():
         if not file.head(1):
             raise file.is_empty()
         return _READERS[format_of(file, settings)][0](file, settings)
 
 
 def batches_of(
-    file: File, opened: Opened, columns: list[str], fixed: dict[str, str | None]
+    file: File, opened: Opened, columns: list[str], constants: dict[str, str | None]
 ) -> Iterator[pa.RecordBatch]:
-    """Exactly these columns. One that a batch lacks has its value in `fixed`, or is blank."""
+    """Exactly these columns. One that a batch lacks has its value in `constants`, or is blank."""
     own = set(opened.schema.names)
     # With no column at all, a batch would not know its number of rows.
     stored = [name for name in columns if name in own] or opened.schema.names[:1]
-    with file.faults():
+    with file.reading():
         for batch in opened.batches(stored):
             if batch.schema.names != columns:
-                held = dict(zip(batch.schema.names, batch.columns))
+                found = dict(zip(batch.schema.names, batch.columns))
                 arrays = [
-                    held[name] if name in held else _repeated(fixed.get(name), batch.num_rows)
+                    found[name] if name in found else _repeated(constants.get(name), batch.num_rows)
                     for name in columns
                 ]
                 batch = pa.record_batch(arrays, columns) if columns else batch.select([])
