@@ -60,6 +60,10 @@ def test_encodings(write, encoding, words):
     assert rows_of(write("".join(f"{a},{b}\n" for a, b in rows), encoding=encoding)) == rows
 
 
+def test_ascii_is_read_as_utf_8(loaded, write):
+    assert "in utf-8" in loaded(write(PLAIN)).notes
+
+
 def test_an_accent_late_in_the_file(write):
     path = write("y,x\n" + "1,plain\n" * 200_000 + "0,café crème brûlée\n", encoding="windows-1252")
     assert rows_of(path)[-1] == ["0", "café crème brûlée"]

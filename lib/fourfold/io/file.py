@@ -30,7 +30,7 @@ _COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".lz4", ".zip")
 _ENCODINGS = [  # those that spreadsheets and editors save
     *(f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")),
     *(f"cp{page}" for page in (874, 932, *range(1250, 1257))),
-    *("utf-8", "utf-8-sig", "gb18030", "euc-jp", "koi8-r", "mac-roman"),
+    *("ascii", "utf-8", "utf-8-sig", "gb18030", "euc-jp", "koi8-r", "mac-roman"),
 ]
 _ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
 

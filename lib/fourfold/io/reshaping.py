@@ -181,8 +181,8 @@ def _by_key(
             for bucket, rows in _split(numbered, (hashes % buckets).astype(np.int32)):
                 yield (bucket % partitions, bucket), (side, rows)
 
-    first, *others = (each.map_partitions(partial(scatter, i)) for i, each in enumerate(tables))
-    return first.regroup(partitions, *others)
+    sides: list[Partitions] = [t.map_partitions(partial(scatter, i)) for i, t in enumerate(tables)]
+    return sides[0].regroup(partitions, *sides[1:])
 
 
 def _in_order(buckets: Partitions[_Bucket], columns: list[str]) -> Partitions[pa.RecordBatch]:
