@@ -1,6 +1,6 @@
 """Faults that users of similar tools have reported, each with its right value.
 
-The faults of single tables are with the tests of `stats`, and those of files with `inputs`.
+The faults of single tables are with the tests of `stats`, and those of files with `io`.
 """
 
 import math
@@ -13,8 +13,6 @@ import pytest
 import fourfold
 from fourfold.mining.schema import PATTERNS
 
-pytestmark = pytest.mark.usefixtures("spark")
-
 
 def patterns(columns, response="y*", **options):
     result = fourfold.mine(pa.table(columns), response=response, **{"min_support": 1} | options)
@@ -26,14 +24,14 @@ def cells(row):
 
 
 @pytest.mark.parametrize("miner", ["growth", "fpgrowth"])
-def test_a_share_is_rounded_up_in_decimal_arithmetic(miner):
+def test_a_share_is_rounded_up_in_decimal_arithmetic(spark, miner):
     both = [1] * 7 + [0] * 93
     [row] = patterns({"x": both, "y": both}, min_support=0.07, miner=miner)
     assert cells(row) == [[7, 0], [0, 93]]
 
 
 @pytest.mark.parametrize("miner", ["growth", "fpgrowth"])
-def test_forty_twins_are_one_pattern(miner):
+def test_forty_twins_are_one_pattern(spark, miner):
     half = [1] * 5 + [0] * 5
     [row] = patterns({f"x{j:02}": half for j in range(40)} | {"y": half}, miner=miner)
     assert (len(row["explanatory"]), row["core"]) == (40, ["x00"])

@@ -7,8 +7,6 @@ from scipy import stats
 import fourfold
 from tables import arrow_table, random_matrix
 
-pytestmark = pytest.mark.usefixtures("spark")
-
 
 def discoveries(matrix, **options):
     return fourfold.mine(arrow_table(matrix), response="r*", **options).run["significant"]

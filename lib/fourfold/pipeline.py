@@ -1,91 +1,238 @@
-"""The main job: read, mine, count, test, correct and rank."""
+"""Each command as a sequence of stages. Data goes one way:
 
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+    read -> encode -> mine -> count -> test -> correct -> find -> result -> write, report
 
-import numpy as np
-from numpy.typing import NDArray
+A command computes everything before anything is written. It imports its stages when it is called,
+so that it loads only what it runs.
+"""
 
-from fourfold import execution, progress
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from fourfold import execution
 from fourfold.config import Settings
-from fourfold.data.dataset import EXPLANATORY, Dataset
-from fourfold.encoding.loading import load
 from fourfold.errors import InputError
-from fourfold.findings.expected import Expectation, read_expected
-from fourfold.mining.ranking import Ranked, rank
-from fourfold.mining.search import search
-from fourfold.mining.thresholds import least_support
+from fourfold.progress import Clock, stage
 
 if TYPE_CHECKING:
+    import numpy as np
+
+    from fourfold.data.dataset import Dataset
+    from fourfold.mining.ranking import Ranked
     from fourfold.results.result import Result
 
 
 def run(settings: Settings, *inputs: Any) -> "Result":
     """Run `settings.command` on its inputs, and write the result if `settings.out` is set."""
-    from fourfold.results import store
-    from fourfold.results.commands import PIPELINES
-    from fourfold.results.result import result_of
-
-    read = [*inputs, settings.join, settings.model, settings.expected]
-    engine = execution.choose(settings, read)
+    sources = [*inputs, settings.join, settings.model, settings.expected]
+    engine = execution.choose(settings, sources)
     if settings.out is not None:
-        store.check_target(settings.out, settings.overwrite, read)
-    with progress.Clock(settings.quiet).running(), execution.running(engine):
-        result = result_of(PIPELINES[settings.command](settings, *inputs), read)
+        from fourfold.results.store import check_target
+
+        check_target(settings.out, settings.overwrite, sources)
+    with Clock(settings.quiet).running(), execution.running(engine):
+        result = _COMMANDS[settings.command](*inputs, settings)
+        result.inputs = sources
         if settings.out is not None:
             result.write(settings.out, overwrite=settings.overwrite, csv=settings.csv)
     return result
 
 
-@dataclass(frozen=True)
-class Mined:
-    dataset: Dataset
-    settings: Settings  # with the contrast resolved
-    min_support: NDArray[np.int64]  # of each variable; 0 unless it is a response that was searched
-    ranked: Ranked
-    expectations: tuple[Expectation, ...] = ()
+def mine(data: Any, settings: Settings) -> "Result":
+    """Find the closed patterns of a table, test them, and choose the findings among them."""
+    from fourfold.encoding.loading import load
+    from fourfold.findings.expected import read_expected
+    from fourfold.findings.stage import find
+    from fourfold.results.tables import PatternTable
+    from fourfold.results.variables import variable_table
 
-
-def mine(data: Any, settings: Settings) -> Mined:
-    """The ranked patterns of a file or a table."""
-    return mine_dataset(load(data, settings), settings)
-
-
-def mine_dataset(dataset: Dataset, settings: Settings) -> Mined:
-    settings = replace(settings, contrast=_contrast(dataset, settings))
+    dataset = load(data, settings)  # read and encode
     expectations = read_expected(dataset, settings)
-    if settings.correction == "permutation":
-        from fourfold.mining.permutation import check_shuffles
+    settings, ranked, min_support = mine_dataset(dataset, settings)
+    findings = find(dataset, ranked, expectations, settings)
 
-        check_shuffles(dataset, settings)
-
-    found = search(
-        dataset, replace(settings, max_explanatory=None) if settings.approximate else settings
+    # A result keeps the variables' names, but not the encoded rows.
+    ranked = replace(ranked, dataset=replace(dataset, blocks=execution.on_driver([])))
+    return _result(
+        data,
+        settings,
+        tables={
+            "patterns": PatternTable(ranked),
+            "findings": findings.table,
+            "expectations": findings.expectations,
+            "variables": variable_table(dataset, min_support),
+        },
+        json={"encoding.json": dataset.encoding},
+        facts={"rows": dataset.rows, "patterns": len(ranked), "significant": ranked.significant},
+        notes=dataset.notes,
+        details={"ranked": ranked, "findings": findings},
     )
-    counted, strata, shuffled = found.counted, None, None
+
+
+class Mined(NamedTuple):
+    """The tested patterns of an encoded table."""
+
+    settings: Settings  # with the contrast resolved
+    ranked: "Ranked"
+    min_support: "np.ndarray"  # of each variable; 0 unless it is a response that was searched
+
+
+def mine_dataset(dataset: "Dataset", settings: Settings) -> Mined:
+    """Mine the closed patterns, count their 2×2 tables, test them, and correct for the search."""
+    from fourfold.mining import permutation
+    from fourfold.mining.ranking import rank
+    from fourfold.mining.search import search
+    from fourfold.mining.strata import Strata, retest
+    from fourfold.mining.thresholds import least_support
+
+    settings = replace(settings, contrast=_contrast(dataset, settings))
+    if settings.correction == "permutation":
+        permutation.check_shuffles(dataset, settings)
+
+    # Approximate patterns are unions of closed ones of any length.
+    exact = replace(settings, max_explanatory=None) if settings.approximate else settings
+    found = search(dataset, exact)  # mine and count
+    counted, strata, permuted = found.counted, None, None
     if settings.approximate:
         from fourfold.approximate.patterns import approximate
 
         counted = approximate(counted, dataset, settings, least_support(settings, dataset.rows))
     if settings.strata:
-        from fourfold.mining.strata import Strata, retest
-
         strata = Strata.of(dataset, settings.strata)
         counted = retest(counted, dataset, strata, settings)
     if settings.correction == "permutation":
-        from fourfold.mining.permutation import shuffle
-
-        shuffled = shuffle(dataset, counted, strata, settings)
-    with progress.stage("test", "testing and ranking"):
-        ranked = rank(counted, dataset, settings, shuffled)
-    return Mined(dataset, settings, found.min_support, ranked, expectations)
+        permuted = permutation.shuffle(dataset, counted, strata, settings)
+    with stage("test", "testing and ranking"):
+        ranked = rank(counted, dataset, settings, permuted)  # test and correct
+    return Mined(settings, ranked, found.min_support)
 
 
-def _contrast(dataset: Dataset, settings: Settings) -> str:
+def check(result: Any, data: Any, settings: Settings) -> "Result":
+    """Recount and retest an earlier result's findings on new data."""
+    from fourfold.findings.checking import recheck
+    from fourfold.results.result import open_result
+
+    checked = recheck(open_result(result, "mine").contents, data, settings)
+    tables = {"checks": checked.checks}
+    return _result(data, checked.settings, tables, facts=checked.facts, notes=checked.notes)
+
+
+def fields(data: Any, settings: Settings) -> "Result":
+    """Test one response against each other column, as a whole and term by term."""
+    from fourfold.records.counts import count_terms
+    from fourfold.records.fields import field_table, term_table
+    from fourfold.records.study import read_study
+
+    study = read_study(data, settings)
+    with stage("count", "counting the terms"):
+        counts = count_terms(study, settings)
+    with stage("test", "testing the fields"):
+        by_field = field_table(study, counts, settings)
+        by_term = term_table(study, counts, by_field, settings)
+
+    significant = len(by_term) - by_term["verdict"].null_count
+    sizes = {"fields": len(by_field), "terms": len(by_term), "significant": significant}
+    return _result(
+        data,
+        settings,
+        tables={"fields": by_field, "terms": by_term},
+        facts=study.facts | sizes,
+        notes=study.notes,
+        left_out=study.left_out,
+    )
+
+
+def fit(data: Any, settings: Settings) -> "Result":
+    """Fit and cross-validate both kinds of model, and keep the one that was asked for."""
+    from fourfold.records import fitting
+    from fourfold.records.model import prior_of
+    from fourfold.records.study import read_study
+    from fourfold.records.validation import assign_folds, cross_validate
+
+    study = read_study(data, settings)
+    prior = prior_of(settings.prior, study.categories, study.is_flag)
+    with stage("count", "counting the terms of each fold"):
+        folds = assign_folds(study, settings)
+        counts = fitting.count_training_sets(folds, study, settings)
+    with stage("fit", "fitting the models"):
+        models = fitting.fit_models(folds, counts, study, settings)
+    with stage("test", "scoring the held-out records"):
+        performance = cross_validate(folds, models)
+
+    model = replace(models[settings.model_kind][-1], prior=prior)  # fitted to the whole sample
+    return _result(
+        data,
+        settings,
+        tables={"weights": fitting.weight_table(model, counts[-1]), **performance},
+        json={"model.json": model.pruned().as_json()},
+        facts=study.facts | fitting.fit_facts(model, performance["validation"], settings),
+        notes=[*study.notes, *fitting.rare_categories(study, settings.folds)],
+        left_out=study.left_out,
+        details={"kinds": {field.name: field.rule.kind for field in model.fields}},
+    )
+
+
+def score(data: Any, settings: Settings) -> "Result":
+    """Predict new records with a fitted model, and give the reasons."""
+    from fourfold.records.model import Model
+    from fourfold.records.scoring import predict, read_records, summarise
+    from fourfold.results.result import open_result
+    from fourfold.results.tables import PartitionedTable
+
+    model = Model.of_json(open_result(settings.model, "fit").read_json("model.json"))
+    model = replace(model, na=(*model.na, *settings.na)).with_prior(settings.prior)
+    with stage("read", "reading the records"):
+        records = read_records(data, model, settings)
+    with stage("score", "scoring the records"):
+        facts, first = summarise(records, model)
+        scores = predict(records, model)
+
+    return _result(
+        data,
+        replace(settings, id=records.id_column),
+        tables={"scores": PartitionedTable(records.score_schema, scores)},
+        facts=facts,
+        notes=records.table.notes,
+        details={"first": first},
+    )
+
+
+_COMMANDS: dict[str, Callable[..., "Result"]] = {
+    command.__name__: command for command in (mine, check, fields, fit, score)
+}
+
+
+def _result(data: Any, settings: Settings, tables: Mapping[str, Any], **parts: Any) -> "Result":
+    """A finished result, from Arrow tables or `Table`s and the other `parts` of `Computed`."""
+    from fourfold import report
+    from fourfold.results.computed import Computed
+    from fourfold.results.result import result_of
+    from fourfold.results.tables import ArrowTable, Table
+
+    computed = Computed(
+        settings=settings,
+        path=os.fsdecode(data) if isinstance(data, str | os.PathLike) else None,
+        tables={
+            name: table if isinstance(table, Table) else ArrowTable(table)
+            for name, table in tables.items()
+            if table is not None
+        },
+        renderers=report.renderers(settings.command),
+        **parts,
+    )
+    return result_of(computed)
+
+
+def _contrast(dataset: "Dataset", settings: Settings) -> str:
     """`auto` is `rest` where "all 0" means nothing, as for the values of a category."""
+    from fourfold.data.dataset import EXPLANATORY
+
     variables = dataset.variables
     explanatory = variables.usable(EXPLANATORY)
-    of_levels = explanatory[np.isin(variables.kind[explanatory], ["category", "number"])]
+    kinds = variables.kind[explanatory]
+    of_levels = explanatory[(kinds == "category") | (kinds == "number")]
     if settings.contrast != "auto" or not len(of_levels):
         return "pure" if settings.contrast == "auto" else settings.contrast
     if settings.approximate:

@@ -55,7 +55,7 @@ def sandbox(tmp_path):
     with sandbox_in(tmp_path) as sandbox:
         yield sandbox
         sandbox.assert_nothing_stays()
-    assert store.stored(tmp_path / "out").read_text("a.txt") == "earlier"
+    assert (tmp_path / "out" / "a.txt").read_text() == "earlier"
     assert {path.name for path in tmp_path.iterdir()} - {"worker"} == {"stuck.py", "out", "ready"}
 
 

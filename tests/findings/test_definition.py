@@ -130,7 +130,7 @@ def test_findings_follow_the_definition(seed, options, monkeypatch):
     ranked_pairs = mined.ranked.counted.patterns.take(mined.ranked.order).to_pairs()
     expected = definition.findings(ranked_pairs, 25)
 
-    found = findings.find(mined)
+    found = findings.select(**vars(mined))
     assert expected
     assert [(r, tuple(e)) for (r,), e in found.counted.patterns.to_pairs()] == expected
     log10_q = [definition.log_q(*each) / math.log(10) for each in expected]
@@ -149,7 +149,7 @@ def test_leading_patterns_of_each_response_in_part_of_the_order():
 def test_pure_noise_seldom_gives_a_finding():
     settings, level = Settings(contrast="pure"), np.zeros(150, int)
     matrices = [random_matrix(seed, 150, VARIABLES) for seed in range(100)]
-    tables = [findings.find(mined_from(each, level, settings)).table for each in matrices]
+    tables = [findings.select(**vars(mined_from(each, level, settings))).table for each in matrices]
     assert sum(len(each) > 0 for each in tables) <= 5
     assert all(each.schema == PATTERNS for each in tables)
 
@@ -158,9 +158,9 @@ def test_pure_noise_seldom_gives_a_finding():
 def test_rows_on_the_executors_give_the_same_findings(spark, limit):
     matrix, level = table_with_effects(2), np.arange(ROWS) % 2
     settings = Settings(contrast="rest", strata=("s0",), max_explanatory=2, max_findings=2)
-    here = findings.find(mined_from(matrix, level, settings))
+    here = findings.select(**vars(mined_from(matrix, level, settings)))
     spread = mined_from(
         matrix, level, replace(settings, broadcast_limit=limit), block_rows=130, partitions=2
     )
     assert len(here.table) > 2
-    assert findings.find(spread).table.to_pylist() == here.table.to_pylist()
+    assert findings.select(**vars(spread)).table.to_pylist() == here.table.to_pylist()

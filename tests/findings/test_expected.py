@@ -8,7 +8,6 @@ from fourfold.config import Settings
 from fourfold.encoding.loading import load
 from fourfold.errors import InputError
 from fourfold.findings.expected import read_expected
-from fourfold.findings.selection import find
 from fourfold.pipeline import mine
 
 HEADER = "response,variables,direction\n"
@@ -22,6 +21,10 @@ def cohort():
     ill = rng.random(3000) < np.where((sex == "man") | (marker & dose), 0.85, 0.05)
     columns = {"ill": ill, "sex": sex, "CD4+": marker, "high dose": dose, "smokes": smokes}
     return pa.table(columns | {"name": [f"p{i}" for i in range(3000)]})
+
+
+def find(result):
+    return result.contents.details["findings"]
 
 
 def settings_with(folder, text, response="ill"):

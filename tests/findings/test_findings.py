@@ -5,12 +5,15 @@ import pytest
 from fourfold.config import Settings
 from fourfold.encoding.loading import load
 from fourfold.findings.mirrors import mirrors
-from fourfold.findings.selection import find
 from fourfold.pipeline import mine
 from tables import arrow_table, random_matrix
 
 RULES = [[1, 2], [3, 4], [5, 6, 7], [8, 9, 10], [11, 12, 13, 14]]
 TOLD = {("r000", *(f"x{j:03}" for j in rule), "more") for rule in RULES}
+
+
+def find(result):
+    return result.contents.details["findings"]
 
 
 def findings_of(data, **options):
@@ -94,12 +97,16 @@ def test_equal_counts_do_not_make_mirror_images():
 def test_stopping_is_reported_only_where_more_would_have_followed():
     stopped = [findings_of(two_valued(), response="state=ill", max_findings=k) for k in (0, 1, 2)]
     assert [len(each.table) for each in stopped] == [0, 1, 2]
-    assert [each.stopped for each in stopped] == [(), ("state=ill",), ()]
+    assert [[*each.notes] for each in stopped] == [
+        [],
+        ["Stopped at --max-findings 1: state=ill."],
+        [],
+    ]
 
 
 def test_single_variables_are_candidates_where_nothing_is_frequent():
     mined = mine(two_valued(), Settings.of("mine", response="state=ill", min_support=899))
-    assert len(mined.ranked) == 0
+    assert mined.run["patterns"] == 0
     assert told(find(mined))[0] == ("state=ill", "sex=man", "more")
 
 
@@ -111,9 +118,9 @@ def test_a_named_confounder_leaves_nothing():
     options = {"response": "r000", "min_support": 50}
     crude = mine(table, Settings.of("mine", ignore="site", **options))
     adjusted = mine(table, Settings.of("mine", strata="site", **options))
-    assert crude.ranked.significant == len(crude.ranked) == len(adjusted.ranked) > 0
+    assert crude.run["significant"] == crude.run["patterns"] == adjusted.run["patterns"] > 0
     assert len(find(crude).table) > 0
-    assert adjusted.ranked.significant == len(find(adjusted).table) == 0
+    assert adjusted.run["significant"] == len(find(adjusted).table) == 0
 
 
 def test_how_widely_a_row_was_tested_is_a_confounder():

@@ -7,10 +7,9 @@ import pyarrow as pa
 import pytest
 from scipy import stats
 
-from fourfold.config import Settings
+import fourfold
 from fourfold.errors import InputError
 from fourfold.records import permutation as shuffles
-from fourfold.records.fields import fields
 from mixed import cells_of, mixed_records
 
 PUBLISHED = Path(__file__).parents[2] / "conf" / "published-fields.toml"
@@ -19,7 +18,7 @@ PUBLISHED = Path(__file__).parents[2] / "conf" / "published-fields.toml"
 def related(data, response="aid", **options):
     if "notes" in getattr(data, "columns", ()):
         options["text"] = "notes"
-    return fields(data, Settings.of("fields", response=response, **options))
+    return fourfold.fields(data, response=response, **options)
 
 
 def by_key(table, *columns):
@@ -39,12 +38,12 @@ def table_1():
 
 def test_the_papers_table(table_1):
     found = related(table_1, "age")
-    [field] = found.fields.to_pylist()
+    [field] = found.to_arrow("fields").to_pylist()
     assert (field["records"], field["df"]) == (1364, 1)
     assert field["chi2"] == pytest.approx(41.4459, abs=5e-5)
     assert field["p_value"] == pytest.approx(1.2118e-10, rel=5e-5, abs=0)
     assert field["cramers_v"] == pytest.approx(0.174315, abs=5e-7)
-    terms = {(row["term"], row["category"]): row for row in found.terms.to_pylist()}
+    terms = {(row["term"], row["category"]): row for row in found.to_arrow("terms").to_pylist()}
     assert [round(terms[k]["expected"], 2) for k in sorted(terms)] == [
         121.98,
         115.02,
@@ -60,7 +59,7 @@ def test_the_papers_table(table_1):
 
 
 def test_the_papers_settings_pass_two_of_its_four_cells(table_1):
-    terms = related(table_1, "age", config=PUBLISHED).terms.to_pylist()
+    terms = related(table_1, "age", config=PUBLISHED).to_arrow("terms").to_pylist()
     assert [row["term"] for row in terms if row["verdict"]] == ["other", "other"]
     assert all(bool(row["verdict"]) == (row["contribution"] > 13.412) for row in terms)
 
@@ -69,9 +68,9 @@ def test_the_papers_settings_pass_two_of_its_four_cells(table_1):
 def test_terms_against_plain_python_and_scipy(categories):
     frame = mixed_records(1, 300, categories)
     found, wanted = related(frame), cells_of(frame)
-    assert by_key(found.terms, *"abcd") == wanted
+    assert by_key(found.to_arrow("terms"), *"abcd") == wanted
     tests = Counter(field for field, _, _ in wanted)
-    for row in found.terms.to_pylist():
+    for row in found.to_arrow("terms").to_pylist():
         table = [[row["a"], row["b"]], [row["c"], row["d"]]]
         q = min(1, stats.fisher_exact(table).pvalue * tests[row["field"]])
         expected = stats.contingency.expected_freq(table)[0, 0]
@@ -80,7 +79,9 @@ def test_terms_against_plain_python_and_scipy(categories):
         assert row["support"] == row["a"] / np.sum(table)
         verdict = "typical" if row["a"] > expected else "atypical"
         assert row["verdict"] == (verdict if q <= 0.05 else None)
-    for (field,), (records, chi2, df) in by_key(found.fields, "records", "chi2", "df").items():
+    for (field,), (records, chi2, df) in by_key(
+        found.to_arrow("fields"), "records", "chi2", "df"
+    ).items():
         table = pd.Series({k[1:]: v[0] for k, v in wanted.items() if k[0] == field}).unstack()
         rare = stats.contingency.expected_freq(table).min(axis=1) < 5
         table = np.vstack([table[~rare], table[rare].sum()])
@@ -99,7 +100,11 @@ def test_on_shuffled_labels_each_kind_is_significant_in_about_5_percent():
     table, hits, naive = pa.table(frame), Counter(), 0
     for seed in range(200):
         shuffled = table.set_column(0, "aid", table["aid"].take(rng.permutation(400)))
-        for row in related(shuffled, text="notes", seed=seed, permutations=99).fields.to_pylist():
+        for row in (
+            related(shuffled, text="notes", seed=seed, permutations=99)
+            .to_arrow("fields")
+            .to_pylist()
+        ):
             hits[row["kind"]] += row["p_value"] <= 0.05
             naive += row["kind"] == "text" and stats.chi2.sf(row["chi2"], row["df"]) <= 0.05
     assert len(hits) == 4
@@ -113,32 +118,34 @@ def test_executors_and_passes_of_shuffles_give_the_same_tables(spark, monkeypatc
     monkeypatch.setattr(shuffles, "_AT_ONCE", 2000)
     table = pa.Table.from_pandas(frame, preserve_index=False)
     spread = related(spark.createDataFrame(table), permutations=64)
-    assert spread.terms == held.terms
-    pd.testing.assert_frame_equal(spread.fields.to_pandas(), held.fields.to_pandas(), atol=0)
+    assert spread.to_arrow("terms") == held.to_arrow("terms")
+    pd.testing.assert_frame_equal(
+        spread.to_arrow("fields").to_pandas(), held.to_arrow("fields").to_pandas(), atol=0
+    )
 
 
 def test_values_of_the_response_against_the_rest():
     frame = mixed_records(4, 200, ("BTE", "CIC", "ITE"))
     recoded = frame.replace({"aid": {"BTE": "not ITE", "CIC": "not ITE"}})
-    assert by_key(related(frame, "aid=ITE").terms, *"abcd") == cells_of(recoded)
-    assert list(related(frame, ["aid=ITE", "aid=CIC"]).categories) == [
+    assert by_key(related(frame, "aid=ITE").to_arrow("terms"), *"abcd") == cells_of(recoded)
+    assert list(related(frame, ["aid=ITE", "aid=CIC"]).run["categories"]) == [
         "not CIC or ITE",
         "CIC",
         "ITE",
     ]
-    assert list(related(frame, ignore="aid=CIC").categories) == ["BTE", "ITE"]
+    assert list(related(frame, ignore="aid=CIC").run["categories"]) == ["BTE", "ITE"]
 
 
 def test_an_item_as_the_response():
     baskets = pa.table({"cart": [["milk", "tea", "tea"], ["milk"], ["tea"], ["jam"], []]})
-    cells = by_key(related(baskets, "milk").terms, *"abcd")
+    cells = by_key(related(baskets, "milk").to_arrow("terms"), *"abcd")
     assert {term for _, term, _ in cells} == {"jam", "tea"}
     assert cells["cart", "tea", "milk"] == (1, 1, 1, 2)
 
 
 def test_more_bins_are_disjoint_ranges():
     table = {"aid": ["a", "b"] * 6, "x": np.arange(12) + 0.5}
-    found = by_key(related(table, bins=3).terms, "a")
+    found = by_key(related(table, bins=3).to_arrow("terms"), "a")
     assert {t: a for (_, t, k), (a,) in found.items() if k == "a"} == dict.fromkeys(
         ["x<=3.5", "3.5<x<=7.5"], 2
     ) | {"x>7.5": 2}
@@ -154,8 +161,10 @@ def test_more_bins_are_disjoint_ranges():
 )
 def test_blanks(missing, wanted):
     found = related({"x": [1, 1, 0, 0, None], "aid": [1, 0, 1, 0, 1]}, missing=missing)
-    assert {t: v for (_, t, k), v in by_key(found.terms, *"abcd").items() if k == "1"} == wanted
-    assert by_key(found.fields, "chi2", "df", "p_value") == {("x",): (None, 0, 1)}
+    assert {
+        t: v for (_, t, k), v in by_key(found.to_arrow("terms"), *"abcd").items() if k == "1"
+    } == wanted
+    assert by_key(found.to_arrow("fields"), "chi2", "df", "p_value") == {("x",): (None, 0, 1)}
     assert "Too sparse to test as a whole, so only by term: x." in found.summary()
 
 
@@ -164,7 +173,7 @@ def test_stems_are_shown_by_their_commonest_spelling_and_can_be_ignored():
     found = related(
         pd.DataFrame({"aid": ["ITE"] * 35 + ["BTE"] * 35, "notes": notes}), ignore="notes:the"
     )
-    assert {row["term"] for row in found.terms.to_pylist()} == {"reshel", "aid", "wax"}
+    assert {row["term"] for row in found.to_arrow("terms").to_pylist()} == {"reshel", "aid", "wax"}
     assert "typical  notes:reshelled" in found.summary()
 
 
@@ -185,6 +194,6 @@ def test_refusals(table, options, message):
 
 def test_audiology_gives_useful_fields_despite_its_one_record_classes(data):
     found = related(data / "tables" / "audiology.arff", "class")
-    assert min(found.categories.values()) == 1
-    assert found.fields["field"].to_pylist()[:2] == ["age_gt_60", "history_noise"]
-    assert by_key(found.terms, "verdict")["air", "normal", "normal_ear"] == ("typical",)
+    assert min(found.run["categories"].values()) == 1
+    assert found.to_arrow("fields")["field"].to_pylist()[:2] == ["age_gt_60", "history_noise"]
+    assert by_key(found.to_arrow("terms"), "verdict")["air", "normal", "normal_ear"] == ("typical",)

@@ -14,11 +14,11 @@ import fourfold
 from fourfold.config import Settings
 from fourfold.errors import InputError
 from fourfold.execution import on_driver
+from fourfold.pipeline import fit
 from fourfold.records import logistic
-from fourfold.records.fitting import fit
-from fourfold.records.folds import folded
 from fourfold.records.model import Model
-from fourfold.records.study import study
+from fourfold.records.study import read_study
+from fourfold.records.validation import assign_folds
 from mixed import cells_of, mixed_records, terms_of
 
 FIELDS = ["age", "clinic", "smoker", "notes"]
@@ -29,7 +29,7 @@ def settings_of(**options):
 
 
 def folds_of(data, settings):
-    pieces = folded(study(data, settings), settings).gather()
+    pieces = assign_folds(read_study(data, settings), settings).gather()
     return np.concatenate([piece.fold for piece in pieces])
 
 
@@ -73,8 +73,8 @@ def by_likelihood_ratios(training, frame):
     return (odds / (1 + odds)).apply(lambda row: row / row.sum(), axis=1)
 
 
-def probabilities(model, frame):
-    stored = Model.of_json(json.loads(json.dumps(model.as_json(), allow_nan=False)))
+def probabilities(fitted, frame):
+    stored = Model.of_json(json.loads(json.dumps(fitted.read_json("model.json"), allow_nan=False)))
     [batch] = pa.table(frame[FIELDS]).to_batches()
     scores = stored.scores(stored.parse(batch))
     return pd.DataFrame(map(dict, scores["probabilities"].to_pylist()), frame.index)
@@ -82,7 +82,7 @@ def probabilities(model, frame):
 
 def check_validation(fitted, frame, folds):
     """Both models, learnt afresh in each fold by the oracles, against scikit-learn's metrics."""
-    known, labels = frame[folds >= 0], list(fitted.categories)
+    known, labels = frame[folds >= 0], list(fitted.run["categories"])
     for kind, oracle in [("logistic", by_scikit_learn), ("evidence", by_likelihood_ratios)]:
         parts = [oracle(frame[(folds >= 0) & (folds != i)], frame[folds == i]) for i in range(3)]
         p = pd.concat(parts).reindex(known.index, columns=labels).fillna(0)
@@ -95,7 +95,7 @@ def check_validation(fitted, frame, folds):
             ),
             "mean_probability": p.max(axis=1).mean(),
         }
-        found = fitted.facts["validation"][kind]
+        found = fitted.run["validation"][kind]
         assert {name: found[name] for name in wanted} == pytest.approx(wanted, abs=0.004)
 
 
@@ -103,18 +103,18 @@ def test_two_categories_on_the_executors_against_scikit_learn(spark):
     frame, new = mixed_records(1, 400), mixed_records(2, 50)
     fitted = fit(spark.createDataFrame(pa.table(frame)), settings_of())
     wanted = by_scikit_learn(frame.dropna(subset="aid"), new)
-    pd.testing.assert_frame_equal(probabilities(fitted.model, new), wanted, atol=0.002)
+    pd.testing.assert_frame_equal(probabilities(fitted, new), wanted, atol=0.002)
     check_validation(fitted, frame, folds_of(frame, settings_of()))
-    strongest = fitted.weights.to_pylist()[0]
+    strongest = fitted.to_arrow("weights").to_pylist()[0]
     assert f"{strongest['spelling']} ×{strongest['factor']:.3g}" in fitted.summary()
 
 
-def test_many_categories_and_one_of_a_single_record(spark):
+def test_many_categories_and_one_of_a_single_record():
     frame, new = mixed_records(3, 240, ("BTE", "CIC", "ITE")), mixed_records(4, 50)
     frame.loc[7, "aid"] = "RIC"
     fitted = fit(frame, settings_of(model_kind="evidence"))
     wanted = by_likelihood_ratios(frame.dropna(subset="aid"), new)
-    pd.testing.assert_frame_equal(probabilities(fitted.model, new), wanted, check_like=True)
+    pd.testing.assert_frame_equal(probabilities(fitted, new), wanted, check_like=True)
     check_validation(fitted, frame, folds_of(frame, settings_of()))
     assert "too few to learn much from: RIC." in fitted.summary()
 
@@ -147,7 +147,7 @@ def test_refusals(options, message):
         fit(mixed_records(6, 30), settings_of(**options))
 
 
-def test_sms_spam_is_predicted_as_well_as_stated(spark, data):
+def test_sms_spam_is_predicted_as_well_as_stated(data):
     lines = (data / "tables" / "sms-spam.tsv").read_text("utf-8").splitlines()
     frame = pd.DataFrame([line.split("\t", 1) for line in lines], columns=["label", "text"])
     model = fourfold.fit(frame[:4000], response="label", text="text", folds=2, quiet=True)

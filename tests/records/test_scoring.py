@@ -2,6 +2,7 @@ import math
 import subprocess
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,6 @@ from fourfold.encoding.rules import Rule
 from fourfold.errors import InputError
 from fourfold.records.model import Model
 from fourfold.records.terms import Field
-from fourfold.results.contents import Fresh
 
 NOTES = Rule(
     "notes",
@@ -40,7 +40,7 @@ BLANK = dict.fromkeys(["notes", "sex", "age"])
 
 
 def scored(data, model=MODEL, **options):
-    fitted = Fresh({"command": "fit"}, {"model.json": model.as_json})
+    fitted = fourfold.FitResult(SimpleNamespace(read_json=lambda name: model.as_json()))
     return fourfold.score(data, model=fitted, quiet=True, **options)
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import fourfold
+from fourfold.findings import stage
 from fourfold.report import mine as mine_report
 
 
@@ -98,12 +99,12 @@ def test_nothing_found_is_said_and_needs_no_charts(show, empty):
     assert len(empty.report()) < 50_000
 
 
-def test_many_findings_are_drawn_only_as_they_are_seen(show, spark, monkeypatch):
+def test_many_findings_are_drawn_only_as_they_are_seen(show, monkeypatch):
     causes = np.random.default_rng(0).random((300, 70)) < 0.12
     table = pd.concat([pd.DataFrame(causes).add_prefix(prefix) for prefix in "xy"], axis=1)
+    monkeypatch.setattr(stage, "MOST_DETAILS", 60)
+    monkeypatch.setattr(stage, "MOST_MATRICES", 40)
     result = fourfold.mine(table, response="y*", min_support=18)
-    monkeypatch.setattr(mine_report, "FINDINGS", 60)
-    monkeypatch.setattr(mine_report, "PICTURES", 40)
     page = show(result)
     page.wait_for_selector(".chart .trace")
     assert "the 60 strongest of 70" in page.inner_text("#findings")
@@ -133,13 +134,13 @@ def test_the_report_of_fit(show, model):
     ("options", "words"),
     [
         ({"strata": "@known"}, "odds ratios are Mantel-Haenszel estimates"),
-        ({"correction": "permutation", "permutations": 39}, "shuffled 39 times"),
+        ({"correction": "permutation", "permutations": 39}, "permuted 39 times"),
         ({"row_tolerance": 0.34}, "miss up to 34% of the explanatory variables"),
         ({"test": "chi2", "family": "mined", "max_findings": 0}, "over the mined patterns only"),
         ({"min_support": 900}, "no response had enough rows"),
     ],
 )
-def test_the_methods_follow_the_settings(spark, subjects, options, words):
+def test_the_methods_follow_the_settings(subjects, options, words):
     result = fourfold.mine(subjects, response="liver", **{"min_support": 40} | options)
     [methods] = re.findall(r'<p class="methods">(.*?)</p>', result.report(), re.DOTALL)
     assert words in methods

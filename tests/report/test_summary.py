@@ -33,13 +33,13 @@ def test_control_characters_do_not_reach_the_terminal(awkward):
     assert r"\x1b[2Jwiped" in awkward.summary()
 
 
-def test_a_core_says_how_much_it_implies(spark):
+def test_a_core_says_how_much_it_implies():
     on = np.arange(40) < 20
     table = pd.DataFrame(dict.fromkeys(["y", "x1", "x2", "x3"], on))
     assert "y ~ x1 (+2 implied)" in fourfold.mine(table, response="y").summary()
 
 
-def test_shuffling_is_suggested_for_correlated_variables(spark):
+def test_permutations_are_suggested_for_correlated_variables():
     rng = np.random.default_rng(0)
     hidden = rng.random(400) < 0.5
     table = pd.DataFrame({f"x{i}": hidden ^ (rng.random(400) < 0.02) for i in range(12)})
@@ -49,7 +49,7 @@ def test_shuffling_is_suggested_for_correlated_variables(spark):
     assert "--correction permutation may find more." in summary
 
 
-def test_expectations_are_marked_and_missed_ones_named(spark, subjects, tmp_path):
+def test_expectations_are_marked_and_missed_ones_named(subjects, tmp_path):
     expected = tmp_path / "expected.csv"
     expected.write_text("response,variables,direction\nkidney,assay_01,more\n")
     result = fourfold.mine(subjects, response="kidney", min_support=40, expected=expected)

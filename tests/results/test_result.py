@@ -1,5 +1,7 @@
 import csv
+import doctest
 import json
+import shutil
 import subprocess
 import sys
 
@@ -11,8 +13,9 @@ import pytest
 import fourfold
 from fourfold import InputError
 from fourfold.execution import session
-from fourfold.report import spreadsheet
-from fourfold.results import tables
+from fourfold.report import page
+from fourfold.results import result as result_classes
+from fourfold.results import spreadsheet, tables
 
 COLUMNS = """rank response explanatory core a b c d phi chi2 chi2_p yule_q odds_ratio odds_ratio_low
     odds_ratio_high likelihood_ratio confidence baseline support lift consistency p_value log10_p
@@ -36,7 +39,7 @@ def test_import_loads_nothing_heavy():
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     )
-    assert not {"pyspark", "numba", "numpy", "pandas", "jinja2"} & set(loaded.stdout.split())
+    assert not {"pyspark", "numba", "scipy", "pandas", "jinja2"} & set(loaded.stdout.split())
 
 
 def test_every_public_name_is_there():
@@ -44,13 +47,53 @@ def test_every_public_name_is_there():
     assert not hasattr(fourfold, "mien")
 
 
-def test_the_patterns_cost_no_findings_and_no_report(spark, subjects):
-    result = fourfold.mine(subjects, response="liver", min_support=40)
+def test_the_examples_in_the_docstrings(spark, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    runner, names = doctest.DocTestRunner(), {}
+    for each in sorted(doctest.DocTestFinder().find(result_classes), key=lambda x: x.lineno or 0):
+        each.globs = names  # the methods' examples continue that of the class
+        runner.run(each, clear_globs=False)
+    assert runner.tries > 10
+    assert runner.failures == 0
+
+
+def test_the_patterns_alone_cost_no_findings_and_no_report(subjects):
+    result = fourfold.mine(subjects, response="liver", min_support=40, max_findings=0)
     assert len(result.to_arrow()) == result.run["patterns"] > 0
     assert f"patterns={result.run['patterns']:,}" in repr(result)
+    assert len(result.findings) == 0
     assert not {"findings", "report", "write"} & set(result.run["seconds"])
-    assert len(result.findings)
-    assert "findings" in result.run["seconds"]
+
+
+@pytest.mark.parametrize(
+    ("module", "function", "lost"),
+    [(page, "render", {"report.html"}), (spreadsheet, "_flat", {"findings.csv", "patterns.csv"})],
+)
+def test_the_tables_are_written_although_the_report_fails(
+    subjects, mined, folder, tmp_path, monkeypatch, module, function, lost
+):
+    monkeypatch.setattr(module, function, lambda *_: 1 / 0)
+    options = {"response": ["liver", "kidney", "rare"], "min_support": 8, "csv": True}
+    with pytest.raises(RuntimeError, match=f"tables were written to .*{min(lost)}.*ZeroDivision"):
+        fourfold.mine(subjects, out=tmp_path / "out", **options)
+    written = fourfold.load(tmp_path / "out")
+    assert set(written.run["files"]) == set(fourfold.load(folder).run["files"]) - lost
+    assert written.to_arrow().to_pylist() == mined.to_arrow().to_pylist()
+
+
+def test_a_folder_whose_report_was_moved_away_still_works(
+    mined, folder, subjects, model, patients, tmp_path
+):
+    (shutil.copytree(folder, tmp_path / "mine") / "report.html").unlink()
+    model.write(tmp_path / "fit")
+    (tmp_path / "fit" / "report.html").unlink()
+    assert len(fourfold.check(tmp_path / "mine", subjects).checks) == len(mined.findings)
+    assert fourfold.score(patients, tmp_path / "fit").run["rows"] == len(patients)
+    loaded = fourfold.load(tmp_path / "mine")
+    loaded.write(tmp_path / "copy")
+    assert "report.html" not in loaded.summary()
+    with pytest.raises(InputError, match=r"Cannot read .*report\.html"):
+        loaded.report()
 
 
 def test_every_form_holds_the_same_rows(mined, folder):

@@ -14,6 +14,8 @@ from fourfold.execution import (
 )
 from fourfold.execution.spark import SparkPartitions
 from fourfold.results import store
+from fourfold.results.stored import Stored
+from fourfold.results.tables import PartitionedTable
 from processes import sandbox_in
 
 RUN = {"format_version": 1, "version": "0.1.0"}
@@ -52,8 +54,8 @@ def test_a_result_is_written_and_then_replaced(out, tmp_path):
     write(out, "Größe", overwrite=True)
 
     assert set(tree(tmp_path)) == {"out", "out/a.txt", "out/z.txt", "out/run.json"}
-    assert store.stored(out).read_text("a.txt") == "Größe"
-    assert store.stored(out).run == RUN | {"files": ["a.txt", "z.txt"]}
+    assert Stored.open(out).read_text("a.txt") == "Größe"
+    assert Stored.open(out).run == RUN | {"files": ["a.txt", "z.txt"]}
 
 
 @pytest.mark.parametrize("failure", [ZeroDivisionError, KeyboardInterrupt, None])
@@ -118,16 +120,16 @@ def test_the_input_is_never_at_risk(out, tmp_path, given):
 
 def test_nor_is_a_result_that_was_loaded(tmp_path):
     write(tmp_path / "out", "earlier")
-    loaded = SimpleNamespace(contents=store.stored(tmp_path / "out"))
+    loaded = SimpleNamespace(contents=Stored.open(tmp_path / "out"))
     with pytest.raises(InputError, match="would replace the input"):
         store.check_target(tmp_path / "out", True, [loaded])
 
 
 def test_nor_is_the_input_of_a_spark_frame(spark, tmp_path):
     with store.staged(tmp_path / "my [1st] out", False) as draft:
-        draft.write_parquet("t.parquet", SCHEMA, batches(2))
+        PartitionedTable(SCHEMA, on_driver(batches(2))).write(draft.place / "t.parquet")
         draft.finish(RUN)
-    frame = store.stored(tmp_path / "my [1st] out").frame("t.parquet")
+    frame = Stored.open(tmp_path / "my [1st] out").table("t").to_spark()
     assert frame.count() == 2
     with pytest.raises(InputError, match="would replace the input"):
         store.check_target(tmp_path / "my [1st] out", True, [frame])
@@ -208,7 +210,7 @@ def test_a_kill_during_the_swap_leaves_one_whole_result(tmp_path, swap, step, le
         sandbox.python(KILLED, swap, step, status=-9)
         sandbox.assert_nothing_stays()
 
-    found = store.stored(tmp_path / "out")
+    found = Stored.open(tmp_path / "out")
     assert found.read_text("a.txt") == found.read_text("z.txt") in left
     with pytest.raises(InputError, match="holds an earlier result"):
         store.check_target(tmp_path / "out", False)
@@ -231,7 +233,7 @@ def test_a_swap_that_fails_is_undone(spark, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(("number", "partitions"), [(0, None), (4, None), (0, 2), (4, 5)])
-def test_pieces_are_stored_in_order(spark, tmp_path, number, partitions):
+def test_partitions_are_stored_in_order(spark, tmp_path, number, partitions):
     some = batches(number)
     pieces = (
         SparkPartitions(spark.sparkContext.parallelize(some, partitions))
@@ -239,27 +241,28 @@ def test_pieces_are_stored_in_order(spark, tmp_path, number, partitions):
         else on_driver(some)
     )
     with store.staged(tmp_path / "out", False) as draft:
-        draft.write_pieces("t.parquet", SCHEMA, pieces)
+        PartitionedTable(SCHEMA, pieces).write(draft.place / "t.parquet")
         draft.finish(RUN)
 
-    expected, found = pa.Table.from_batches(some, SCHEMA), store.stored(f"file://{tmp_path}/out")
+    expected, found = pa.Table.from_batches(some, SCHEMA), Stored.open(f"file://{tmp_path}/out")
     assert pq.read_table(tmp_path / "out" / "t.parquet").equals(expected)
-    assert found.read_parquet("t.parquet").equals(expected)
-    assert found.schema("t.parquet").equals(SCHEMA)
-    assert pa.Table.from_batches(found.batches("t.parquet"), SCHEMA).equals(expected)
+    assert found.table("t").to_arrow().equals(expected)
+    assert found.table("t").schema.equals(SCHEMA)
+    assert pa.Table.from_batches(found.table("t").batches(), SCHEMA).equals(expected)
     store.check_target(tmp_path / "out", True)
 
 
 def test_what_is_not_a_readable_result_is_refused(tmp_path):
     with pytest.raises(InputError, match="does not exist"):
-        store.stored(tmp_path / "none")
+        Stored.open(tmp_path / "none")
     with pytest.raises(InputError, match=r"no valid run\.json"):
-        store.stored(tmp_path)
+        Stored.open(tmp_path)
     write(tmp_path / "out", "not Parquet")
-    with pytest.raises(InputError, match=r"Cannot read .*a\.txt"):
-        store.stored(tmp_path / "out").read_parquet("a.txt")
+    (tmp_path / "out" / "a.txt").rename(tmp_path / "out" / "a.parquet")
+    with pytest.raises(InputError, match=r"Cannot read .*a\.parquet"):
+        Stored.open(tmp_path / "out").table("a").to_arrow()
     (tmp_path / "out" / "run.json").write_text(
         json.dumps({"format_version": 2, "version": "9.0", "files": []})
     )
     with pytest.raises(InputError, match="Upgrade fourfold"):
-        store.stored(tmp_path / "out")
+        Stored.open(tmp_path / "out")

@@ -1,8 +1,8 @@
 """Checking an earlier result on a second cohort: nothing is searched, so little is corrected."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -16,16 +16,43 @@ from fourfold.data.patterns import Counted, Patterns
 from fourfold.data.sets import Sets
 from fourfold.encoding.loading import load_like
 from fourfold.findings.trial import Trial, is_positive, log_p_in
-from fourfold.mining.schema import NAMES
+from fourfold.mining.schema import NAMES, PATTERN_COLUMNS
 from fourfold.mining.strata import KNOWN, Strata
 from fourfold.mining.table import is_significant, pattern_table
-from fourfold.report import check_summary as summary
-from fourfold.results.contents import Contents
-from fourfold.results.tables import head
 from fourfold.stats import corrections
 
 _INHERITED = ("contrast", "test", "alternative", "strata")
 _TOLERANCES = ("row_tolerance", "column_tolerance")
+
+REPLICATES, NOT_SIGNIFICANT, REVERSED, UNTESTABLE = (
+    "replicates",
+    "not significant",
+    "reversed",
+    "untestable",
+)
+
+CHECK_COLUMNS = PATTERN_COLUMNS | {
+    "rank": (pa.int64(), "in the earlier result"),
+    "core": (PATTERN_COLUMNS["core"][0], "as it was in the earlier result"),
+    "q_value": (pa.float64(), "p after the correction for only those that were checked"),
+    "earlier_odds_ratio": (pa.float64(), "in the earlier result"),
+    "earlier_q_value": (pa.float64(), "in the earlier result"),
+    "replicates": (pa.bool_(), "whether it is significant again, in the same direction"),
+    "verdict": (pa.string(), "replicates, not significant, reversed or untestable"),
+}
+
+CHECKS = pa.schema([(name, kind) for name, (kind, _) in CHECK_COLUMNS.items()])
+
+
+class Earlier(Protocol):
+    """The contents of a result of `mine`, new or stored."""
+
+    @property
+    def run(self) -> dict[str, Any]: ...
+
+    def table(self, name: str) -> Any: ...
+
+    def read_json(self, name: str) -> Any: ...
 
 
 @dataclass(frozen=True)
@@ -33,22 +60,20 @@ class Checked:
     """The earlier findings or patterns, in their order, with what the new rows say of them."""
 
     settings: Settings
-    dataset: Dataset  # of only the variables that were needed
+    rows: int
+    notes: Sequence[str]
     checks: pa.Table
 
     @property
     def facts(self) -> dict[str, Any]:
         told = {name: getattr(self.settings, name) for name in (*_INHERITED, "correction", "alpha")}
         return told | {
-            "rows": self.dataset.rows,
+            "rows": self.rows,
             "recheck": self.settings.recheck,
             "checked": len(self.checks),
             "significant": pc.sum(self.checks["significant"], min_count=0).as_py(),
             "replicated": pc.sum(self.checks["replicates"], min_count=0).as_py(),
         }
-
-    def summary(self) -> str:
-        return summary.check_summary(self.checks, self.facts, self.dataset.notes)
 
 
 @dataclass(frozen=True)
@@ -75,11 +100,11 @@ class _Claims:
         return cls(response, explanatory, core, *map(np.concatenate, numbers.values()))
 
 
-def check(stored: Contents, data: Any, settings: Settings) -> Checked:
+def recheck(stored: Earlier, data: Any, settings: Settings) -> Checked:
     """Recount and retest a result of `mine` on new data, encoded and tested as the old was."""
     with progress.stage("read", "reading the earlier result"):
         settings = _resolved(stored, settings)
-        variables = stored.read_parquet("variables.parquet")
+        variables = stored.table("variables").to_arrow()
         variables = variables.filter(pc.is_valid(variables["role"]))
         names = variables["name"].combine_chunks()
         claims = _Claims.of(_batches(stored, settings), names)
@@ -95,13 +120,14 @@ def check(stored: Contents, data: Any, settings: Settings) -> Checked:
         patterns = Patterns(response, np.arange(response.number, dtype=np.int32), explanatory)
         counted = _recount(patterns, dataset, settings)
     with progress.stage("test", "testing"):
-        return Checked(settings, dataset, _checks(counted, core, claims, dataset, settings))
+        checks = _checks(counted, core, claims, dataset, settings)
+    return Checked(settings, dataset.rows, dataset.notes, checks)
 
 
-def _resolved(stored: Contents, settings: Settings) -> Settings:
+def _resolved(stored: Earlier, settings: Settings) -> Settings:
     recheck, given, options = settings.recheck, stored.run["settings"], options_of("mine")
     if recheck == "auto":
-        recheck = "findings" if len(stored.read_parquet("findings.parquet")) else "patterns"
+        recheck = "findings" if len(stored.table("findings").to_arrow()) else "patterns"
     # Findings are exact, even where the patterns are not.
     names = _INHERITED + (_TOLERANCES if recheck == "patterns" else ())
     earlier = {name: options[name].parse(given[name]) for name in names if given[name] is not None}
@@ -116,10 +142,10 @@ def _recount(patterns: Patterns, dataset: Dataset, settings: Settings) -> Counte
     return Trial(dataset, Strata.of(dataset, settings.strata), settings).tested(patterns)
 
 
-def _batches(stored: Contents, settings: Settings) -> Iterator[pa.RecordBatch]:
+def _batches(stored: Earlier, settings: Settings) -> Iterator[pa.RecordBatch]:
     if settings.recheck == "findings":
-        return stored.batches("findings.parquet")
-    return head(stored.batches("patterns.parquet"), stored.run["significant"])
+        return stored.table("findings").batches()
+    return stored.table("patterns").head(stored.run["significant"])
 
 
 def _needed(claims: _Claims, variables: pa.Table, settings: Settings) -> list[str]:
@@ -143,9 +169,9 @@ def _checks(
     replicates = significant & (is_positive(counted) == (claims.odds_ratio > 1))
     untestable = pc.is_null(table["odds_ratio"]).to_numpy()
     verdicts = {
-        summary.UNTESTABLE: untestable,
-        summary.REPLICATES: replicates,
-        summary.REVERSED: significant,
+        UNTESTABLE: untestable,
+        REPLICATES: replicates,
+        REVERSED: significant,
     }
     verdict = np.select(list(verdicts.values()), range(len(verdicts)), len(verdicts))
     names = pa.DictionaryArray.from_arrays(
@@ -156,6 +182,6 @@ def _checks(
         "earlier_odds_ratio": claims.odds_ratio,
         "earlier_q_value": claims.q_value,
         "replicates": replicates,
-        "verdict": pa.array([*verdicts, summary.NOT_SIGNIFICANT]).take(verdict),
+        "verdict": pa.array([*verdicts, NOT_SIGNIFICANT]).take(verdict),
     }
-    return pa.table(columns, summary.CHECKS)
+    return pa.table(columns, CHECKS)

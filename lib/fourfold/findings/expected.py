@@ -39,7 +39,6 @@ def read_expected(dataset: Dataset, settings: Settings) -> tuple[Expectation, ..
             f"Give it the header {','.join(_COLUMNS)}; it has {quoted(table.names)}."
         )
     batches = table.batches([header[name] for name in _COLUMNS]).gather()
-    table.check()
     lines = [list(line.values()) for batch in batches for line in batch.to_pylist()]
     return tuple(
         _Line(dataset, f"Row {row} of --expected {table.source}").parse(*line)

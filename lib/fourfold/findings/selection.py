@@ -6,35 +6,35 @@ those already kept for its response. Each pass over the rows serves every respon
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from fourfold import progress
+from fourfold.config import Settings
 from fourfold.data.blocks import unpack
+from fourfold.data.dataset import Dataset
 from fourfold.data.ordering import Integers
 from fourfold.data.patterns import Counted
 from fourfold.data.sets import Sets
 from fourfold.findings.candidates import candidates_of, passing
+from fourfold.findings.expected import Expectation
 from fourfold.findings.kernels import Candidates, own_tables
 from fourfold.findings.mirrors import mirrors
 from fourfold.findings.surprise import compare
 from fourfold.findings.trial import TABLES_AT_ONCE, Trial, log_p_in
+from fourfold.mining.ranking import Ranked
 from fourfold.mining.strata import Leveled, log_p_of
 from fourfold.mining.table import pattern_table
 from fourfold.stats.strata import Tables
-
-if TYPE_CHECKING:
-    from fourfold.pipeline import Mined
 
 _WINDOW = 32  # candidates of a response that are tried in one pass,
 _GROWTH = 8  # and how many times more after a pass in which none was kept
 
 
 @dataclass(frozen=True)
-class Findings:
+class Selected:
     """The findings, best first. Each has one response, and its explanatory side is its own core."""
 
     counted: Counted
@@ -43,25 +43,26 @@ class Findings:
     expectations: pa.Table | None = None  # what became of each line of --expected
 
 
-def find(mined: "Mined") -> Findings:
+def select(
+    dataset: Dataset, ranked: Ranked, expectations: Sequence[Expectation], settings: Settings
+) -> Selected:
     """The findings of a search. They do not depend on how the rows are partitioned."""
-    settings, variables = mined.settings, mined.dataset.variables
-    with progress.stage("findings", "choosing the findings"):
-        trial = Trial.of(mined.dataset, settings)
-        candidates = passing(mined.ranked, trial) if settings.max_findings else None
-        counted, stopped = Counted.concatenate([]), list[int]()
-        log_p = log_q = np.empty(0)
-        if candidates:
-            kept, stopped = _distinct(candidates_of(candidates), trial)
-            counted = candidates.take(kept)
-            log_p = log_p_in(counted)
-            log_q = trial.log_charged(log_p, counted.core_size)
-        table = pattern_table(counted, variables, mined.dataset.rows, log_p, log_q, settings.alpha)
-        outcomes = None
-        if settings.expected is not None:
-            marks, outcomes = compare(counted, mined.expectations, trial)
-            table = table.append_column("expectation", marks)
-    return Findings(counted, table, tuple(variables.name[i] for i in stopped), outcomes)
+    variables = dataset.variables
+    trial = Trial.of(dataset, settings)
+    candidates = passing(ranked, trial) if settings.max_findings else None
+    counted, stopped = Counted.concatenate([]), list[int]()
+    log_p = log_q = np.empty(0)
+    if candidates:
+        kept, stopped = _distinct(candidates_of(candidates), trial)
+        counted = candidates.take(kept)
+        log_p = log_p_in(counted)
+        log_q = trial.log_charged(log_p, counted.core_size)
+    table = pattern_table(counted, variables, dataset.rows, log_p, log_q, settings.alpha)
+    outcomes = None
+    if settings.expected is not None:
+        marks, outcomes = compare(counted, expectations, trial)
+        table = table.append_column("expectation", marks)
+    return Selected(counted, table, tuple(variables.name[i] for i in stopped), outcomes)
 
 
 class _Split(NamedTuple):

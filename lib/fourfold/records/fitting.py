@@ -1,232 +1,134 @@
-"""`fit`: learn both models, judge them on held-out records, and keep the one that was asked for."""
+"""The two models of `fit`: a logistic regression, and a product of likelihood ratios.
+
+Lists here run over the training sets: one for each held-out fold, and last the whole sample.
+"""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import reduce
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from scipy import sparse, special
+from scipy import special
 
-from fourfold import progress, text
+from fourfold import text
 from fourfold.config import Settings
-from fourfold.data.dataset import LeftOut
-from fourfold.errors import InputError
 from fourfold.execution import Partitions
 from fourfold.records import schemas
-from fourfold.records.folds import Folded, folded
+from fourfold.records.counts import TermCounts, count
 from fourfold.records.logistic import Examples, regressions
 from fourfold.records.model import Model, presence
-from fourfold.records.priors import prior_of
-from fourfold.records.study import Records, Study, recut, study
-from fourfold.records.tally import Tally, count
-from fourfold.records.terms import Field
-from fourfold.records.validation import Performance
-from fourfold.report import record_summary
+from fourfold.records.study import Records, Study, recut
+from fourfold.records.validation import Folded
 from fourfold.stats import measures
 from fourfold.stats.measures import Floats
 
-Learnt = tuple[Floats, Floats]  # weights [terms, categories] and intercepts
+Coefficients = tuple[Floats, Floats]  # weights [terms, categories] and intercepts
 
 LEAST_RECORDS = 3  # of a term in the logistic model
-_MOST_WEIGHTS = 2**21  # in one call of Spark's optimiser, which holds some thirty copies of them
+_MOST_WEIGHTS = 2**21  # in one call of the optimiser, which holds some thirty copies of them
 
 
-@dataclass(frozen=True)
-class Fitted:
-    """The model that is kept, and how both kinds did on held-out records."""
+def count_training_sets(
+    folds: Partitions[Folded], study: Study, settings: Settings
+) -> list[TermCounts]:
+    """Count each training set's terms, with numbers cut at that set's own quantiles."""
+    sets, categories = range(settings.folds + 1), len(study.categories)
 
-    settings: Settings
-    rows: int
-    model: Model
-    weights: pa.Table
-    validation: pa.Table
-    roc: pa.Table
-    calibration: pa.Table
-    notes: tuple[str, ...]
-    left_out: tuple[LeftOut, ...]
+    def training(batch: Folded) -> list[Records]:
+        return [batch.training(i) for i in sets]
 
-    @property
-    def response(self) -> str:
-        return self.model.response
-
-    @property
-    def categories(self) -> dict[str, int]:
-        return self.model.categories
-
-    @property
-    def facts(self) -> dict[str, Any]:
-        return {
-            "rows": self.rows,
-            "response": self.response,
-            "categories": self.categories,
-            "model_kind": self.model.kind,
-            "terms": int(self.model.weights.any(axis=1).sum()),
-            "prior": self.model.prior,
-            "folds": self.settings.folds,
-            "validation": {row.pop("model"): row for row in self.validation.to_pylist()},
-        }
-
-    def summary(self) -> str:
-        opening = record_summary.opening(self.facts, self.notes, self.left_out)
-        kinds = {field.name: field.rule.kind for field in self.model.fields}
-        return record_summary.of_fit(opening, self.facts, self.validation, self.weights, kinds)
-
-
-def fit(data: Any, settings: Settings) -> Fitted:
-    """Lists run over the training sets: one for each held-out fold, and last the whole sample."""
-    seen = study(data, settings)
-    _check(seen, settings)
-    with progress.stage("count", "counting the terms of each fold"):
-        pieces = folded(seen, settings)
-        sizes, tallies = _tallies(pieces, seen, settings)
-    with progress.stage("fit", "fitting the models"):
-        learnt = {
-            "logistic": _logistic(pieces, tallies, sizes),
-            "evidence": [_evidence(*each, settings) for each in zip(tallies, sizes)],
-        }
-        models = {kind: _models(kind, seen, tallies, each) for kind, each in learnt.items()}
-    with progress.stage("test", "scoring the held-out records"):
-        performances = pieces.reduce(lambda piece: _held_out(piece, models), _added)
-        seen.records.release()
-    kept = replace(models[settings.model_kind][-1], id=settings.id)
-    return Fitted(
-        settings,
-        seen.rows,
-        kept.pruned().with_prior(settings.prior),
-        _weight_table(kept, tallies[-1]),
-        *_performance_tables(performances, list(seen.categories)),
-        (*seen.notes, *_rare_categories(seen, settings.folds)),
-        seen.left_out,
+    fields = recut(study.fields, folds, training, len(sets), settings.bins)
+    counts = folds.reduce(
+        lambda batch: [count(*each, categories) for each in zip(training(batch), fields)],
+        lambda left, right: list(map(np.add, left, right)),
     )
+    return list(map(TermCounts, fields, counts))
 
 
-def _check(seen: Study, settings: Settings) -> None:
-    if settings.prior:
-        prior_of(settings.prior, seen.categories, seen.is_flag)
-    if seen.used < settings.folds:
-        raise InputError(
-            f"{text.count(seen.used, 'record')} cannot fill {settings.folds:,} folds. "
-            "Give more records, or fewer --folds."
-        )
+def fit_models(
+    folds: Partitions[Folded], counts: list[TermCounts], study: Study, settings: Settings
+) -> dict[str, list[Model]]:
+    """Both kinds of model, fitted to each training set."""
+    fitted = {
+        "logistic": _logistic(folds, counts),
+        "evidence": [_evidence(each, settings) for each in counts],
+    }
+    shared: dict[str, Any] = {"is_flag": study.is_flag, "na": study.na, "id": settings.id}
+    return {
+        kind: [
+            Model(kind, study.response, study.categories, counted.fields, *coefficients, **shared)
+            for counted, coefficients in zip(counts, fitted[kind])
+        ]
+        for kind in fitted
+    }
 
 
-def _tallies(
-    pieces: Partitions[Folded], seen: Study, settings: Settings
-) -> tuple[np.ndarray, list[Tally]]:
-    """Each training set's records by category, and its terms, with its own cuts of numbers."""
-    sets, categories = range(settings.folds + 1), len(seen.categories)
-
-    def training(piece: Folded) -> list[Records]:
-        return [piece.training(i) for i in sets]
-
-    def count_all(piece: Folded) -> dict[Any, np.ndarray]:
-        chosen = training(piece)
-        sizes = np.array([some.sizes(categories) for some in chosen])
-        return {"sizes": sizes} | {i: count(chosen[i], fields[i], categories) for i in sets}
-
-    fields = recut(seen.fields, pieces, training, len(sets), settings.bins)
-    counts = pieces.reduce(count_all, _added)
-    return counts["sizes"], [Tally(fields[i], counts[i]) for i in sets]
-
-
-def _evidence(tally: Tally, sizes: np.ndarray, settings: Settings) -> Learnt:
-    """The log likelihood ratio of each significant term, and the sample's log odds."""
-    tested = tally.test(settings)
-    ratios = measures.likelihood_ratio(*measures.without_zeros(*measures.columns(tested.cells)))
-    used = tested.significant
-    if len(sizes) == 2:  # a contribution can pass for one category alone, yet it moves both
-        used = np.isin(tested.term, tested.term[used])
-    weights = np.zeros(tally.of_term.shape)
-    weights[tested.term[used], tested.category[used]] = np.log(ratios[used])
-    return weights, special.logit(sizes / sizes.sum())
-
-
-def _logistic(pieces: Partitions[Folded], tallies: list[Tally], sizes: np.ndarray) -> list[Learnt]:
-    fields, categories = [tally.fields for tally in tallies], sizes.shape[1]
-    with_term = [tally.of_term.sum(axis=1) for tally in tallies]
-    used = [np.flatnonzero(records >= LEAST_RECORDS) for records in with_term]
-
-    def fit_together(sets: range) -> list[Learnt]:
-        def examples(piece: Folded) -> Iterator[Examples]:
-            for number, i in enumerate(sets):
-                records = piece.training(i)
-                rows = np.flatnonzero(records.category >= 0)
-                features = _present(records, fields[i])[rows][:, used[i]]
-                yield Examples(number, features, records.category[rows])
-
-        means = [with_term[i][used[i]] / sizes[i].sum() for i in sets]
-        return regressions(pieces.flat_map(examples), means, categories, int(sizes[sets].sum()))
-
-    sets, step = range(len(tallies)), max(1, _MOST_WEIGHTS // (1 + len(used[-1]) * categories))
-    found = [each for first in sets[::step] for each in fit_together(sets[first : first + step])]
-    learnt = []
-    for tally, terms, (own, intercept) in zip(tallies, used, found):
-        weights = np.zeros(tally.of_term.shape)
-        weights[terms] = own
-        learnt.append((weights, intercept))
-    return learnt
-
-
-def _models(kind: str, seen: Study, tallies: list[Tally], learnt: list[Learnt]) -> list[Model]:
-    return [
-        Model(kind, seen.response, seen.categories, tally.fields, *own, seen.is_flag, na=seen.na)
-        for tally, own in zip(tallies, learnt)
-    ]
-
-
-def _present(records: Records, fields: list[Field]) -> sparse.csr_array:
-    return presence(fields, map(records.find, fields), len(records.category))
-
-
-def _held_out(piece: Folded, models: dict[str, list[Model]]) -> dict[str, Performance]:
-    """How each kind of model does on the records of the fold that it did not learn from."""
-
-    def of_fold(fold: int) -> dict[str, Performance]:
-        rows = np.flatnonzero(piece.fold == fold)
-        present = _present(piece.records, models["logistic"][fold].fields)[rows]
-        return {
-            kind: Performance.of(
-                each[fold].log_probabilities(present), piece.records.category[rows]
-            )
-            for kind, each in models.items()
-        }
-
-    return reduce(_added, map(of_fold, range(len(models["logistic"]) - 1)))
-
-
-def _added(left: dict[Any, Any], right: dict[Any, Any]) -> dict[Any, Any]:
-    return {key: value + right[key] for key, value in left.items()}
-
-
-def _weight_table(model: Model, tally: Tally) -> pa.Table:
+def weight_table(model: Model, counts: TermCounts) -> pa.Table:
+    """The factor of each term and category that has a weight, strongest first."""
     term, category = np.nonzero(model.weights)
     weights = model.weights[term, category]
     order = np.lexsort((-weights, -np.abs(weights)))
-    columns = tally.labels(term[order]) | {
+    columns = counts.labels(term[order]) | {
         "category": pa.array(list(model.categories)).take(category[order]),
-        "records": tally.of_term.sum(axis=1)[term[order]],
+        "records": counts.of_term.sum(axis=1)[term[order]],
         "factor": np.exp(weights[order]),
     }
     return schemas.table_of(schemas.WEIGHT_COLUMNS, columns)
 
 
-def _performance_tables(
-    performances: dict[str, Performance], categories: list[str]
-) -> tuple[pa.Table, pa.Table, pa.Table]:
-    def table(columns: schemas.Columns, rows_of: Any) -> pa.Table:
-        rows = [{"model": k} | row for k, each in performances.items() for row in rows_of(each)]
-        return schemas.table_of_rows(columns, rows)
-
-    return (
-        table(schemas.VALIDATION_COLUMNS, lambda each: [each.figures()]),
-        table(schemas.ROC_COLUMNS, lambda each: each.roc(categories)),
-        table(schemas.CALIBRATION_COLUMNS, Performance.calibration),
-    )
+def fit_facts(model: Model, validation: pa.Table, settings: Settings) -> dict[str, Any]:
+    """What run.json says of a fit."""
+    return {
+        "model_kind": model.kind,
+        "terms": int(model.weights.any(axis=1).sum()),
+        "prior": model.prior,
+        "folds": settings.folds,
+        "validation": {row.pop("model"): row for row in validation.to_pylist()},
+    }
 
 
-def _rare_categories(seen: Study, folds: int) -> list[str]:
-    rare = [name for name, records in seen.categories.items() if records < folds]
+def rare_categories(study: Study, folds: int) -> list[str]:
+    """A note on the categories that some fold lacks, if there are any."""
+    rare = [name for name, records in study.categories.items() if records < folds]
     note = f"Fewer than {folds} records, too few to learn much from: {text.listing(rare)}."
     return [note] if rare else []
+
+
+def _evidence(counts: TermCounts, settings: Settings) -> Coefficients:
+    """The log likelihood ratio of each significant term, and the sample's log odds."""
+    tested, sizes = counts.test(settings), counts.of_category
+    ratios = measures.likelihood_ratio(*measures.without_zeros(*measures.columns(tested.cells)))
+    used = tested.significant
+    if len(sizes) == 2:  # a contribution can pass for one category alone, yet it moves both
+        used = np.isin(tested.term, tested.term[used])
+    weights = np.zeros(counts.of_term.shape)
+    weights[tested.term[used], tested.category[used]] = np.log(ratios[used])
+    return weights, special.logit(sizes / sizes.sum())
+
+
+def _logistic(folds: Partitions[Folded], counts: list[TermCounts]) -> list[Coefficients]:
+    """A regression for each training set, on its terms with at least LEAST_RECORDS records."""
+    fields, categories = [each.fields for each in counts], len(counts[0].of_category)
+    sizes = np.array([each.of_category.sum() for each in counts])
+    with_term = [each.of_term.sum(axis=1) for each in counts]
+    used = [np.flatnonzero(records >= LEAST_RECORDS) for records in with_term]
+
+    def fit_together(sets: range) -> list[Coefficients]:
+        def examples(batch: Folded) -> Iterator[Examples]:
+            for number, i in enumerate(sets):
+                records = batch.training(i)
+                rows = np.flatnonzero(records.category >= 0)
+                present = presence(fields[i], map(records.find, fields[i]), len(batch.fold))
+                yield Examples(number, present[rows][:, used[i]], records.category[rows])
+
+        means = [with_term[i][used[i]] / sizes[i] for i in sets]
+        return regressions(folds.flat_map(examples), means, categories, int(sizes[sets].sum()))
+
+    sets, step = range(len(counts)), max(1, _MOST_WEIGHTS // (1 + len(used[-1]) * categories))
+    found = [each for first in sets[::step] for each in fit_together(sets[first : first + step])]
+    fitted = []
+    for counted, terms, (own, intercept) in zip(counts, used, found):
+        weights = np.zeros(counted.of_term.shape)
+        weights[terms] = own
+        fitted.append((weights, intercept))
+    return fitted

@@ -1,4 +1,4 @@
-"""A fitted model: a weight for each term and category, and all that is needed to find the terms."""
+"""A fitted model: its weights, the rules that find its terms, and its predictions."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,19 +9,22 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse, special
 
+from fourfold import options
 from fourfold.encoding.cells import Cells, Parsing, cells_of
 from fourfold.encoding.invalid import refuse_unreadable
 from fourfold.encoding.rules import Rule
+from fourfold.errors import InputError, nearest
 from fourfold.execution import Partitions
 from fourfold.io.frames import arrow_of
-from fourfold.io.table import Table
-from fourfold.records.priors import prior_of
+from fourfold.io.table import Table, quoted
 from fourfold.records.reasons import reasons
 from fourfold.records.schemas import SCORE_COLUMNS, schema_of
-from fourfold.records.terms import Field, Found, term_starts
-from fourfold.report.record_summary import term_name
+from fourfold.records.terms import Field, Found, term_name, term_starts
 from fourfold.stats.measures import Floats
 from fourfold.version import FORMAT_VERSION
+
+_PLAIN = ("kind", "response", "is_flag", "prior", "id")  # attributes that are JSON values already
+_SLACK = 0.011  # shares such as three times 0.33 count as summing to 1
 
 
 @dataclass(frozen=True)
@@ -45,18 +48,23 @@ class Model:
 
     @classmethod
     def of_json(cls, stored: Mapping[str, Any]) -> "Model":
-        fields, categories = stored["fields"], stored["categories"]
-        weights = [line for each in fields for line in each["weights"]]
-        return cls(
-            **{name: stored[name] for name in _PLAIN},
-            categories={each["name"]: each["records"] for each in categories},
-            fields=[Field(Rule.of_json(each["rule"]), each["missing"]) for each in fields],
-            weights=np.array(weights, np.float64).reshape(-1, len(categories)),
-            intercept=np.array([each["intercept"] for each in categories]),
-            na=tuple(stored["na"]),
-        )
+        """The inverse of `as_json`."""
+        try:
+            fields, categories = stored["fields"], stored["categories"]
+            weights = [line for each in fields for line in each["weights"]]
+            return cls(
+                **{name: stored[name] for name in _PLAIN},
+                categories={each["name"]: each["records"] for each in categories},
+                fields=[Field(Rule.of_json(each["rule"]), each["missing"]) for each in fields],
+                weights=np.array(weights, np.float64).reshape(-1, len(categories)),
+                intercept=np.array([each["intercept"] for each in categories]),
+                na=tuple(stored["na"]),
+            )
+        except (KeyError, TypeError, ValueError) as fault:
+            raise InputError(f"model.json is damaged ({fault!r}). Run fit again.") from None
 
     def as_json(self) -> dict[str, Any]:
+        """The value of model.json."""
         return {
             "format_version": FORMAT_VERSION,
             **{name: getattr(self, name) for name in _PLAIN},
@@ -86,9 +94,8 @@ class Model:
         return [field.name for field in self.fields]
 
     def with_prior(self, given: Sequence[str]) -> "Model":
-        return (
-            replace(self, prior=prior_of(given, self.categories, self.is_flag)) if given else self
-        )
+        """The model for a population with the shares of --prior, if any are given."""
+        return replace(self, prior=prior_of(given, self.categories, self.is_flag) or self.prior)
 
     def pruned(self) -> "Model":
         """Without the fields, stems and items that have no weight."""
@@ -107,10 +114,12 @@ class Model:
         return special.log_softmax(scores if self.is_multinomial else special.log_expit(scores), 1)
 
     def present(self, cells: Cells) -> sparse.csr_array:
+        """The `presence` of the model's terms in a batch."""
         found = (field.find(cells.column(field.name)) for field in self.fields)
         return presence(self.fields, found, cells.rows)
 
     def parse(self, batch: pa.RecordBatch) -> Cells:
+        """The model's columns of a batch, read as they were in the fit."""
         parsing = Parsing.of([(field.name, field.rule.kind) for field in self.fields], self.na)
         return cells_of(batch.select(self.columns), parsing)
 
@@ -142,7 +151,7 @@ class Model:
         )
 
     def score_one(self, record: Mapping[str, Any]) -> dict[str, Any]:
-        """One record's prediction, probability and reasons, without Spark. None is a blank."""
+        """One record's prediction, probability and reasons. None is a blank."""
         table = Table.of_arrow(arrow_of([dict(record) or {"": None}]), "the record")
         table.require(self.columns, "the model")
         cells = table.batches().map(self.parse)
@@ -167,12 +176,43 @@ class Model:
         return [term_name(f.name, f.rule.kind, each) for f in self.fields for each in f.spellings]
 
 
-_PLAIN = ("kind", "response", "is_flag", "prior", "id")
-
-
 def presence(fields: Sequence[Field], found: Iterable[Found], rows: int) -> sparse.csr_array:
-    """[records, terms]: 1 where a record has a term, with the terms of all fields in one run."""
+    """[records, terms]: 1 where a record has a term, with the terms numbered across fields."""
     starts, none = term_starts(fields).tolist(), np.empty(0, np.int32)
     pairs = [(each.rows, each.terms + start) for each, start in zip(found, starts)]
     owners, terms = map(np.concatenate, zip((none, none), *pairs))
     return sparse.csr_array((np.ones(len(terms)), (owners, terms)), shape=(rows, starts[-1]))
+
+
+def prior_of(
+    given: Sequence[str], sample: Mapping[str, int], is_flag: bool
+) -> dict[str, float] | None:
+    """Every category's share under --prior, or None without it.
+
+    Those not given divide the rest as they do in the sample. A share with no category is that of
+    the "yes" of a yes/no response.
+    """
+    if not given:
+        return None
+    shares = dict(_share(each, list(sample), is_flag) for each in given)
+    total, others = sum(shares.values()), {n: size for n, size in sample.items() if n not in shares}
+    if total >= 1 if others else abs(total - 1) > _SLACK:
+        wanted = f"leave some for {quoted([*others])}" if others else "sum to 1"
+        raise InputError(f"The shares of --prior sum to {total:g}; they must {wanted}.")
+    if not others:
+        return {name: shares[name] / total for name in sample}
+    unit = (1 - total) / sum(others.values())
+    return {name: shares.get(name, unit * size) for name, size in sample.items()}
+
+
+def _share(given: str, categories: list[str], is_flag: bool) -> tuple[str, float]:
+    """The category and the share in one CATEGORY=SHARE."""
+    name, equals, share = given.rpartition("=")
+    name = name.strip() if equals or not is_flag else categories[1]
+    if name not in categories:
+        hint = nearest(name, categories) or f" The categories are {quoted(categories)}."
+        raise InputError(f"--prior is {given!r}; give CATEGORY=SHARE.{hint}")
+    try:
+        return name, options.probability(share)
+    except ValueError as expected:
+        raise InputError(f"The share in --prior {given!r} must be {expected}.") from None

@@ -31,31 +31,34 @@ def reasons(
     """
     terms = Sets(present.indptr.astype(np.int64), present.indices)
     owners = terms.owners
-    moves = weights[terms.items, best[owners]]
+    effects = weights[terms.items, best[owners]]
     if rival is not None:
-        moves -= weights[terms.items, rival[owners]]
-    terms, moves = _strongest_first(terms.where(moves != 0), moves[moves != 0])
-    terms, moves = _with_the_weak_together(terms, moves)
-    factors = np.exp(moves.clip(-_LARGEST, _LARGEST))
+        effects -= weights[terms.items, rival[owners]]
+    terms, effects = _strongest_first(terms.where(effects != 0), effects[effects != 0])
+    terms, effects = _with_the_weak_together(terms, effects)
+    factors = np.exp(effects.clip(-_LARGEST, _LARGEST))
     offsets = terms.starts.astype(np.int32)
     lists = _in_words(terms.items, factors, names), pa.array(factors)
     return pa.ListArray.from_arrays(offsets, lists[0]), pa.ListArray.from_arrays(offsets, lists[1])
 
 
-def _strongest_first(terms: Sets, moves: Floats) -> tuple[Sets, Floats]:
-    size = np.abs(moves).astype(np.float32).view(np.int32)  # positive floats sort as their bits do
+def _strongest_first(terms: Sets, effects: Floats) -> tuple[Sets, Floats]:
+    """Sort each record's terms by the absolute size of their log factors."""
+    size = (
+        np.abs(effects).astype(np.float32).view(np.int32)
+    )  # positive floats sort as their bits do
     order = np.argsort((terms.owners << 31) - size, kind="stable")
-    return Sets(terms.starts, terms.items[order]), moves[order]
+    return Sets(terms.starts, terms.items[order]), effects[order]
 
 
-def _with_the_weak_together(terms: Sets, moves: Floats) -> tuple[Sets, Floats]:
+def _with_the_weak_together(terms: Sets, effects: Floats) -> tuple[Sets, Floats]:
     """At most MOST_REASONS entries a record. One that stands for n terms has the term −n."""
-    kept = np.arange(len(moves)) - terms.starts[terms.owners] < MOST_REASONS
+    kept = np.arange(len(effects)) - terms.starts[terms.owners] < MOST_REASONS
     firsts = np.flatnonzero(kept)
-    merged = np.diff(firsts, append=len(moves))
+    merged = np.diff(firsts, append=len(effects))
     shown = terms.where(kept)
     shown.items[merged > 1] = -merged[merged > 1]
-    return shown, np.add.reduceat(moves, firsts)
+    return shown, np.add.reduceat(effects, firsts)
 
 
 def _in_words(terms: NDArray[np.int32], factors: Floats, names: Sequence[str]) -> pa.Array:

@@ -1,4 +1,4 @@
-"""The one response of fields and fit: which category each record belongs to."""
+"""The response of `fields` and `fit`: the category that each record belongs to."""
 
 from dataclasses import dataclass, replace
 
@@ -26,9 +26,9 @@ class Response:
     has_rest: bool = False
 
     @classmethod
-    def of(cls, seen: ProfiledTable, catalogue: Catalogue, settings: Settings) -> "Response":
+    def of(cls, profiled: ProfiledTable, catalogue: Catalogue, settings: Settings) -> "Response":
         """A whole column, or the values that `column=value` picks against all its others."""
-        rule = catalogue.rules[_column(seen, catalogue, settings)]
+        rule = catalogue.rules[_column(profiled, catalogue, settings)]
         is_absent = settings.missing == "absent" and rule.kind != "number"
         field = Field(rule, "absent" if is_absent else "unknown")
         if rule.kind in ("binary", "number"):
@@ -39,7 +39,7 @@ class Response:
                 f"A record can hold several of the {len(picked.terms):,} terms of {field.name!r} "
                 f"that --response picks. Name one, such as {rule.names[0]!r}."
             )
-        is_whole = seen.roles.of_column[field.name] == RESPONSE
+        is_whole = profiled.roles.of_column[field.name] == RESPONSE
         if not field.has_many and (is_whole or picked == field):
             return cls(replace(picked, missing="unknown"), tuple(picked.terms))
         return cls(picked, (NOT + " or ".join(picked.spellings), *picked.spellings), has_rest=True)
@@ -55,7 +55,8 @@ class Response:
         return np.bincount(self.codes(cells) + 1, minlength=len(self.categories) + 1)[1:]
 
 
-def _column(seen: ProfiledTable, catalogue: Catalogue, settings: Settings) -> str:
+def _column(profiled: ProfiledTable, catalogue: Catalogue, settings: Settings) -> str:
+    """The one column that --response picks."""
     chosen = (catalogue.column[name] for name, role in catalogue.role.items() if role == RESPONSE)
     columns = list(dict.fromkeys(chosen))
     if len(columns) > 1:
@@ -64,10 +65,10 @@ def _column(seen: ProfiledTable, catalogue: Catalogue, settings: Settings) -> st
             f"{settings.command} takes one. Name one, or use mine for several."
         )
     if not columns:
-        why = [out.why for out in seen.left_out if out.column in seen.roles.response]
+        why = [out.why for out in profiled.left_out if out.column in profiled.roles.response]
         raise InputError(
-            f"There is no usable response in {seen.table.source}: {quoted(seen.roles.response)} is "
-            f"left out ({why[0] if why else '--ignore'}). Give another --response, or set its kind "
-            "with --type."
+            f"There is no usable response in {profiled.table.source}: "
+            f"{quoted(profiled.roles.response)} is left out ({why[0] if why else '--ignore'}). "
+            "Give another --response, or set its kind with --type."
         )
     return columns[0]

@@ -18,10 +18,10 @@ FIELD_COLUMNS: Columns = {
     "records": (_COUNT, "records in which neither it nor the response is blank"),
     "chi2": (_REAL, "Pearson's chi-squared after pooling; null if too little is left to test"),
     "df": (_COUNT, "its degrees of freedom"),
-    "p_value": (_REAL, "from the chi-squared distribution or, for text and items, from shuffles"),
+    "p_value": (_REAL, "from the chi-squared distribution or, for text and items, permutations"),
     "log10_p": PATTERN_COLUMNS["log10_p"],
     "cramers_v": (_REAL, "the strength of the association, from 0 to 1"),
-    "shuffles": (_COUNT, "how many shuffles calibrated p_value, if any did"),
+    "shuffles": (_COUNT, "the number of permutations behind p_value, if any"),
 }
 
 _TERM: Columns = {

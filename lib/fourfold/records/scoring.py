@@ -1,47 +1,23 @@
-"""`score`: a model's verdict on new records, made where they lie."""
+"""The stages of `score`: read new records, and predict each where it lies."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from fourfold import progress
 from fourfold.config import Settings
 from fourfold.encoding.cells import Cells
 from fourfold.encoding.column import Column
-from fourfold.errors import InputError
 from fourfold.execution import Partitions
 from fourfold.io.reading import read
 from fourfold.io.table import Table
 from fourfold.records.model import Model
 from fourfold.records.schemas import SCORE_COLUMNS, schema_of
-from fourfold.report import record_summary
-from fourfold.results.contents import opened
 
 _SHOWN = 3  # records in the summary
-
-
-@dataclass(frozen=True)
-class Scored:
-    """The scores in the order of the input. Those of distributed records are not made yet."""
-
-    settings: Settings
-    scores: Partitions[pa.RecordBatch]
-    schema: pa.Schema
-    facts: dict[str, Any]
-    notes: tuple[str, ...]
-    first: list[dict[str, Any]]
-
-    @property
-    def rows(self) -> int:
-        return self.facts["rows"]
-
-    def summary(self) -> str:
-        key = next((name for name in self.schema.names if name not in SCORE_COLUMNS), "row")
-        return record_summary.of_scores(self.facts, self.notes, self.first, key)
 
 
 class _Batch(NamedTuple):
@@ -50,52 +26,75 @@ class _Batch(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Totals:
+class NewRecords:
+    """The columns of a table that a model needs, and the column that identifies its records."""
+
+    table: Table
+    id_column: str | None
+    id_field: pa.Field | None  # its name and type among the scores
+    batches: Partitions[tuple[int, _Batch]]  # each after the number of records before it
+
+    @property
+    def score_schema(self) -> pa.Schema:
+        schema = schema_of(SCORE_COLUMNS)
+        return schema.insert(1, self.id_field) if self.id_field else schema
+
+
+class _Totals(NamedTuple):
+    """Sums over records, which add up attribute by attribute."""
+
     predictions: np.ndarray
     probability: float
     unseen: Counter[str]
     first: list[dict[str, Any]]
 
-    def __add__(self, other: "_Totals") -> "_Totals":
-        return _Totals(*map(add, vars(self).values(), vars(other).values()))
+
+def read_records(data: Any, model: Model, settings: Settings) -> NewRecords:
+    """Read the model's columns, and refuse a table that lacks one or has words among numbers."""
+    table = read(data, settings)
+    table.require(model.columns, "the model")
+    key = _id_column(table, model, settings)
+    columns = list(dict.fromkeys([*model.columns, *filter(None, [key])])) or table.names[:1]
+    id_field = _id_field(table, key) if key else None
+
+    def parse(batch: pa.RecordBatch) -> _Batch:
+        return _Batch(model.parse(batch), _ids(batch[key], id_field) if key else None)
+
+    batches = table.batches(columns).map(parse).cache()
+    model.refuse_unreadable(table, batches.map(lambda batch: batch.cells))
+    return NewRecords(table, key, id_field, batches.with_offsets(lambda batch: batch.cells.rows))
 
 
-def score(data: Any, settings: Settings) -> Scored:
-    model = _model(settings)
-    with progress.stage("read", "reading the records"):
-        table = read(data, settings)
-        table.require(model.columns, "the model")
-        key = _key(table, model, settings)
-        columns = list(dict.fromkeys([*model.columns, *filter(None, [key])])) or table.names[:1]
-        id_field = _id_field(table, key) if key else None
-        batches = table.batches(columns).map(
-            lambda batch: _Batch(model.parse(batch), _ids(batch[key], id_field) if key else None)
-        )
-        batches = batches.cache()
-        model.refuse_unreadable(table, batches.map(lambda batch: batch.cells))
-        numbered = batches.with_offsets(lambda batch: batch.cells.rows)
-        table.check()
-    with progress.stage("score", "scoring the records"):
-        totals = numbered.reduce_or_none(lambda piece: _totals(model, id_field, *piece), add)
-        if totals is None:
-            raise table.no_rows()
-        scores = numbered.map(lambda piece: _scores(model, id_field, *piece))
-    schema = schema_of(SCORE_COLUMNS)
-    schema = schema.insert(1, id_field) if id_field else schema
-    facts = _facts(model, totals)
-    return Scored(replace(settings, id=key), scores, schema, facts, (*table.notes,), totals.first)
+def predict(records: NewRecords, model: Model) -> Partitions[pa.RecordBatch]:
+    """The scores, in the order of the input. The executors make theirs when they are written."""
+    id_field = records.id_field
+    scores = records.batches.map(lambda each: _scores(model, id_field, *each))
+    return scores.cache() if scores.is_on_driver else scores
 
 
-def _model(settings: Settings) -> Model:
-    stored = opened(settings.model, "fit").read_json("model.json")
-    try:
-        model = Model.of_json(stored)
-    except (KeyError, TypeError, ValueError) as fault:
-        raise InputError(f"model.json of --model is damaged ({fault!r}). Run fit again.") from None
-    return replace(model, na=(*model.na, *settings.na)).with_prior(settings.prior)
+def summarise(records: NewRecords, model: Model) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    """What run.json says of the predictions, and the first few of them."""
+    id_field = records.id_field
+    totals = records.batches.reduce_or_none(
+        lambda each: _totals(model, id_field, *each),
+        lambda left, right: _Totals(*map(add, left, right)),
+    )
+    if totals is None:
+        raise records.table.no_rows()
+    rows = int(totals.predictions.sum())
+    facts = {
+        "rows": rows,
+        "response": model.response,
+        "model_kind": model.kind,
+        "prior": model.prior,
+        "predictions": dict(zip(model.categories, totals.predictions.tolist())),
+        "mean_probability": totals.probability / rows,
+        "unseen": dict(sorted(totals.unseen.items())),
+    }
+    return facts, totals.first
 
 
-def _key(table: Table, model: Model, settings: Settings) -> str | None:
+def _id_column(table: Table, model: Model, settings: Settings) -> str | None:
     """The column to keep: --id, or else that of the fit. Long form has no such column left."""
     if settings.id and not settings.item:
         table.require([settings.id], "--id")
@@ -104,6 +103,7 @@ def _key(table: Table, model: Model, settings: Settings) -> str | None:
 
 
 def _id_field(table: Table, key: str) -> pa.Field:
+    """Identifiers are integers or strings, under a name that no column of the scores has."""
     kind = table.schema.field(key).type
     is_whole = pa.types.is_integer(kind) and kind != pa.uint64()
     name = "id" if key.lower() in SCORE_COLUMNS else key
@@ -133,16 +133,3 @@ def _totals(model: Model, id_field: pa.Field | None, before: int, batch: _Batch)
         +unseen,
         [] if before else _scores(model, id_field, 0, batch)[:_SHOWN].to_pylist(),
     )
-
-
-def _facts(model: Model, totals: _Totals) -> dict[str, Any]:
-    rows = int(totals.predictions.sum())
-    return {
-        "rows": rows,
-        "response": model.response,
-        "model_kind": model.kind,
-        "prior": model.prior,
-        "predictions": dict(zip(model.categories, totals.predictions.tolist())),
-        "mean_probability": totals.probability / rows,
-        "unseen": dict(sorted(totals.unseen.items())),
-    }

@@ -1,4 +1,4 @@
-"""A table read for fields or fit: one response, the other fields, and the records in pieces."""
+"""The input of `fields` and `fit`: the response's categories, the other fields, and the records."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -31,16 +31,18 @@ MOST_TABLES = 20_000_000  # terms × categories
 
 @dataclass(frozen=True)
 class Records:
-    """One batch. The terms of text and items, which are costly to find, have been found."""
+    """A batch of records. The terms of text and items are costly to find, so they are stored."""
 
     cells: Cells
     many: dict[str, Found]
     category: Indices  # −1: the record is not used
 
     def find(self, field: Field) -> Found:
+        """The terms of a field in each record."""
         return self.many.get(field.name) or field.find(self.cells.column(field.name))
 
     def sizes(self, categories: int) -> NDArray[np.int64]:
+        """The number of records in each category."""
         return np.bincount(self.category + 1, minlength=categories + 1)[1:]
 
     def only(self, used: NDArray[np.bool_]) -> "Records":
@@ -49,54 +51,60 @@ class Records:
 
 @dataclass(frozen=True)
 class Study:
-    """Numbers are still cut as in the whole table: see `recut`."""
+    """A table that was read. Numbers are cut at the whole table's quantiles: see `recut`."""
 
     rows: int
     response: str
     categories: dict[str, int]  # the records of each, none empty, in the order of their codes
     is_flag: bool  # whether the second of two categories means "yes"
     fields: list[Field]
-    records: Partitions[Records]  # kept
+    records: Partitions[Records]  # cached
     na: tuple[str, ...]
     notes: tuple[str, ...]
     left_out: tuple[LeftOut, ...]
 
     @property
     def used(self) -> int:
+        """The number of records that have a category."""
         return sum(self.categories.values())
 
+    @property
+    def facts(self) -> dict[str, Any]:
+        return {"rows": self.rows, "response": self.response, "categories": self.categories}
 
-def study(data: Any, settings: Settings) -> Study:
-    seen = profile_table(data, settings)
+
+def read_study(data: Any, settings: Settings) -> Study:
+    """Read a table, and find each record's category and terms."""
+    profiled = profile_table(data, settings)
     with progress.stage("read", "finding the terms"):
-        catalogue = Catalogue.of(seen, settings)
-        response = Response.of(seen, catalogue, settings)
-        sizes = seen.cells.reduce(response.sizes, add)
+        catalogue = Catalogue.of(profiled, settings)
+        response = Response.of(profiled, catalogue, settings)
+        sizes = profiled.cells.reduce(response.sizes, add)
         categories = dict(compress(zip(response.categories, sizes.tolist()), sizes))
-        fields = _fields(seen, catalogue, settings, response.field)
-        _refuse_useless(seen, response.field.name, categories, fields)
-        code = np.append(np.cumsum(sizes > 0) - 1, -1).astype(np.int32)
-        records = seen.cells.map(lambda cells: _records(cells, fields, code[response.codes(cells)]))
-        records = records.cache()
-        used = records.reduce(lambda some: int(np.sum(some.category >= 0)), add)
-        seen.cells.release()
-    unused = f"{count(seen.rows - used, 'row')} without a category of the response: not used."
+        fields = _fields(profiled, catalogue, settings, response.field)
+        _refuse_useless(profiled, response.field.name, categories, fields)
+        code = np.append(np.cumsum(sizes > 0) - 1, -1).astype(np.int32)  # skips empty categories
+        records = profiled.cells.map(
+            lambda cells: _records(cells, fields, code[response.codes(cells)])
+        ).cache()
+    unused = profiled.rows - sum(categories.values())
+    note = f"{count(unused, 'row')} without a category of the response: not used."
     return Study(
-        rows=seen.rows,
+        rows=profiled.rows,
         response=response.field.name,
         categories=categories,
         is_flag=len(sizes) == 2 and (response.has_rest or response.field.rule.kind == "binary"),
         fields=fields,
         records=records,
-        na=seen.parsing.na,
-        notes=(*seen.notes, *[unused] * (used < seen.rows)),
-        left_out=seen.left_out,
+        na=profiled.parsing.na,
+        notes=(*profiled.notes, note) if unused else profiled.notes,
+        left_out=profiled.left_out,
     )
 
 
 def recut(
     fields: list[Field],
-    pieces: Partitions[Any],
+    batches: Partitions[Any],
     subsets: Callable[[Any], Sequence[Records]],
     number: int,
     bins: int,
@@ -104,13 +112,13 @@ def recut(
     """For each of `number` subsets of the records, the fields with numbers cut at its quantiles."""
     numbers = [field for field in fields if field.rule.kind == "number"]
 
-    def series(piece: Any) -> list[Floats]:
-        chosen = subsets(piece)
+    def series(batch: Any) -> list[Floats]:
+        chosen = subsets(batch)
         values = [chosen[0].cells.column(f.name).numbers(f.rule.decimal or ".") for f in numbers]
         return [each[some.category >= 0] for some in chosen for each in values]
 
     shares = [Fraction(i, bins) for i in range(1, bins)]
-    cuts = iter(quantiles(pieces, series, shares) if numbers else ())
+    cuts = iter(quantiles(batches, series, shares) if numbers else ())
     return [
         [field.cut_at(next(cuts)) if field.rule.kind == "number" else field for field in fields]
         for _ in range(number)
@@ -124,12 +132,14 @@ def _records(cells: Cells, fields: list[Field], category: Indices) -> Records:
 
 
 def _fields(
-    seen: ProfiledTable, catalogue: Catalogue, settings: Settings, response: Field
+    profiled: ProfiledTable, catalogue: Catalogue, settings: Settings, response: Field
 ) -> list[Field]:
+    """The explanatory fields, each with only the terms that the options leave it."""
     fields = []
+    without_flag = "unknown" if settings.missing == "flag" else settings.missing
     for name, rule in catalogue.rules.items():
-        has_blanks = seen.profiles[name].filled < seen.rows
-        field = Field(rule, settings.missing if has_blanks else _without_flag(settings.missing))
+        has_blanks = profiled.profiles[name].filled < profiled.rows
+        field = Field(rule, settings.missing if has_blanks else without_flag)
         wanted = [catalogue.role.get(each) == EXPLANATORY for each in rule.names]
         if any(wanted) and (name != response.name or field.has_many):
             is_whole = rule.kind in ("binary", "number") or all(wanted)
@@ -137,14 +147,11 @@ def _fields(
     return fields
 
 
-def _without_flag(missing: str) -> str:
-    return "unknown" if missing == "flag" else missing
-
-
 def _refuse_useless(
-    seen: ProfiledTable, response: str, categories: dict[str, int], fields: list[Field]
+    profiled: ProfiledTable, response: str, categories: dict[str, int], fields: list[Field]
 ) -> None:
-    source = seen.table.source
+    """Refuse a table that has nothing to compare, or too many terms and categories to test."""
+    source = profiled.table.source
     if len(categories) < 2:
         raise InputError(
             f"The response {response!r} of {source} has only the category {quoted([*categories])}. "
@@ -152,7 +159,7 @@ def _refuse_useless(
             "give --bins."
         )
     if not fields:
-        out = [each.column for each in seen.left_out]
+        out = [each.column for each in profiled.left_out]
         remedy = f"{quoted(out)} left out: give --text for free text, or --type."
         raise InputError(
             f"There is nothing in {source} to relate the response to. "

@@ -1,4 +1,4 @@
-"""A column as a field: its terms, and the records in which each is found."""
+"""Fields and their terms: which records of a column have which value, range, item or word stem."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -63,6 +63,7 @@ class Field:
         return replace(self, rule=replace(self.rule, cuts=tuple(sorted(set(cuts)))))
 
     def find(self, column: Column) -> Found:
+        """The terms of each record in one batch of the field's column."""
         if self.has_many:
             terms, rows = self.rule.pairs(column)
         else:
@@ -89,6 +90,13 @@ class Field:
         return [f"{name}<={cuts[0]}", *between, f"{name}>{cuts[-1]}"]
 
 
+def term_name(field: str, kind: str, spelling: str) -> str:
+    """A term with its field, as people read it: `sex=male`, `age>54`, `notes:wax`, or an item."""
+    if kind in ("number", "items") or spelling == field + IS_BLANK:
+        return spelling
+    return f"{field}{':' if kind == 'text' else '='}{spelling}"
+
+
 def term_starts(fields: Sequence[Field]) -> NDArray[np.int64]:
-    """Where each field's terms begin, when all are numbered in one run; then their number."""
+    """Where each field's terms begin when all are numbered consecutively, and then their number."""
     return np.cumsum([0, *(len(field.terms) for field in fields)])

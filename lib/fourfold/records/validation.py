@@ -1,11 +1,21 @@
-"""How good held-out predictions are, from sums that each piece of the records adds to."""
+"""Cross-validation: stratified folds, and the performance of models on the records held out."""
 
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import reduce
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
+from fourfold import text
+from fourfold.config import Settings
+from fourfold.errors import InputError
+from fourfold.execution import Partitions
+from fourfold.records import schemas
+from fourfold.records.model import Model, presence
+from fourfold.records.study import Records, Study
 from fourfold.stats.measures import Floats
 
 BANDS = np.array([0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 1])
@@ -13,11 +23,82 @@ BANDS = np.array([0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 1]
 # Scores are ranked in bins of asinh(log odds), which are finest where most of them lie.
 _REACH, _FINEST, _ALL_BINS = 4.4, 2**14, 2**19
 _CURVES, _CURVE_STEPS = 8, 199
+_PERIOD = 2**14  # groups of records after which the same orders of the folds come again
+
+
+class Folded(NamedTuple):
+    """A batch of records, and the fold of each: −1 for a record with no category."""
+
+    records: Records
+    fold: NDArray[np.int32]
+
+    def training(self, held_out: int) -> Records:
+        """The records of the other folds: all of them, if `held_out` is past the last."""
+        return self.records.only(self.fold != held_out)
+
+
+def assign_folds(study: Study, settings: Settings) -> Partitions[Folded]:
+    """Divide each category evenly among the folds, the same way under any partitioning.
+
+    The records are sorted by category, and each group of `folds` gets the folds in a random order.
+    """
+    folds, seed, sizes = settings.folds, settings.seed, np.array(list(study.categories.values()))
+    if study.used < folds:
+        raise InputError(
+            f"{text.count(study.used, 'record')} cannot fill {folds:,} folds. "
+            "Give more records, or fewer --folds."
+        )
+    groups = min(_PERIOD, -(-study.used // folds))
+
+    def by_category(records: Records) -> NDArray[np.int64]:
+        return records.sizes(len(sizes))
+
+    def assign(batch: tuple[NDArray[np.int64], Records]) -> Folded:
+        earlier, records = batch
+        here = by_category(records)
+        in_order = np.argsort(records.category, kind="stable")[len(records.category) - here.sum() :]
+        firsts = np.cumsum(sizes) - sizes + earlier - (np.cumsum(here) - here)
+        places = np.repeat(firsts, here) + np.arange(len(in_order))
+        orders = np.random.default_rng(seed).random((groups, folds)).argsort(axis=1)
+        fold = np.full(len(records.category), -1, np.int32)
+        fold[in_order] = orders.take(places % orders.size)
+        return Folded(records, fold)
+
+    return study.records.with_offsets(by_category).map(assign).cache()
+
+
+def cross_validate(
+    folds: Partitions[Folded], models: Mapping[str, Sequence[Model]]
+) -> dict[str, pa.Table]:
+    """The tables validation, roc and calibration, from the models that `fit_models` gives."""
+    *by_fold, whole = models["logistic"]
+
+    def held_out(batch: Folded, fold: int) -> dict[str, Performance]:
+        rows, fields = np.flatnonzero(batch.fold == fold), by_fold[fold].fields
+        present = presence(fields, map(batch.records.find, fields), len(batch.fold))[rows]
+        truth = batch.records.category[rows]
+        return {
+            k: Performance.of(models[k][fold].log_probabilities(present), truth) for k in models
+        }
+
+    def add(left: dict[str, Performance], right: dict[str, Performance]) -> dict[str, Performance]:
+        return {kind: left[kind] + right[kind] for kind in left}
+
+    def table(columns: schemas.Columns, rows_of: Callable[[Performance], list]) -> pa.Table:
+        rows = [{"model": kind} | row for kind in totals for row in rows_of(totals[kind])]
+        return schemas.table_of_rows(columns, rows)
+
+    totals = folds.reduce(lambda x: reduce(add, (held_out(x, i) for i in range(len(by_fold)))), add)
+    return {
+        "validation": table(schemas.VALIDATION_COLUMNS, lambda each: [each.figures()]),
+        "roc": table(schemas.ROC_COLUMNS, lambda each: each.roc(list(whole.categories))),
+        "calibration": table(schemas.CALIBRATION_COLUMNS, Performance.calibration),
+    }
 
 
 @dataclass(frozen=True)
 class Performance:
-    """What is known of some predictions. Two add up to that of all their records."""
+    """Sums over predictions, from which all figures follow. Those of two batches add up."""
 
     ranked: NDArray[np.int64]  # [category, whether it is the record's, bin of its probability]
     bands: Floats  # [records, stated probability, right; band of the prediction's probability]
@@ -41,6 +122,7 @@ class Performance:
         return Performance(self.ranked + other.ranked, self.bands + other.bands, error)
 
     def figures(self) -> dict[str, float]:
+        """A row of the validation table."""
         records, stated, right = self.bands.sum(axis=1).tolist()
         areas = [np.trapezoid(true, false) for false, true in self._rates()]
         return {
@@ -52,6 +134,7 @@ class Performance:
         }
 
     def calibration(self) -> list[dict[str, Any]]:
+        """Stated against observed accuracy, in each band of probability that is not empty."""
         return [
             {"low": low, "high": high, "records": int(n), "stated": p / n, "observed": right / n}
             for low, high, n, p, right in zip(BANDS, BANDS[1:], *self.bands)

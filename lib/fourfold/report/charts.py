@@ -20,6 +20,7 @@ def label(*parts: str, most: int = 90) -> str:
 
 
 def figure(traces: Sequence[dict[str, Any]], height: int, **layout: Any) -> Figure:
+    """A figure in the report's style, without its empty traces."""
     base = {
         "height": height,
         "margin": {"l": 10, "r": 16, "t": 30, "b": 10},

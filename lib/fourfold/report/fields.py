@@ -1,47 +1,147 @@
-"""What the report of `fields` shows: the fields, observed against expected, and the keywords."""
+"""The summary and the report of `fields`: the fields by strength, and each category's terms."""
 
-from typing import TYPE_CHECKING, Any
+import math
+from collections.abc import Mapping
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from fourfold import text
+from fourfold.records.fields import passes
+from fourfold.records.terms import term_name
 from fourfold.report import charts
 from fourfold.report.charts import LESS, MORE, QUIET, Figure, label
-from fourfold.report.record_summary import keywords, passes, term_name
+from fourfold.report.records import (
+    NAME_WIDTH,
+    SUMMARY_CATEGORIES,
+    SUMMARY_TERMS,
+    by_size,
+    opening,
+    short_name,
+)
 from fourfold.report.wording import Row
+from fourfold.results.computed import Computed
 
-if TYPE_CHECKING:
-    from fourfold.records.fields import Related
+FIELDS, CATEGORIES, KEYWORDS, TERMS = 500, 24, 12, 500  # the most that the report shows
 
-FIELDS, CATEGORIES, KEYWORDS, TERMS = 500, 24, 12, 500  # the most that are shown
-
+_SUMMARY_FIELDS = 15
 _PLOTTED = 1500
 _NO_RECORDS = 0.5  # where a count of 0 stands on a logarithmic axis
 
 
-def context(related: "Related") -> dict[str, Any]:
-    significant = related.terms.filter(pc.is_valid(related.terms["verdict"]))
-    largest = sorted(related.categories, key=related.categories.__getitem__, reverse=True)
-    top = _best(related.terms, _PLOTTED)
+def summary(result: Computed) -> str:
+    """The test of each field, and the typical and atypical terms of the largest categories."""
+    rows, terms = result.tables["fields"].to_arrow().to_pylist(), result.tables["terms"].to_arrow()
+    sizes, alpha = result.facts["categories"], result.settings.alpha
+    kinds = {row["field"]: row["kind"] for row in rows}
+    passed = terms.filter(terms["verdict"].is_valid())
+    with_terms = set(passed["category"].unique().to_pylist())
+    categories = [name for name in by_size(sizes) if name in with_terms]
+    lines = [*opening(result), "", *_field_lines(rows, alpha), ""]
+    if not categories:
+        return text.lines([*lines, f"No term is typical or atypical at q <= {alpha:g}."])
+    lines.append(f"Terms at q <= {alpha:g}, with how often the category comes with and without:")
+    is_pair = len(sizes) == len(categories) == 2  # then one's atypical are the other's typical
+    for category in categories[:SUMMARY_CATEGORIES]:
+        lines += ["", f"{category} ({text.count(sizes[category], 'record')})"]
+        verdicts = ["typical"] if is_pair else ["typical", "atypical"]
+        lines += _term_lines(passed, category, verdicts, kinds)
+        if is_pair and (shown := _keywords(passed, category, "atypical")[:SUMMARY_TERMS]):
+            names = (short_name(row, kinds) for row in shown.to_pylist())
+            lines.append(f"  atypical: {', '.join(names)}")
+    if hidden := categories[SUMMARY_CATEGORIES:]:
+        lines += ["", f"terms.parquet also has terms for {text.listing(hidden)}."]
+    return text.lines(lines)
+
+
+def context(result: Computed) -> dict[str, Any]:
+    """The values of templates/fields.html."""
+    fields, terms = (result.tables[name].to_arrow() for name in ("fields", "terms"))
+    significant = terms.filter(terms["verdict"].is_valid())
+    largest, top = by_size(result.facts["categories"]), _best(terms, _PLOTTED)
     return {
-        "related": related,
-        "settings": related.settings,
-        "fields": related.fields.slice(0, FIELDS).to_pylist(),
-        "significant": len(significant),
+        "fields": fields.slice(0, FIELDS).to_pylist(),
         "keywords": {
-            (category, verdict): keywords(significant, category, verdict, KEYWORDS)
+            (category, verdict): _keywords(significant, category, verdict)[:KEYWORDS].to_pylist()
             for category in largest[:CATEGORIES]
             for verdict in (["typical"] if len(largest) == 2 else ["typical", "atypical"])
         },
         "most_categories": CATEGORIES,
-        "kinds": dict(zip(*related.fields.select(["field", "kind"]).to_pydict().values())),
+        "kinds": dict(zip(fields["field"].to_pylist(), fields["kind"].to_pylist())),
         "term_name": term_name,
         "passes": passes,
         "terms": top[:TERMS],
         "plotted": len(top),
         "observed": _observed_against_expected(top) if top else None,
     }
+
+
+def _keywords(terms: pa.Table, category: str, verdict: str) -> pa.Table:
+    """A category's typical or atypical terms, smallest p first."""
+    wanted = (pc.field("category") == category) & (pc.field("verdict") == verdict)
+    return terms.filter(wanted).sort_by("log10_p")
+
+
+def _field_p(field: Row) -> str:
+    """Below 1 / (1 + permutations), p is an extrapolation whose digits mean little."""
+    least = -math.log10(1 + field["shuffles"]) if field["shuffles"] else -math.inf
+    is_beyond = field["log10_p"] < least - 1e-9
+    return "<" * is_beyond + text.probability(max(least, field["log10_p"]))
+
+
+def _field_lines(rows: list[Row], alpha: float) -> list[str]:
+    """The summary's table of fields."""
+    tested = [row for row in rows if row["df"]]
+    significant = sum(passes(row, alpha) for row in tested)
+    lines = []
+    if tested:
+        cells = [
+            [
+                text.shorten(row["field"], NAME_WIDTH),
+                row["kind"],
+                f"{row['records']:,}",
+                text.number(row["chi2"]),
+                f"{row['df']:,}",
+                _field_p(row),
+                f"{row['cramers_v']:.2f}",
+                "" if passes(row, alpha) else "not significant",
+            ]
+            for row in tested[:_SUMMARY_FIELDS]
+        ]
+        lines = [
+            f"{significant:,} of {text.count(len(tested), 'field')} at p <= {alpha:g}, "
+            "by strength (Cramer's V):",
+            *text.table(
+                [["field", "kind", "records", "chi2", "df", "p", "V", ""], *cells], "<<>>>>><"
+            ),
+            *(
+                [f"  and {len(tested) - _SUMMARY_FIELDS:,} more"]
+                if len(tested) > _SUMMARY_FIELDS
+                else []
+            ),
+        ]
+    if untested := [row["field"] for row in rows if not row["df"]]:
+        lines.append(f"Too sparse to test as a whole, so only by term: {text.listing(untested)}.")
+    return lines
+
+
+def _term_lines(
+    passed: pa.Table, category: str, verdicts: list[str], kinds: Mapping[str, str]
+) -> list[str]:
+    """The summary's table of one category's significant terms."""
+    head = ["", "term", "observed", "expected", "with", "without", "Yule's Q", "LR", "evidence"]
+    cells = []
+    for verdict in verdicts:
+        keywords = _keywords(passed, category, verdict)
+        for i, row in enumerate(keywords[:SUMMARY_TERMS].to_pylist()):
+            counts = f"{row['a']:,}", f"{row['expected']:,.1f}"
+            rates = text.rates(row["confidence"], row["baseline"])
+            strength = f"{row['yule_q']:.2f}", text.number(row["likelihood_ratio"]), row["evidence"]
+            cells.append(["" if i else verdict, short_name(row, kinds), *counts, *rates, *strength])
+        if (more := len(keywords) - SUMMARY_TERMS) > 0:
+            cells.append(["", f"and {more:,} more", *[""] * 7])
+    return text.table([head, *cells], "<<>>>>>><") if cells else []
 
 
 def _best(terms: pa.Table, most: int) -> list[Row]:
@@ -55,6 +155,8 @@ def _best(terms: pa.Table, most: int) -> list[Row]:
 
 
 def _observed_against_expected(terms: list[Row]) -> Figure:
+    """A scatter plot of each term's count in a category against its expected count."""
+
     def spot(row: Row) -> tuple[float, float, str]:
         counts = f"{row['a']:,} observed, {text.number(row['expected'])} expected"
         hover = label(f"{row['field']}: {row['spelling']}", f"in {row['category']}", counts)

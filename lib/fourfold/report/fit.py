@@ -1,35 +1,71 @@
-"""What the report of `fit` shows: how good the model is, and what moves it."""
+"""The summary and the report of `fit`: how well the model predicts, and its strongest terms."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow.compute as pc
 
 from fourfold import text
+from fourfold.records.terms import term_name
 from fourfold.report import charts, wording
 from fourfold.report.charts import PALETTE, Figure, label
-from fourfold.report.record_summary import term_name
+from fourfold.report.records import (
+    SUMMARY_CATEGORIES,
+    SUMMARY_TERMS,
+    by_size,
+    opening,
+    prior_line,
+    short_name,
+)
 from fourfold.report.wording import Row
+from fourfold.results.computed import Computed
 
-if TYPE_CHECKING:
-    from fourfold.records.fitting import Fitted
-
-WEIGHTS = 500  # the most that are shown
+WEIGHTS = 500  # the most that the report shows
 
 
-def context(fitted: "Fitted") -> dict[str, Any]:
-    kept, weights = fitted.settings.model_kind, fitted.weights
-    if len(fitted.categories) == 2:  # what raises the odds of one lowers those of the other
+def summary(result: Computed) -> str:
+    """The cross-validated figures of both models, and the strongest terms of the kept one."""
+    facts, weights, kinds = (
+        result.facts,
+        result.tables["weights"].to_arrow(),
+        result.details["kinds"],
+    )
+    sizes = facts["categories"]
+    head = ["model", "AUC", "accuracy", "Brier", "stated", "calibration error"]
+    names = ["auc", "accuracy", "brier", "mean_probability", "calibration_error"]
+    rows = [[kind, *(f"{row[n]:.3f}" for n in names)] for kind, row in facts["validation"].items()]
+    commonest = by_size(sizes)[0]
+    lines = [
+        *opening(result),
+        "",
+        f"On held-out records ({facts['folds']} folds; stated is the mean stated probability):",
+        *text.table([head, *rows], "<>>>>>"),
+        f"Always saying {commonest} has accuracy {sizes[commonest] / sum(sizes.values()):.3f}.",
+        "",
+        f"The {facts['model_kind']} model is kept, with {text.count(facts['terms'], 'term')}.",
+    ]
+    if facts["prior"]:
+        lines.append(f"{prior_line(facts['prior'])} The figures above use the sample's shares.")
+    for category in by_size(sizes)[:SUMMARY_CATEGORIES]:
+        raising = weights.filter((pc.field("category") == category) & (pc.field("factor") > 1))
+        shown = raising.slice(0, SUMMARY_TERMS).to_pylist()
+        if shown:
+            factors = (f"{short_name(row, kinds)} ×{text.number(row['factor'])}" for row in shown)
+            lines.append(f"  for {category}: {', '.join(factors)}")
+    return text.lines(lines)
+
+
+def context(result: Computed) -> dict[str, Any]:
+    """The values of templates/fit.html."""
+    kept, weights = result.settings.model_kind, result.tables["weights"].to_arrow()
+    if len(result.facts["categories"]) == 2:  # what raises the odds of one lowers the other's
         weights = weights.filter(pc.field("factor") > 1)
     return {
-        "fitted": fitted,
-        "settings": fitted.settings,
-        "validation": {row["model"]: row for row in fitted.validation.to_pylist()},
-        "roc": _roc(fitted.roc.to_pylist(), kept),
-        "calibration": _calibration(fitted.calibration.to_pylist(), kept),
+        "roc": _roc(result.tables["roc"].to_arrow().to_pylist(), kept),
+        "calibration": _calibration(result.tables["calibration"].to_arrow().to_pylist(), kept),
         "weights": weights.slice(0, WEIGHTS).to_pylist(),
         "all_weights": len(weights),
-        "kinds": {field.name: field.rule.kind for field in fitted.model.fields},
+        "kinds": result.details["kinds"],
         "term_name": term_name,
     }
 
@@ -53,6 +89,7 @@ def _roc(points: Sequence[Row], kept: str) -> Figure:
 
 
 def _calibration(bins: Sequence[Row], kept: str) -> Figure:
+    """Stated probability against accuracy, with a point's area following its records."""
     most = max((row["records"] for row in bins), default=1)
 
     def spot(row: Row) -> tuple[float, float, str]:

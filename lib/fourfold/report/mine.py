@@ -1,82 +1,135 @@
-"""What the report of `mine` shows. Its size has a bound, however many patterns there are."""
+"""The summary and the report of `mine`. Their size is bounded, however many patterns there are."""
 
-from collections.abc import Sequence
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fourfold.data.patterns import Patterns
-from fourfold.findings.evidence import Evidence, OddsRatio, evidence
-from fourfold.findings.picture import LEAST_ROWS, View, pictures
-from fourfold.pipeline import Mined
-from fourfold.report import mine_charts, wording
-from fourfold.report.charts import Figure
-from fourfold.report.digest import Digest
+from fourfold import text
+from fourfold.config import Settings
+from fourfold.data.dataset import EXPLANATORY, RESPONSE, LeftOut
+from fourfold.mining.ranking import Ranked
+from fourfold.mining.table import is_significant
+from fourfold.report import findings, wording
+from fourfold.report.volcano import volcano
 from fourfold.report.wording import Row
+from fourfold.results.computed import Computed
+from fourfold.results.variables import NOT_SEARCHED
 
-FINDINGS, PICTURES, PATTERNS = 500, 100, 500  # the most that are shown
+PATTERNS, SUMMARY_PATTERNS = 500, 5  # the most that are shown
 
-_FOREST_LINES = 24  # findings in one forest plot, which then fits a sheet of paper
-_PICTURE_LINES = 10  # variables in a picture, unless the finding itself has more
-_CONTEXT_PATTERNS = 2000  # the best ones, from which a picture takes further variables
+_MANY = 10  # near misses, below which permutations are not worth their time
 
 
-def context(digest: Digest) -> dict[str, Any]:
-    mined, ranked = digest.mined, digest.mined.ranked
-    findings = _findings(digest)
-    starts = range(0, len(findings), _FOREST_LINES)
+class Overview(NamedTuple):
+    """What the variables table says of a run."""
+
+    shape: str  # as in "891 rows, 1 response and 24 explanatory variables"
+    responses: list[str]
+    not_searched: list[str]
+    left_out: list[LeftOut]  # the columns and the variables that cannot be in a pattern
+    support: str | None  # the minimum support in words, if any response was searched
+    advice: str | None
+
+
+def summary(result: Computed) -> str:
+    """How the table was read, the findings, the top patterns, and what to try next."""
+    overview, settings = _overview(result), result.settings
+    reading = [*result.notes, f"{overview.shape}.", *wording.left_out_lines(overview.left_out)]
+    if names := overview.not_searched:
+        responses = text.count(len(names), "response")
+        reading.append(f"Not searched ({responses} with too few 1s): {text.listing(names)}.")
+    parts = [
+        reading,
+        findings.summary_lines(result.details["findings"], settings),
+        _pattern_lines(result.details["ranked"], overview.support, settings),
+        [overview.advice or ""],
+    ]
+    return "\n\n".join(text.lines(part) for part in parts if any(part))
+
+
+def context(result: Computed) -> dict[str, Any]:
+    """The values of templates/mine.html."""
+    ranked, found = result.details["ranked"], findings.context(result.details["findings"])
+    marked = findings.volcano_points(found["findings"])
     return {
-        "digest": digest,
-        "settings": mined.settings,
-        "dataset": mined.dataset,
-        "ranked": ranked,
-        "findings": findings,
-        "least_rows": LEAST_ROWS,
-        "most_pictures": PICTURES,
-        "forests": [mine_charts.forest(findings[at : at + _FOREST_LINES]) for at in starts],
-        "volcano": mine_charts.volcano(ranked, findings) if len(ranked) else None,
+        **_overview(result)._asdict(),
+        **found,
+        "volcano": volcano(ranked, marked) if len(ranked) else None,
         "patterns": ranked.head(PATTERNS).to_pylist(),
     }
 
 
-def _findings(digest: Digest) -> list[Row]:
-    """The best findings with their evidence, grouped by response and numbered in that order."""
-    mined, rows = digest.mined, digest.finding_rows[:FINDINGS]
-    counted = digest.findings.counted.take(np.arange(len(rows)))
-    seen = evidence(counted, mined.dataset, mined.settings)
-    matrices = _matrices(counted.patterns, mined)
-    weighed = [
-        {**row, "evidence": each, "fading": _fading(each), "matrix": matrices.get(i)}
-        for i, (row, each) in enumerate(zip(rows, seen))
+def _overview(result: Computed) -> Overview:
+    table = result.tables["variables"].to_arrow()
+    rows = table.select(["name", "role", "min_support", "left_out"]).to_pylist()
+    usable = [row for row in rows if row["left_out"] in (None, NOT_SEARCHED)]
+    responses = [row["name"] for row in usable if row["role"] == RESPONSE]
+    supports = [row["min_support"] for row in usable if row["min_support"]]
+    sizes = [
+        text.count(result.facts["rows"], "row"),
+        text.count(len(responses), "response"),
+        text.count(sum(row["role"] == EXPLANATORY for row in usable), "explanatory variable"),
     ]
-    in_order = [row for group in wording.by_response(weighed).values() for row in group]
-    return [{**row, "number": number} for number, row in enumerate(in_order, 1)]
+    unusable = [row for row in rows if row["left_out"] not in (None, NOT_SEARCHED)]
+    return Overview(
+        shape=text.listing(sizes),
+        responses=responses,
+        not_searched=[row["name"] for row in usable if row["left_out"]],
+        left_out=[LeftOut(row["name"], row["left_out"]) for row in unusable],
+        support=_range_of_rows(min(supports), max(supports)) if supports else None,
+        advice=_advice(result.details["ranked"], len(supports), result.settings),
+    )
 
 
-def _fading(seen: Evidence) -> dict[str, OddsRatio]:
-    """The ways of looking under which an effect mostly goes away, with the odds ratio of each."""
-    fading = {"against all other rows": seen.rest} if seen.fades_under_rest else {}
-    if seen.known and seen.fades_with_known:
-        fading["among rows that were tested alike"] = seen.known
-    return fading
+def _range_of_rows(least: int, most: int) -> str:
+    return text.count(least, "row") if least == most else f"{least:,} to {most:,} rows"
 
 
-def _matrices(findings: Patterns, mined: Mined) -> dict[int, Figure]:
-    """The pictures of the best findings, by their place."""
-    pairs, ranked = findings.to_pairs(), mined.ranked
-    best = ranked.counted.take(ranked.order[: min(_CONTEXT_PATTERNS, ranked.significant)])
-    cores = Patterns(best.patterns.responses, best.patterns.side, best.core).to_pairs()
-    views = [_view(response, side, [*pairs, *cores]) for [response], side in pairs[:PICTURES]]
-    names = mined.dataset.variables.name
-    return {
-        i: mine_charts.matrix(bands, [names[v] for v in view.variables], len(view.explanatory))
-        for i, (view, bands) in enumerate(
-            zip(views, pictures(views, mined.dataset, mined.settings.contrast))
-        )
-    }
+def _advice(ranked: Ranked, searched: int, settings: Settings) -> str | None:
+    """What to try next, if anything, after a search for `searched` responses."""
+    if not searched:
+        return "No response has enough 1s to be searched. Lower --min-support, or add rows."
+    if not len(ranked):
+        return "No pattern reaches the minimum support. A lower --min-support may find some."
+    if settings.correction == "permutation" or settings.approximate:
+        return None
+    # A near miss is not significant, but would pass Bonferroni over the mined patterns.
+    small = ranked.log_p <= math.log(settings.alpha / len(ranked))
+    near = np.count_nonzero((small & ~is_significant(ranked.log_q, settings.alpha))[ranked.group])
+    if near < max(_MANY, ranked.significant):
+        return None
+    needs = ["a fixed --min-support"] if settings.auto_support else []
+    if searched > 1:
+        needs.append("few responses")
+    return (
+        f"{near:,} patterns have a small p and fall short only by the correction for the search. "
+        "If the variables are correlated, --correction permutation may find more"
+        + (f"; give it {text.listing(needs)}." if needs else ".")
+    )
 
 
-def _view(response: int, side: list[int], others: Sequence[tuple[list[int], list[int]]]) -> View:
-    """A finding's variables, and the first that come with its response in `others`."""
-    beside = dict.fromkeys(v for r, e in others if response in r for v in e if v not in side)
-    return View(response, side, list(beside)[: max(0, _PICTURE_LINES - 1 - len(side))])
+def _pattern_lines(ranked: Ranked, support: str | None, settings: Settings) -> list[str]:
+    """How many patterns there are, and the best few."""
+
+    def listed(rows: list[Row]) -> list[str]:
+        labelled = [(f"{wording.side(x['response'])} ~ {wording.by_core(x)}", x) for x in rows]
+        return [line for entry in wording.entries(labelled, settings.contrast, 2) for line in entry]
+
+    if not support:
+        return ["No patterns."]
+    kind = "closed or approximate" if settings.approximate else "closed"
+    lines = [
+        f"{text.count(len(ranked), kind + ' pattern')} at a minimum support of {support}; "
+        f"{ranked.significant:,} significant "
+        f"(q <= {settings.alpha:g}, {settings.correction}, contrast {settings.contrast})."
+    ]
+    if settings.family == "mined" and settings.correction != "permutation":
+        lines.append("--family mined does not correct for the search, so noise can be significant.")
+    if top := ranked.head(SUMMARY_PATTERNS).to_pylist():
+        lines.append("Top patterns:" if ranked.significant else "Top patterns, none significant:")
+        lines += listed(top)
+    if settings.approximate and (longest := ranked.longest_approximate().to_pylist()):
+        # The whole of a noisy pattern has a larger multiplicity than its parts, and ranks lower.
+        lines += ["Longest significant approximate pattern:", *listed(longest)]
+    return lines

@@ -1,8 +1,8 @@
-"""Filling the templates. Everything that they print is escaped, except our own static files."""
+"""Rendering the HTML templates. All that they print is escaped, except our own static files."""
 
 import math
 from functools import cache
-from importlib import import_module, util
+from importlib import util
 from pathlib import Path
 from typing import Any
 
@@ -14,29 +14,31 @@ from fourfold.config import Settings, options_of
 from fourfold.options import flag
 from fourfold.report import wording
 from fourfold.report.charts import Figure
+from fourfold.results.computed import Computed
 from fourfold.version import __version__
 
 _UNSHOWN = ("out", "overwrite", "csv", "master", "quiet", "broadcast_limit")  # change no figure
 
 
-def render(command: str, outcome: Any, path: str, source: str | None) -> str:
-    """The report on a command's outcome. It calls the input `source` where a note has `path`."""
-    context = import_module(f"{__package__}.{command}").context(outcome)
-    context |= {"path": path, "source": source, "options": _options(context["settings"])}
+def render(result: Computed, context: dict[str, Any]) -> str:
+    """Fill the template of a result's command with `context`, and with what all pages show."""
+    shared = {
+        "settings": result.settings,
+        "options": _options(result.settings),
+        "facts": result.facts,
+        "source": result.input_name,
+        "left_out": result.left_out,
+        # The page is passed on, so it names the input without its folders.
+        "notes": [x.replace(result.path or "", result.input_name or "") for x in result.notes],
+    }
     figures: list[Figure] = []
 
     def chart(figure: Figure) -> int:
         figures.append(figure)
         return len(figures) - 1
 
-    template = _environment().get_template(f"{command}.html")
-    return template.render(context, figures=figures, place=chart)
-
-
-def notebook_view(summary: str) -> str:
-    """A result as a notebook shows it: without scripts, and in the notebook's own colours."""
-    style = "white-space:pre-wrap;line-height:1.45;padding:.5em 1em;border-left:3px solid #2b6a99"
-    return Markup('<pre style="{}">{}</pre>').format(style, summary)
+    template = _environment().get_template(f"{result.settings.command}.html")
+    return template.render(shared | context, figures=figures, place=chart)
 
 
 @cache

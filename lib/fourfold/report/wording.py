@@ -1,4 +1,4 @@
-"""A pattern, and the reading of an input, in the words that the summary and the report share."""
+"""Phrases for patterns and left-out columns, which the summaries and the reports share."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeVar
@@ -12,6 +12,7 @@ Row = Mapping[str, Any]
 """A row of patterns.parquet or findings.parquet."""
 
 _MOST_NAMES = 12  # of one side; an approximate pattern can have hundreds
+_ALIGNED = 50  # characters of a label, beyond which it takes a line of its own
 
 
 def side(names: Sequence[str]) -> str:
@@ -66,11 +67,18 @@ def left_out_lines(left_out: Iterable[LeftOut]) -> list[str]:
     return [f"Left out ({why}): {text.listing(names)}." for why, names in groups.items()]
 
 
-def by_response(findings: Iterable[Row]) -> dict[str, list[Row]]:
-    """Findings under their response, both in the order in which they come."""
-    return grouped((row, side(row["response"])) for row in findings)
-
-
-def expectation(row: Row) -> str:
-    """A line of expectations.parquet, as in "liver more often with a + b"."""
-    return f"{row['response']} {row['direction']} often with {side(row['variables'])}"
+def entries(labelled: Sequence[tuple[str, Row]], contrast: str, indent: int) -> list[list[str]]:
+    """For each row, its label and its figures: on one line, or on two if the label is long."""
+    cells = [
+        (
+            label if len(label) <= _ALIGNED else "  ",
+            two_rates(row, contrast),
+            f"odds ratio {text.number(row['odds_ratio'])}",
+            f"q {text.probability(row['log10_q'])}",
+        )
+        for label, row in labelled
+    ]
+    return [
+        [line] if len(label) <= _ALIGNED else [" " * indent + label, line]
+        for (label, _), line in zip(labelled, text.table(cells, "<<<<", indent))
+    ]

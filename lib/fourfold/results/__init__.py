@@ -1,4 +1,4 @@
-"""The result classes, and the folder that stores one."""
+"""The result of a command: its classes, its tables, and its folder on disk."""
 
 import os
 from typing import Any
@@ -6,7 +6,6 @@ from typing import Any
 
 def load(path: str | os.PathLike[str]) -> Any:
     """Open a result folder, as the kind of `Result` that its command returns."""
-    from fourfold.results.contents import opened
-    from fourfold.results.result import result_of
+    from fourfold.results.result import open_result
 
-    return result_of(opened(path))
+    return open_result(path)

@@ -1,5 +1,6 @@
-"""The result of a command, the same whether it was just made or is read from its folder."""
+"""The result classes. A result has the same members whether it is new or was loaded."""
 
+import html
 import os
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -9,9 +10,10 @@ import pyarrow as pa
 
 from fourfold import text
 from fourfold.errors import InputError, nearest
-from fourfold.results import folder, store
-from fourfold.results.contents import REPORT, SUMMARY, Contents
-from fourfold.results.tables import head, plain_schema
+from fourfold.results import store
+from fourfold.results.computed import Computed
+from fourfold.results.stored import REPORT, SUMMARY, Stored
+from fourfold.results.tables import Table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,18 +23,26 @@ if TYPE_CHECKING:
 
 
 class Result:
-    """Tables, a summary and a report, each made or read when it is first asked for.
+    """What a command returns: its tables, its summary, and its counts and settings.
 
-    A method that takes a `table` takes one of `tables`, and by default the command's main one.
+    Examples
+    --------
+    >>> import fourfold
+    >>> data = {"ill": [1] * 20 + [0] * 20, "smokes": [1] * 18 + [0] * 22}
+    >>> result = fourfold.mine(data, response="ill")
+    >>> result.tables
+    ['findings', 'patterns', 'variables']
+    >>> result.run["significant"]
+    1
     """
 
     command: ClassVar[str]
     main_table: ClassVar[str]
-    _headline: ClassVar[tuple[str, ...]]  # the counts in run.json that the repr shows
+    _headline: ClassVar[tuple[str, ...]] = ("rows",)  # the counts that the repr shows
 
-    def __init__(self, contents: Contents, inputs: Sequence[Any] = ()) -> None:
+    def __init__(self, contents: Computed | Stored) -> None:
         self.contents = contents
-        self._inputs = inputs  # that `write` must not replace
+        self.inputs: Sequence[Any] = ()  # what the run read, which `write` must not replace
         self._written: list[str] = []
 
     @property
@@ -47,25 +57,72 @@ class Result:
         return [name.removesuffix(".parquet") for name in files if name.endswith(".parquet")]
 
     def to_arrow(self, table: str | None = None) -> pa.Table:
-        """A whole table, in the driver's memory."""
-        return self.contents.read_parquet(self._file(table))
+        """A whole table in the driver's memory. This is the quickest way to all the patterns.
+
+        Parameters
+        ----------
+        table : str, optional
+            One of `tables`. By default the main one, such as "patterns".
+
+        Examples
+        --------
+        >>> result.to_arrow("variables")["name"].to_pylist()
+        ['ill', 'smokes']
+        """
+        return self._table(table).to_arrow()
 
     def to_pandas(self, table: str | None = None) -> "pd.DataFrame":
-        """A whole table, in the driver's memory. A list of names is an array of strings."""
-        return self._plain(table).to_pandas()
+        """A whole table in pandas, where a list of names is an array of strings.
+
+        Parameters
+        ----------
+        table : str, optional
+            One of `tables`. By default the main one.
+
+        Examples
+        --------
+        >>> result.to_pandas()[["a", "b", "c", "d"]]
+            a  b  c   d
+        0  18  2  0  20
+        """
+        return self._table(table).to_pandas()
 
     def to_spark(self, table: str | None = None) -> "DataFrame":
-        """A table of any size, as a Spark DataFrame."""
-        return self.contents.frame(self._file(table))
+        """A table of any size as a Spark DataFrame. Spark starts now, if it is not running.
+
+        Parameters
+        ----------
+        table : str, optional
+            One of `tables`. By default the main one.
+
+        Examples
+        --------
+        >>> result.to_spark().where("significant").count()
+        1
+        """
+        return self._table(table).to_spark()
 
     def head(self, rows: int = 10, table: str | None = None) -> "pd.DataFrame":
-        """The first rows of a table, without making or reading the rest."""
+        """The first rows of a table in pandas, without making or reading the rest.
+
+        Parameters
+        ----------
+        rows : int
+            The most rows to give.
+        table : str, optional
+            One of `tables`. By default the main one.
+
+        Examples
+        --------
+        >>> result.head(1, "variables")["name"].tolist()
+        ['ill']
+        """
         if rows < 0:
             raise InputError(f"head takes a number of rows, 0 or more, not {rows}.")
-        return self._plain(table, rows).to_pandas()
+        return self._table(table).to_pandas(rows)
 
     def read_json(self, name: str) -> Any:
-        """The value of one of the result's JSON files, such as "encoding.json"."""
+        """The value of one of the result's JSON files, "encoding.json" or "model.json"."""
         return self.contents.read_json(name)
 
     def summary(self) -> str:
@@ -75,67 +132,80 @@ class Result:
     def write(
         self, out: str | os.PathLike[str], *, overwrite: bool = False, csv: bool = False
     ) -> None:
-        """Write the result's folder. `overwrite` replaces an earlier result, and nothing else."""
-        store.check_target(out, overwrite, self._inputs)
-        run = folder.write(self.contents, out, overwrite, csv)
-        self._written = ["", *map(text.plain, folder.written_lines(out, run))]
+        """Write the result's folder, which `fourfold.load` reopens.
+
+        If the report cannot be made, the tables are still written, and a RuntimeError says so.
+
+        Parameters
+        ----------
+        out : str or path
+            A folder that is new or empty, as a path or a URI.
+        overwrite : bool
+            Replace an earlier result of fourfold's, and nothing else.
+        csv : bool
+            Also write the main tables as CSV, for spreadsheets.
+
+        Examples
+        --------
+        >>> result.write("smoking", csv=True)
+        >>> fourfold.load("smoking")
+        <fourfold.MineResult: rows=40, patterns=1, significant=1>
+        """
+        from fourfold.results import writing
+
+        store.check_target(out, overwrite, self.inputs)
+        self._written = ["", *map(text.plain, writing.write(self.contents, out, overwrite, csv))]
 
     def __repr__(self) -> str:
         counts = (f"{name}={self.run[name]:,}" for name in self._headline)
         return f"<fourfold.{type(self).__name__}: {', '.join(counts)}>"
 
     def _repr_html_(self) -> str:
-        from fourfold.report.page import notebook_view
+        style = "white-space:pre-wrap;line-height:1.45;padding:.5em 1em"
+        border = "border-left:3px solid #2b6a99"
+        return f'<pre style="{style};{border}">{html.escape(self.summary())}</pre>'
 
-        return notebook_view(self.summary())
-
-    def _file(self, table: str | None) -> str:
-        table = table or self.main_table
-        if table not in self.tables:
+    def _table(self, name: str | None) -> Table:
+        name = name or self.main_table
+        if name not in self.tables:
             raise InputError(
-                f"This result of {self.command} has no table {table!r}; "
-                f"it has {', '.join(self.tables)}.{nearest(table, self.tables)}"
+                f"This result of {self.command} has no table {name!r}; "
+                f"it has {', '.join(self.tables)}.{nearest(name, self.tables)}"
             )
-        return f"{table}.parquet"
-
-    def _plain(self, table: str | None, rows: int | None = None) -> pa.Table:
-        name = self._file(table)
-        schema, batches = plain_schema(self.contents.schema(name)), self.contents.batches(name)
-        wanted = batches if rows is None else head(batches, rows)
-        return pa.Table.from_batches((batch.cast(schema) for batch in wanted), schema)
+        return self.contents.table(name)
 
 
-class _Reported(Result):
+class _WithReport(Result):
     def report(self) -> str:
-        """The self-contained page that `write` stores as report.html."""
+        """The HTML of the self-contained page that `write` stores as report.html."""
         return self.contents.read_text(REPORT)
 
 
-class MineResult(_Reported):
-    """Closed patterns with their tests, and the findings that they come down to."""
+class MineResult(_WithReport):
+    """The result of `mine`: closed patterns with their tests, and the findings among them."""
 
     command, main_table, _headline = "mine", "patterns", ("rows", "patterns", "significant")
 
     @cached_property
     def patterns(self) -> "DataFrame":
-        """Every pattern, best first, as a Spark DataFrame."""
+        """Every pattern, best first, as a Spark DataFrame. Spark starts if it is not running."""
         return self.to_spark("patterns")
 
     @property
     def findings(self) -> "pd.DataFrame":
-        """The few distinct things that the patterns say, best first."""
+        """The few distinct associations that the patterns come down to, best first."""
         return self.to_pandas("findings")
 
     @property
     def variables(self) -> "pd.DataFrame":
-        """Each variable with its counts, and what was left out."""
+        """Each variable with its counts, and the columns that were left out."""
         return self.to_pandas("variables")
 
 
-class FieldsResult(_Reported):
-    """One column against each of the others."""
+class FieldsResult(_WithReport):
+    """The result of `fields`: one column tested against each of the others."""
 
-    command, main_table, _headline = "fields", "fields", ("rows",)
+    command, main_table = "fields", "fields"
 
     @property
     def fields(self) -> "pd.DataFrame":
@@ -144,40 +214,51 @@ class FieldsResult(_Reported):
 
     @property
     def terms(self) -> "pd.DataFrame":
-        """Each term against each category of the response."""
+        """The test of each term against each category of the response."""
         return self.to_pandas("terms")
 
 
-class FitResult(_Reported):
-    """A model, with how well it did on records that it had not seen."""
+class FitResult(_WithReport):
+    """The result of `fit`: a model, with its cross-validated performance."""
 
-    command, main_table, _headline = "fit", "weights", ("rows",)
+    command, main_table = "fit", "weights"
 
     @property
     def weights(self) -> "pd.DataFrame":
-        """The factor by which each term moves a category's odds, strongest first."""
+        """The factor by which each term multiplies a category's odds, strongest first."""
         return self.to_pandas("weights")
 
     @property
     def validation(self) -> "pd.DataFrame":
-        """The cross-validated quality of both kinds of model."""
+        """The cross-validated performance of both kinds of model."""
         return self.to_pandas("validation")
 
     def score_one(self, record: Mapping[str, Any]) -> dict[str, Any]:
-        """The verdict on one record, given as {column: value}. It starts no Spark."""
+        """One record's prediction, probability and reasons, as in a row of the scores.
+
+        Parameters
+        ----------
+        record : mapping
+            The value of each column that the model uses. None is a blank.
+
+        Examples
+        --------
+        >>> fourfold.fit(data, response="ill").score_one({"smokes": 1})["prediction"]
+        '1'
+        """
         return self._model.score_one(record)
 
     @cached_property
     def _model(self) -> "Model":
         from fourfold.records.model import Model
 
-        return Model.of_json(self.contents.read_json("model.json"))
+        return Model.of_json(self.read_json("model.json"))
 
 
 class ScoreResult(Result):
-    """A model's verdict on new records."""
+    """The result of `score`: a model's predictions for new records."""
 
-    command, main_table, _headline = "score", "scores", ("rows",)
+    command, main_table = "score", "scores"
 
     @cached_property
     def scores(self) -> "DataFrame":
@@ -186,7 +267,7 @@ class ScoreResult(Result):
 
 
 class CheckResult(Result):
-    """An earlier result's findings, tested on new data."""
+    """The result of `check`: an earlier result's findings, tested on new data."""
 
     command, main_table, _headline = "check", "checks", ("rows", "checked", "replicated")
 
@@ -196,10 +277,25 @@ class CheckResult(Result):
         return self.to_pandas("checks")
 
 
-def result_of(contents: Contents, inputs: Sequence[Any] = ()) -> Result:
-    """The result class of the command that made `contents`."""
+def open_result(source: Any, command: str | None = None) -> Result:
+    """A result that is given as an object or as its folder. It must be one of `command`."""
+    called = "This"
+    if isinstance(source, str | os.PathLike):
+        source, called = result_of(Stored.open(source)), os.fsdecode(source)
+    if not isinstance(source, Result):
+        raise InputError(
+            f"A {type(source).__name__} is not a fourfold result. Give the folder that --out "
+            f"named, or what fourfold.{command or 'mine'}() returned."
+        )
+    if command and source.command != command:
+        raise InputError(f"{called} is a result of {source.command}; give one that {command} made.")
+    return source
+
+
+def result_of(contents: Computed | Stored) -> Result:
+    """The contents in the result class of their command."""
     command = contents.run.get("command")
     for kind in (MineResult, FieldsResult, FitResult, ScoreResult, CheckResult):
         if kind.command == command:
-            return kind(contents, inputs)
+            return kind(contents)
     raise InputError(f"This fourfold knows no result of the command {command!r}. Upgrade fourfold.")

@@ -1,50 +1,41 @@
-"""A result folder: checked before any work, written beside its place, and swapped in whole."""
+"""The folder that `--out` names: checked before any work, and replaced whole or not at all.
+
+A result is written into a hidden draft folder beside `--out`, which is then renamed.
+"""
 
 import json
 import os
 import re
 import secrets
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from fourfold.errors import InputError
-from fourfold.execution import (
-    Partitions,
-    files,
-    scratch,
-    session,
-)
+from fourfold.execution import files, scratch, session
 from fourfold.execution.files import Place
-from fourfold.results.stored_folder import (
+from fourfold.results.stored import (
     RUN,
     PathLike,
     Stored,
-    aside,
+    as_input_error,
+    backup_of,
     entries,
-    refusing,
     run_of,
-    stored,
 )
-
-if TYPE_CHECKING:
-    import pyarrow as pa
-
-
-__all__ = ["Draft", "Stored", "check_target", "staged", "stored"]
 
 _PART = re.compile(r"part-\d+-.*\.parquet|_SUCCESS")
 _OTHER_OUT = "Give --out another folder."
 
 
 def check_target(out: PathLike, overwrite: bool, inputs: Iterable[Any] = ()) -> None:
-    """Refuse an `out` that cannot be written, or only at a loss. `inputs` is all that is read."""
+    """Refuse an `out` that cannot be written, or that holds other files or one of the `inputs`."""
     if not os.fspath(out):
         raise InputError("--out is empty; give it a folder's name.")
-    with refusing(f"Cannot write --out {out}", _OTHER_OUT):
+    with as_input_error(f"Cannot write --out {out}", _OTHER_OUT):
         place = files.at(out)
         _check_apart(out, place, inputs)
         _check_local(out, place)
@@ -68,7 +59,7 @@ def staged(out: PathLike, overwrite: bool) -> Iterator["Draft"]:
             _publish(draft, place)
         finally:
             draft.delete()
-    _sweep(place)
+    _remove_leftovers(place)
 
 
 @dataclass(frozen=True)
@@ -77,50 +68,20 @@ class Draft:
 
     place: Place
 
-    def writing(self, name: str) -> AbstractContextManager[Path]:
-        """A path on the driver's disk at which to write the file `name`."""
-        return (self.place / name).writing()
-
     def write_text(self, name: str, text: str) -> None:
-        with self.writing(name) as path:
+        with (self.place / name).writing() as path:
             path.write_text(text, "utf-8", errors="backslashreplace", newline="")
 
     def write_json(self, name: str, value: Any) -> None:
         self.write_text(name, json.dumps(value, indent=2, ensure_ascii=False) + "\n")
 
-    def write_parquet(
-        self,
-        name: str,
-        schema: "pa.Schema",
-        batches: "pa.Table | Iterable[pa.RecordBatch | pa.Table]",
-        **options: Any,
-    ) -> None:
-        """One file, a batch at a time. `options` are those of pyarrow's ParquetWriter."""
-        import pyarrow as pa
-        import pyarrow.parquet as pq
-
-        with self.writing(name) as path, pq.ParquetWriter(path, schema, **options) as writer:
-            for batch in [batches] if isinstance(batches, pa.Table) else batches:
-                writer.write(batch if batch.schema == schema else batch.cast(schema))
-
-    def write_pieces(
-        self, name: str, schema: "pa.Schema", batches: "Partitions[pa.RecordBatch]"
-    ) -> None:
-        """Batches in order. Those on the executors become a folder of parts, written there."""
-        from fourfold.execution.frames import to_frame
-
-        if batches.is_on_driver:
-            self.write_parquet(name, schema, batches.gather())
-        elif self.place.local and not session.is_local():  # they may not see the driver's disk
-            self.write_parquet(name, schema, batches.stream())
-        else:
-            to_frame(batches, schema).write.parquet((self.place / name).uri)
-
     def finish(self, run: dict[str, Any]) -> None:
+        """Write run.json, with the list of the files that were written."""
         self.write_json(RUN, run | {"files": [each.name for each in entries(self.place)]})
 
 
 def _check_apart(out: PathLike, place: Place, inputs: Iterable[Any]) -> None:
+    """Refuse a target that holds an input, or lies inside one."""
     target = _comparable(place.uri)
     for given in inputs:
         for path in _paths_of(given):
@@ -132,26 +93,28 @@ def _check_apart(out: PathLike, place: Place, inputs: Iterable[Any]) -> None:
 
 
 def _paths_of(given: Any) -> list[str]:
+    """The files and folders from which an input is read."""
     if isinstance(given, str | os.PathLike):
         path = os.fsdecode(given)
         matches = files.at(path).glob() if set(path) & set("*?[") else []
         return [path, *map(str, matches)] if path else []
     if hasattr(type(given), "inputFiles"):  # a Spark DataFrame
         return [unquote(uri) for uri in given.inputFiles()]
-    contents = vars(given).get("contents") if hasattr(given, "__dict__") else None
+    contents = getattr(given, "contents", None)
     if isinstance(contents, Stored):  # a result that was loaded
         return [str(contents.place)]
     return []
 
 
 def _comparable(path: str) -> str:
-    """One spelling of a path or URI, with which those of all that lies inside it begin."""
+    """A path or URI in normal form, which is a prefix of every path inside it."""
     if not files.is_uri(path) or urlsplit(path).scheme == "file":
         return os.path.join(str(files.at(re.sub(r"^file:(//[^/]*)?", "", path))), "")
     return files.at(path).uri.removesuffix("/") + "/"
 
 
 def _check_local(out: PathLike, place: Place) -> None:
+    """Refuse a folder on the driver's disk that would be lost, or cannot be renamed."""
     if not place.local:
         return
     if session.driver_is_in_cluster():
@@ -167,6 +130,7 @@ def _check_local(out: PathLike, place: Place) -> None:
 
 
 def _check_replaceable(out: PathLike, place: Place, overwrite: bool) -> None:
+    """Only an empty folder is replaced or, with `overwrite`, an earlier result."""
     if not place.exists():
         return
     if not place.is_dir():
@@ -186,6 +150,7 @@ def _check_replaceable(out: PathLike, place: Place, overwrite: bool) -> None:
 
 
 def _foreign(folder: Place, own: list[str]) -> Iterator[str]:
+    """The names in a folder that are not a result's `own` files, or their parts."""
     for each in entries(folder):
         if each.name not in own:
             yield each.name
@@ -194,7 +159,7 @@ def _foreign(folder: Place, own: list[str]) -> Iterator[str]:
 
 
 def _check_writable(out: PathLike, place: Place) -> None:
-    """Try it: permission bits know nothing of read-only mounts, quotas or long names."""
+    """Make a folder, as permissions say nothing of read-only mounts, quotas or long names."""
     while not place.parent.exists():
         place = place.parent
     if not place.parent.is_dir():
@@ -218,20 +183,21 @@ def _draft_of(place: Place) -> Place:
 
 def _restore(place: Place) -> None:
     """Undo a swap that was stopped between its steps."""
-    if not place.exists() and aside(place).exists():
-        aside(place).rename(place)
+    if not place.exists() and backup_of(place).exists():
+        backup_of(place).rename(place)
 
 
 def _publish(draft: Place, place: Place) -> None:
+    """Swap the draft in: atomically where the file system can, and otherwise by two renames."""
     if place.exists() and draft.exchange(place):
         return
     try:
         if place.exists():
-            aside(place).delete()
-            place.rename(aside(place))
+            backup_of(place).delete()
+            place.rename(backup_of(place))
         if draft.local:
             draft.rename(place)
-        else:  # an object store renames file by file, and the mark must be the last to arrive
+        else:  # an object store renames file by file, and run.json must be the last to arrive
             (draft / RUN).rename(draft / f"_{RUN}")
             draft.rename(place)
             (place / f"_{RUN}").rename(place / RUN)
@@ -239,7 +205,7 @@ def _publish(draft: Place, place: Place) -> None:
         _restore(place)
 
 
-def _sweep(place: Place) -> None:
+def _remove_leftovers(place: Place) -> None:
     """Remove the earlier result, and any draft that a run left when its machine went down."""
     ours = re.compile(re.escape(f".{place.name}.fourfold-") + "([0-9a-f]{8}|earlier)")
     for each in place.parent.list():

@@ -1,26 +1,24 @@
-"""The tables of a result that is not stored yet, and their way to Arrow, Spark and Parquet."""
+"""The tables of a result, wherever their rows lie, as Arrow, as Spark DataFrames and as Parquet."""
 
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
-from fourfold.execution import (
-    Partitions,
-    files,
-    frames,
-    scratch,
-    session,
-)
+from fourfold.execution import Partitions, files, frames, scratch, session
+from fourfold.execution.files import Place
 from fourfold.execution.spark import Spark
-from fourfold.mining.schema import NAMES
-from fourfold.results.store import Draft, Stored
+from fourfold.mining.schema import NAMES, PATTERNS
 
 if TYPE_CHECKING:
+    import pandas as pd
     from pyspark.sql import DataFrame
+
+    from fourfold.mining.ranking import Ranked
 
 Batches = Iterator[pa.RecordBatch]
 
@@ -28,60 +26,125 @@ _BATCH_ROWS = 2**16
 _SHORT_DICTIONARY = 2**13  # names
 
 
-@dataclass(frozen=True)
-class DriverTable:
-    """A table that the driver makes a batch at a time, as often as it is asked."""
+class Table(ABC):
+    """A table that the driver can read in batches, as often as it is asked."""
 
-    schema: pa.Schema
-    batches: Callable[[], Batches]
-    to_arrow: Callable[[], pa.Table]
+    @property
+    @abstractmethod
+    def schema(self) -> pa.Schema: ...
 
-    @classmethod
-    def of(cls, table: pa.Table) -> "DriverTable":
-        table = table.cast(plain_schema(table.schema))
-        return cls(table.schema, lambda: iter(table.to_batches(_BATCH_ROWS)), lambda: table)
-
-    def frame(self) -> "DataFrame":
-        """Spark reads the table as Parquet, which is a small share of its size in memory."""
-        if session.is_local():
-            place = files.at(tempfile.mkdtemp(dir=scratch.folder()))
-            self.write(Draft(place), "table.parquet")
-            return Stored(place, {}).frame("table.parquet")
-        packed = [_pack(batch) for batch in self._encodable()]  # executors do not see our disk
-        unpacked = Spark().distribute(packed).flat_map(_unpack)
-        return frames.to_frame(unpacked, plain_schema(self.schema))
-
-    def write(self, draft: Draft, name: str) -> None:
-        draft.write_parquet(name, self.schema, self._encodable(), **_parquet_options(self.schema))
-
-    def _encodable(self) -> Batches:
-        return _ahead(map(_with_own_names, self.batches()))
-
-
-@dataclass(frozen=True)
-class PiecedTable:
-    """A table whose batches may lie on the executors, where they stay unless they are asked for."""
-
-    schema: pa.Schema
-    pieces: Partitions[pa.RecordBatch]
-
+    @abstractmethod
     def batches(self) -> Batches:
-        return self.pieces.stream()
+        """The rows in order. Names may be dictionary-encoded."""
+
+    def head(self, rows: int) -> Batches:
+        """The first rows, without making the batches that follow them."""
+        for batch in self.batches():
+            yield batch.slice(0, rows)
+            rows -= len(batch)
+            if rows <= 0:
+                return
+
+    def to_pandas(self, rows: int | None = None) -> "pd.DataFrame":
+        """The first `rows` rows, or all of them, with names as plain strings."""
+        schema = _plain_schema(self.schema)
+        wanted = self.batches() if rows is None else self.head(rows)
+        return pa.Table.from_batches((batch.cast(schema) for batch in wanted), schema).to_pandas()
 
     def to_arrow(self) -> pa.Table:
         return pa.Table.from_batches(self.batches(), self.schema)
 
-    def frame(self) -> "DataFrame":
-        return frames.to_frame(self.pieces, self.schema)
+    def to_spark(self) -> "DataFrame":
+        """The table reaches Spark as Parquet, which is far smaller than it is in memory."""
+        if session.is_local():
+            place = files.at(tempfile.mkdtemp(dir=scratch.folder())) / "table.parquet"
+            self.write(place)
+            return read_on_spark(place)
+        # A cluster's executors do not see the driver's disk.
+        parts = Spark().distribute([_to_parquet(batch) for batch in self._batches_to_write()])
+        return frames.to_frame(parts.flat_map(_from_parquet), _plain_schema(self.schema))
 
-    def write(self, draft: Draft, name: str) -> None:
-        draft.write_pieces(name, self.schema, self.pieces)
+    def write(self, place: Place) -> None:
+        """Write one Parquet file, a batch at a time."""
+        schema = self.schema
+        with place.writing() as path, pq.ParquetWriter(path, schema, **_options(schema)) as writer:
+            for batch in self._batches_to_write():
+                writer.write(batch)
+
+    def _batches_to_write(self) -> Batches:
+        return _prefetched(map(_without_unused_names, self.batches()))
 
 
-Table = DriverTable | PiecedTable
+class ArrowTable(Table):
+    """A table in the driver's memory."""
+
+    def __init__(self, table: pa.Table) -> None:
+        self._table = table.cast(_plain_schema(table.schema))
+
+    @property
+    def schema(self) -> pa.Schema:
+        return self._table.schema
+
+    def batches(self) -> Batches:
+        return iter(self._table.to_batches(_BATCH_ROWS))
 
 
-def plain_schema(schema: pa.Schema) -> pa.Schema:
+class PatternTable(Table):
+    """Ranked patterns. As Arrow they are several times larger, so batches are made on demand."""
+
+    def __init__(self, ranked: "Ranked") -> None:
+        self._ranked = ranked
+
+    @property
+    def schema(self) -> pa.Schema:
+        return PATTERNS
+
+    def batches(self) -> Batches:
+        return self._ranked.batches()
+
+    def to_arrow(self) -> pa.Table:
+        return self._ranked.to_arrow()
+
+
+class PartitionedTable(Table):
+    """A table whose batches may lie on the executors, where they stay until they are asked for."""
+
+    def __init__(self, schema: pa.Schema, partitions: Partitions[pa.RecordBatch]) -> None:
+        self._schema, self._partitions = schema, partitions
+
+    @property
+    def schema(self) -> pa.Schema:
+        return self._schema
+
+    def batches(self) -> Batches:
+        return self._partitions.stream()
+
+    def to_spark(self) -> "DataFrame":
+        return frames.to_frame(self._partitions, self._schema)
+
+    def write(self, place: Place) -> None:
+        """The executors write a folder of parts, if they have the rows and can reach `place`."""
+        if self._partitions.is_on_driver or not executors_reach(place):
+            super().write(place)
+        else:
+            self.to_spark().write.parquet(place.uri)
+
+    def _batches_to_write(self) -> Batches:
+        return self.batches()  # Spark's jobs must start from the caller's thread
+
+
+def executors_reach(place: Place) -> bool:
+    """Whether Spark's tasks see a place. Those of a cluster do not see the driver's disk."""
+    return not place.local or session.is_local()
+
+
+def read_on_spark(place: Place) -> "DataFrame":
+    """A Parquet file or folder as a DataFrame. Spark would take its name for a glob."""
+    literal = "".join(f"\\{char}" if char in r"\*?[]{}" else char for char in place.uri)
+    return session.get().read.parquet(literal)
+
+
+def _plain_schema(schema: pa.Schema) -> pa.Schema:
     """The schema with strings in place of dictionaries, as it reads back from Parquet."""
 
     def plain(kind: pa.DataType) -> pa.DataType:
@@ -92,17 +155,8 @@ def plain_schema(schema: pa.Schema) -> pa.Schema:
     return pa.schema([field.with_type(plain(field.type)) for field in schema])
 
 
-def head(batches: Iterable[pa.RecordBatch], rows: int) -> Batches:
-    """The first rows, without making the batches that follow them."""
-    for batch in batches:
-        yield batch.slice(0, rows)
-        rows -= len(batch)
-        if rows <= 0:
-            return
-
-
-def _ahead(batches: Batches) -> Batches:
-    """The same batches, each made in another thread while the one before it is used."""
+def _prefetched(batches: Batches) -> Batches:
+    """The same batches, each made in another thread while the one before it is written."""
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, batches, None)
         while (batch := coming.result()) is not None:
@@ -110,8 +164,8 @@ def _ahead(batches: Batches) -> Batches:
             yield batch
 
 
-def _parquet_options(schema: pa.Schema) -> dict[str, Any]:
-    """Most of the time would go on dictionaries of floats and on the ranges of lists of names."""
+def _options(schema: pa.Schema) -> dict[str, Any]:
+    """By default most of Parquet's time goes on dictionaries of floats and statistics of lists."""
     lists = [field.name for field in schema if pa.types.is_list(field.type)]
     strings = [field.name for field in schema if pa.types.is_string(field.type)]
     return {
@@ -121,7 +175,7 @@ def _parquet_options(schema: pa.Schema) -> dict[str, Any]:
     }
 
 
-def _with_own_names(batch: pa.RecordBatch) -> pa.RecordBatch:
+def _without_unused_names(batch: pa.RecordBatch) -> pa.RecordBatch:
     """Cut long dictionaries down to the names in use, as each row group repeats them whole."""
 
     def cut(column: pa.Array) -> pa.Array:
@@ -135,15 +189,11 @@ def _with_own_names(batch: pa.RecordBatch) -> pa.RecordBatch:
     return pa.record_batch([cut(column) for column in batch.columns], schema=batch.schema)
 
 
-def _pack(batch: pa.RecordBatch) -> bytes:
-    import pyarrow.parquet as pq
-
+def _to_parquet(batch: pa.RecordBatch) -> bytes:
     sink = pa.BufferOutputStream()
-    pq.write_table(pa.table(batch), sink, **_parquet_options(batch.schema))
+    pq.write_table(pa.table(batch), sink, **_options(batch.schema))
     return sink.getvalue().to_pybytes()
 
 
-def _unpack(packed: bytes) -> Batches:
-    import pyarrow.parquet as pq
-
-    return pq.ParquetFile(pa.BufferReader(packed)).iter_batches(_BATCH_ROWS // 4)
+def _from_parquet(file: bytes) -> Batches:
+    return pq.ParquetFile(pa.BufferReader(file)).iter_batches(_BATCH_ROWS // 4)

@@ -1,4 +1,4 @@
-"""The charts of a mining run: the forest plot, a finding's matrix, and the volcano plot."""
+"""The findings in the summary and in the report of `mine`: their wording and their charts."""
 
 import itertools
 import math
@@ -6,28 +6,107 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fourfold import text
-from fourfold.findings.evidence import OddsRatio
-from fourfold.findings.picture import Band
-from fourfold.mining.ranking import Ranked
-from fourfold.mining.table import is_significant
+from fourfold.config import Settings
+from fourfold.findings.evidence import Evidence, OddsRatio
+from fourfold.findings.picture import LEAST_ROWS
+from fourfold.findings.stage import Detail, Findings
 from fourfold.report import charts, wording
-from fourfold.report.charts import INK, LESS, MORE, QUIET, Figure, label
+from fourfold.report.charts import INK, LESS, MORE, Figure, label
 from fourfold.report.wording import Row
-from fourfold.stats.measures import Floats, columns, without_zeros
 
+_IN_SUMMARY = 30  # findings
+_FOREST_LINES = 24  # findings in one forest plot, which then fits a printed page
 _LABEL = 60  # characters beside a line of the forest plot
-_GRID = (130, 70)  # the volcano plot has one point for all the patterns in a square of this grid
-_LEAST_WIDTH = 0.06  # of a cell in a picture, as a share of the rows, so that it can be seen
+_LEAST_WIDTH = 0.06  # of a cell in a data matrix, as a share of the rows, so that it can be seen
 
 
-def forest(findings: Sequence[Row]) -> Figure:
+def summary_lines(findings: Findings, settings: Settings) -> list[str]:
+    """The first findings under their responses, and the expectations that were not met."""
+    if not settings.max_findings:
+        return ["No findings were sought, as --max-findings is 0."]
+    found = len(findings.table)
+    within = f", within strata of {text.listing(settings.strata)}" if settings.strata else ""
+    lines = [f"{text.count(found, 'finding')}{within}:" if found else f"No findings{within}."]
+    shown = _by_response(findings.table[:_IN_SUMMARY].to_pylist())
+    claims = [(_claim(row), row) for group in shown.values() for row in group]
+    entries = iter(wording.entries(claims, settings.contrast, 4))
+    for response, group in shown.items():
+        lines.append(f"  {response}")
+        lines += [line for _ in group for line in next(entries)]
+    if found > _IN_SUMMARY:
+        lines.append(f"  ... and {found - _IN_SUMMARY:,} more, in findings.parquet.")
+    lines += findings.notes
+    if missed := [row["claim"] for row in _missed(findings)]:
+        lines.append(f"Expected, but not found: {text.listing(missed)}.")
+    return lines
+
+
+def context(findings: Findings) -> dict[str, Any]:
+    """The values of templates/findings.html. Findings are numbered by response, then by rank."""
+    rows = [
+        row
+        | {"evidence": each.evidence, "fading": _fading(each.evidence)}
+        | {"matrix": _matrix(each, len(row["explanatory"])) if each.bands else None}
+        for row, each in zip(findings.table[: len(findings.details)].to_pylist(), findings.details)
+    ]
+    in_order = [row for group in _by_response(rows).values() for row in group]
+    shown = [{**row, "number": number} for number, row in enumerate(in_order, 1)]
+    starts = range(0, len(shown), _FOREST_LINES)
+    return {
+        "found": len(findings.table),
+        "findings": shown,
+        "by_response": _by_response(shown),
+        "forests": [_forest(shown[start : start + _FOREST_LINES]) for start in starts],
+        "finding_notes": findings.notes,
+        "missed": _missed(findings),
+        "least_rows": LEAST_ROWS,
+    }
+
+
+def volcano_points(findings: Sequence[Row]) -> dict[str, Any]:
+    """The trace that marks the findings of `context` on the volcano plot."""
+    shown = [row for row in findings if 0 < row["evidence"].reported.finite < math.inf]
+    spots = [(row["evidence"].reported.finite, -row["log10_p"], _hover(row)) for row in shown]
+    ring = {"color": "white", "width": 1}
+    trace = charts.points("findings", spots, color=INK, size=10, symbol="diamond", line=ring)
+    return trace | {"customdata": [row["number"] for row in shown]}
+
+
+def _by_response(findings: Sequence[Row]) -> dict[str, list[Row]]:
+    return wording.grouped((row, wording.side(row["response"])) for row in findings)
+
+
+def _claim(row: Row) -> str:
+    mark = f" [{row['expectation']}]" if "expectation" in row else ""
+    return f"{wording.direction(row)} often with {wording.by_core(row)}{mark}"
+
+
+def _missed(findings: Findings) -> list[Row]:
+    """The lines of --expected that no finding bears out or contradicts."""
+    rows = [] if findings.expectations is None else findings.expectations.to_pylist()
+    claim = "{response} {direction} often with {side}"
+    return [
+        row | {"claim": claim.format(side=wording.side(row["variables"]), **row)}
+        for row in rows
+        if row["outcome"] == "not found"
+    ]
+
+
+def _fading(seen: Evidence) -> dict[str, OddsRatio]:
+    """The ways of looking under which an effect mostly goes away, with the odds ratio of each."""
+    fading = {"against all other rows": seen.rest} if seen.fades_under_rest else {}
+    if seen.known and seen.fades_with_known:
+        fading["among rows that were tested alike"] = seen.known
+    return fading
+
+
+def _forest(findings: Sequence[Row]) -> Figure:
     """Odds ratios with their intervals, a line for each finding, under their responses."""
     ticks: list[str] = []
     lines: list[tuple[int, Row]] = []
-    for response, group in wording.by_response(findings).items():
+    for response, group in _by_response(findings).items():
         ticks.append(f"<b>{label(response, most=_LABEL)}</b>")
         for row in group:
             lines.append((len(ticks), row))
@@ -94,8 +173,9 @@ def _hover(row: Row) -> str:
     )
 
 
-def matrix(bands: Sequence[Band], names: Sequence[str], size: int) -> Figure:
-    """A finding's picture, with a line for each variable: its response, its `size` own, others."""
+def _matrix(detail: Detail, size: int) -> Figure:
+    """A heat map of the rows, with lines for the response, its `size` variables, and others."""
+    bands, names = detail.bands, detail.variables
     cells = {cell: sum(band.rows for band in bands if band.cell == cell) for cell in "abcd"}
     widths = {cell: max(rows / sum(cells.values()), _LEAST_WIDTH) for cell, rows in cells.items()}
     borders = [0, *itertools.accumulate(widths.values())]
@@ -133,65 +213,3 @@ def matrix(bands: Sequence[Band], names: Sequence[str], size: int) -> Figure:
         shapes=[charts.guide((at, at), (0, 1), **wall) for at in borders[1:-1]],
         margin={"l": 10, "r": 2, "t": 28, "b": 8},
     )
-
-
-def volcano(ranked: Ranked, findings: Sequence[Row]) -> Figure:
-    """Every pattern's odds ratio against its p-value, thinned to what the eye can tell apart."""
-    member = np.empty(len(ranked.log_p), np.int64)  # one pattern of each group
-    member[ranked.group] = np.arange(len(ranked))
-    x, y = _log_ratios(ranked, member), -ranked.log_p / math.log(10)
-    weights, significant = np.bincount(ranked.group), is_significant(ranked.log_q, ranked.alpha)
-    square = _squares(x, _GRID[0]) * _GRID[1] + _squares(y, _GRID[1])
-
-    def thinned(name: str, chosen: NDArray[np.bool_], colour: str) -> dict[str, Any]:
-        at = np.flatnonzero(chosen)
-        patterns, shown = np.bincount(square[at], weights[at]), np.zeros(math.prod(_GRID), int)
-        shown[square[at]] = at
-        used = np.flatnonzero(patterns)
-        hovers = [text.count(int(each), "pattern") for each in patterns[used]]
-        spots = list(zip(np.exp(x[shown[used]]), y[shown[used]], hovers))
-        return charts.points(name, spots, color=colour, size=5, opacity=0.55)
-
-    marked = [
-        (ratio, -row["log10_p"], _hover(row))
-        for row in findings
-        if 0 < (ratio := row["evidence"].reported.finite) < math.inf
-    ]
-    ring = {"color": "white", "width": 1}
-    traces = [
-        thinned("not significant", ~significant, QUIET),
-        thinned("significant: more common", significant & (x >= 0), MORE),
-        thinned("significant: less common", significant & (x < 0), LESS),
-        charts.points("findings", marked, color=INK, size=10, symbol="diamond", line=ring)
-        | {
-            "customdata": [row["number"] for row in findings]
-            if len(marked) == len(findings)
-            else []
-        },
-    ]
-    ends = [*np.exp([x.min(), x.max()]), *(ratio for ratio, _, _ in marked)]
-    return charts.figure(
-        traces,
-        420,
-        xaxis=charts.log_axis("Odds ratio", [1, *ends]),
-        yaxis=charts.axis("−log<sub>10</sub> p", rangemode="tozero"),
-        shapes=[charts.guide((1, 1), (0, 1), yref="paper")],
-        showlegend=True,
-    )
-
-
-@np.errstate(divide="ignore", invalid="ignore")
-def _log_ratios(ranked: Ranked, patterns: NDArray[np.int64]) -> Floats:
-    """ln of the reported odds ratio, or, where that is not finite, of the one with 0.5 added."""
-    a, b, c, d = without_zeros(*columns(ranked.counted.cells.take(patterns, axis=0)))
-    crude = np.log(a * d / (b * c))
-    if ranked.counted.odds_ratio is None:
-        return crude
-    estimate, low, high = np.log(ranked.counted.odds_ratio[patterns]).T
-    adjusted = np.where(np.isfinite(estimate), estimate, (low + high) / 2)
-    return np.where(np.isfinite(adjusted), adjusted, np.where(np.isnan(estimate), 0, crude))
-
-
-def _squares(values: Floats, number: int) -> NDArray[np.int64]:
-    span = np.ptp(values) or 1.0
-    return np.rint((values - values.min()) * ((number - 1) / span)).astype(np.int64)

@@ -1,8 +1,13 @@
-"""Count the terms of each category on the executors, and test every term against every category."""
+"""Counting terms by category, and testing every term against every category.
+
+A record has exactly one category, so one histogram of terms × categories gives every 2×2 table by
+subtraction. That is one pass over the terms, where counting patterns takes one for each category.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +16,7 @@ from numpy.typing import NDArray
 
 from fourfold.config import Settings
 from fourfold.mining.table import is_significant
-from fourfold.records.study import Records
+from fourfold.records.study import Records, Study, recut
 from fourfold.records.terms import Field, term_starts
 from fourfold.stats import tests
 from fourfold.stats.measures import Floats
@@ -19,8 +24,8 @@ from fourfold.stats.measures import Floats
 Counts = NDArray[np.int64]
 
 
-class Tested(NamedTuple):
-    """One entry for each term and category that occur among a field's records."""
+class TermTests(NamedTuple):
+    """The test of each term against each category that occurs among its field's records."""
 
     term: NDArray[np.intp]
     category: NDArray[np.intp]
@@ -29,29 +34,17 @@ class Tested(NamedTuple):
     log_q: Floats  # Bonferroni's, over the field's entries
     significant: NDArray[np.bool_]
 
-    def take(self, which: NDArray[np.intp]) -> "Tested":
+    def take(self, which: NDArray[np.intp]) -> "TermTests":
         taken: list[Any] = [each[which] for each in self]
-        return Tested(*taken)
-
-
-def count(records: Records, fields: Sequence[Field], categories: int) -> Counts:
-    """A batch's part of a `Tally`: a line for each term, then one for each field. Parts add up."""
-    slot, slots = (records.category + 1).astype(np.intp), categories + 1  # slot 0: not used
-    by_term, by_field = [], []
-    for field in fields:
-        terms, rows, known = records.find(field)
-        keys = slot.take(rows) + terms * slots
-        by_term.append(np.bincount(keys, minlength=len(field.terms) * slots))
-        by_field.append(np.bincount(slot[known], minlength=slots))
-    return np.concatenate(by_term + by_field).reshape(-1, slots)[:, 1:]
+        return TermTests(*taken)
 
 
 @dataclass(frozen=True)
-class Tally:
-    """The records of each category that have each term, and those that each field counts."""
+class TermCounts:
+    """Records by category: those with each term, those that each field uses, and all of them."""
 
     fields: list[Field]
-    counts: Counts  # as `count` gives them
+    counts: Counts  # [terms + fields + 1, categories]
 
     @cached_property
     def starts(self) -> Counts:
@@ -63,7 +56,11 @@ class Tally:
 
     @property
     def of_field(self) -> Counts:
-        return self.counts[self.starts[-1] :]
+        return self.counts[self.starts[-1] : -1]
+
+    @property
+    def of_category(self) -> Counts:
+        return self.counts[-1]
 
     @cached_property
     def owner(self) -> NDArray[np.intp]:
@@ -74,7 +71,8 @@ class Tally:
         """One field's terms × categories."""
         return self.counts[self.starts[field] : self.starts[field + 1]]
 
-    def test(self, settings: Settings) -> Tested:
+    def test(self, settings: Settings) -> TermTests:
+        """Test each term's 2×2 table with each category, and correct within its field."""
         with_term = self.of_term.sum(axis=1)
         term, category = np.nonzero((with_term > 0)[:, None] & (self.of_field > 0)[self.owner])
         field = self.owner[term]
@@ -83,7 +81,7 @@ class Tally:
         cells = np.stack([a, b, c, self.of_field.sum(axis=1)[field] - a - b - c], axis=1)
         log_p = tests.log_p(cells, settings.test)
         log_q = np.minimum(log_p + np.log(np.bincount(field)[field]), 0.0)
-        return Tested(term, category, cells, log_p, log_q, is_significant(log_q, settings.alpha))
+        return TermTests(term, category, cells, log_p, log_q, is_significant(log_q, settings.alpha))
 
     def labels(self, term: NDArray[np.intp]) -> dict[str, pa.Array]:
         """The columns `field`, `term` and `spelling` for some terms."""
@@ -95,3 +93,24 @@ class Tally:
             "term": terms.take(term),
             "spelling": spellings.take(term),
         }
+
+
+def count_terms(study: Study, settings: Settings) -> TermCounts:
+    """Count all the records of a study."""
+    fields, categories = study.fields, len(study.categories)
+    if study.used < study.rows:  # a median is that of the records which have a category
+        [fields] = recut(fields, study.records, lambda batch: [batch], 1, settings.bins)
+    return TermCounts(fields, study.records.reduce(lambda x: count(x, fields, categories), add))
+
+
+def count(records: Records, fields: Sequence[Field], categories: int) -> Counts:
+    """One batch's part of `TermCounts.counts`."""
+    slot, slots = (records.category + 1).astype(np.intp), categories + 1  # slot 0: not used
+    by_term, by_field = [], []
+    for field in fields:
+        terms, rows, known = records.find(field)
+        keys = slot.take(rows) + terms * slots
+        by_term.append(np.bincount(keys, minlength=len(field.terms) * slots))
+        by_field.append(np.bincount(slot[known], minlength=slots))
+    overall = np.bincount(slot, minlength=slots)
+    return np.concatenate([*by_term, *by_field, overall]).reshape(-1, slots)[:, 1:]

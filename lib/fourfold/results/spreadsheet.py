@@ -1,38 +1,34 @@
-"""Tables as CSV that a spreadsheet opens as they are, and never runs."""
+"""Tables as CSV for spreadsheets. No cell can be taken for a formula."""
 
 import codecs
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from fourfold.results.contents import Contents
-from fourfold.results.store import Draft
-from fourfold.results.tables import head
+from fourfold.results.tables import Table
 
+TABLES = ("findings", "patterns", "expectations", "fields", "terms", "weights", "scores", "checks")
 TOP_PATTERNS = 10_000
-SHEET_ROWS = 1_000_000  # a spreadsheet drops what lies past row 1,048,576
+MOST_ROWS = 1_000_000  # a spreadsheet drops what lies past row 1,048,576
 
 _FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r\n])"
 
 
-def write_csv(contents: Contents, name: str, draft: Draft) -> dict[str, Any]:
-    """Write a Parquet file's table as CSV. Says how many rows, and whether those are all."""
-    most = TOP_PATTERNS if name == "patterns.parquet" else SHEET_ROWS
-    schema = _cells(pa.RecordBatch.from_pylist([], contents.schema(name))).schema
+def write_csv(table: Table, name: str, path: Path) -> dict[str, Any]:
+    """Write the top of a table as CSV. Return how many `rows`, and whether it is `complete`."""
+    most = TOP_PATTERNS if name == "patterns" else MOST_ROWS
+    schema = _cells(pa.RecordBatch.from_pylist([], table.schema)).schema
     seen = 0
-    with draft.writing(csv_name(name)) as path, open(path, "wb") as file:
+    with open(path, "wb") as file:
         file.write(codecs.BOM_UTF8)  # without which Excel takes the text for its own code page
         with pyarrow.csv.CSVWriter(file, schema) as writer:
-            for batch in head(contents.batches(name), most + 1):
+            for batch in table.head(most + 1):
                 writer.write(_cells(batch.slice(0, most - seen)))
                 seen += len(batch)
     return {"rows": min(seen, most), "complete": seen <= most}
-
-
-def csv_name(name: str) -> str:
-    return name.removesuffix(".parquet") + ".csv"
 
 
 def _cells(batch: pa.RecordBatch) -> pa.RecordBatch:

@@ -1,33 +1,13 @@
-"""What `check` reports: the columns of checks.parquet, and the summary."""
+"""The summary of `check`."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from fourfold import text
-from fourfold.mining.schema import PATTERN_COLUMNS
+from fourfold.findings.checking import NOT_SIGNIFICANT, REPLICATES, REVERSED, UNTESTABLE
 from fourfold.report import wording
-
-REPLICATES, NOT_SIGNIFICANT, REVERSED, UNTESTABLE = VERDICTS = (
-    "replicates",
-    "not significant",
-    "reversed",
-    "untestable",
-)
-
-CHECK_COLUMNS = PATTERN_COLUMNS | {
-    "rank": (pa.int64(), "in the earlier result"),
-    "core": (PATTERN_COLUMNS["core"][0], "as it was in the earlier result"),
-    "q_value": (pa.float64(), "p after the correction for only those that were checked"),
-    "earlier_odds_ratio": (pa.float64(), "in the earlier result"),
-    "earlier_q_value": (pa.float64(), "in the earlier result"),
-    "replicates": (pa.bool_(), "whether it is significant again, in the same direction"),
-    "verdict": (pa.string(), "replicates, not significant, reversed or untestable"),
-}
-
-CHECKS = pa.schema([(name, kind) for name, (kind, _) in CHECK_COLUMNS.items()])
+from fourfold.results.computed import Computed
 
 _SHOWN = 10  # of each verdict
 _HEADINGS = {
@@ -38,8 +18,9 @@ _HEADINGS = {
 }
 
 
-def check_summary(checks: pa.Table, facts: Mapping[str, Any], notes: Sequence[str]) -> str:
+def summary(result: Computed) -> str:
     """How many replicate, and the first few of each verdict."""
+    checks, facts, notes = result.tables["checks"].to_arrow(), result.facts, result.notes
     noun = "finding" if facts["recheck"] == "findings" else "significant pattern"
     rows = text.count(facts["rows"], "new row")
     if not len(checks):
