@@ -16,7 +16,7 @@ help:  ## list the targets
 
 setup: $(READY)  ## install fourfold in .venv, and a JDK in .jdk if there is no Java 17 or later
 
-demo: $(READY)  ## run the main job on made-up data with planted patterns
+demo: .venv/ready  ## run the main job on made-up data with planted patterns
 	@$(BIN)/python -m fourfold.example out/example
 	@echo "$(DEMO)"
 	$(RUN) $(DEMO)

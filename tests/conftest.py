@@ -14,8 +14,9 @@ SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 @pytest.fixture(scope="session")
 def spark():
     """The one local session that every test shares. It starts when a test first needs it."""
-    session.expect_short_run()
-    return session.get()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SPARK_SUBMIT_OPTS", "-XX:TieredStopAtLevel=1")  # the JVM starts sooner
+        return session.get()
 
 
 @pytest.fixture

@@ -28,6 +28,8 @@ class Sandbox:
         self.env = kept | {"TMPDIR": temp, "SPARK_LOCAL_IP": "127.0.0.1"}
 
     def start(self, *command, **env):
+        if sys.executable in (command[0], env.get("PYSPARK_PYTHON")):
+            env = {"PYTHONPATH": ROOT / "lib"} | env  # this checkout, whichever is installed
         return subprocess.Popen(
             [str(each) for each in command],
             cwd=self.cwd,

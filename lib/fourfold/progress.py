@@ -26,7 +26,7 @@ class Clock:
         """Make this the clock that `stage` and `detail` report to, and show its progress."""
         token = _current.set(self)
         done = threading.Event()
-        ticker = threading.Thread(target=self._tick, args=(done,), daemon=True)
+        ticker = threading.Thread(target=self._show, args=(done,), daemon=True)
         if not self.quiet:
             ticker.start()
         try:
@@ -39,22 +39,23 @@ class Clock:
 
     @contextmanager
     def stage(self, name: str, doing: str) -> Iterator[None]:
-        self._charge()
+        """Book the enclosed time under `name`."""
+        self._book()
         self._open.append((name, doing))
         try:
             yield
         finally:
-            self._charge()
+            self._book()
             self._open.pop()
 
     def move(self, seconds: float, source: str, target: str) -> None:
         """Book part of one stage's time under another, for stages that share their tasks."""
-        self._charge()
+        self._book()
         seconds = min(seconds, self.seconds.get(source, 0.0))
         self.seconds[source] = self.seconds.get(source, 0.0) - seconds
         self.seconds[target] = self.seconds.get(target, 0.0) + seconds
 
-    def _charge(self) -> None:
+    def _book(self) -> None:
         now = time.perf_counter()
         if self._open:
             name = self._open[-1][0]
@@ -62,28 +63,41 @@ class Clock:
         self._since = now
         self.detail = ""
 
-    def _tick(self, done: threading.Event) -> None:
-        terminal = sys.stderr.isatty()
-        started, shown, shown_at = time.perf_counter(), "", 0.0
-        while not done.wait(0.25):
-            now = time.perf_counter()
-            doing = "".join(label for _, label in self._open[-1:])
-            if not doing or now - started < _PATIENCE:
-                continue
-            line = f"[{now - started:3.0f} s] {doing}{self.detail and ': '}{self.detail}"
-            if terminal:
-                print(f"\r\x1b[K{line}", end="", file=sys.stderr, flush=True)
-            elif now - shown_at >= (_LOG_INTERVAL if _gist(line) == shown else _PATIENCE):
-                print(line, file=sys.stderr, flush=True)
-            else:
-                continue
-            shown, shown_at = _gist(line), now
-        if terminal and shown:
-            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+    def _show(self, done: threading.Event) -> None:
+        """Report progress until `done`: on one line of a terminal, or else as lines of a log."""
+        started = time.perf_counter()
+        if done.wait(_PATIENCE):
+            return
+
+        def lines() -> Iterator[str]:
+            while not done.wait(0.25):
+                for _, doing in self._open[-1:]:
+                    seconds = time.perf_counter() - started
+                    yield f"[{seconds:3.0f} s] {doing}{self.detail and ': '}{self.detail}"
+
+        (_show_in_place if sys.stderr.isatty() else _log)(lines())
 
 
-def _gist(line: str) -> str:
-    return "".join(filter(str.isalpha, line))
+def _show_in_place(lines: Iterator[str]) -> None:
+    from rich.console import Console
+    from rich.live import Live
+
+    console = Console(stderr=True, markup=False, highlight=False)
+    with Live(
+        console=console, transient=True, redirect_stdout=False, redirect_stderr=False
+    ) as live:
+        for line in lines:
+            live.update(line)
+
+
+def _log(lines: Iterator[str]) -> None:
+    """Print a line when its words change, and now and then when only its numbers do."""
+    shown, shown_at = "", 0.0
+    for line in lines:
+        words, now = "".join(filter(str.isalpha, line)), time.perf_counter()
+        if now - shown_at >= (_LOG_INTERVAL if words == shown else _PATIENCE):
+            print(line, file=sys.stderr, flush=True)
+            shown, shown_at = words, now
 
 
 _current: ContextVar[Clock | None] = ContextVar("clock", default=None)

@@ -123,8 +123,8 @@ def test_make_dist_brings_all_that_a_bare_python_lacks(cluster, work, sandbox, t
     variables = sandbox.submitting(python)
     job = ["dist/jobs/mine.py", *JOB, "--out", tmp_path / "out"]
 
-    _, err = sandbox.run(*submit(cluster, *job), status=2, **variables)
-    assert "lacks numba, numpy" in err and "make dist" in err
+    out, _ = sandbox.run(*submit(cluster, *job), status=2, **variables)
+    assert "lacks numba, numpy" in out and "make dist" in out
 
     example = ROOT / "conf" / "spark-standalone.conf"
     sandbox.run(

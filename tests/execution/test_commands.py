@@ -2,6 +2,7 @@
 
 import sys
 
+import pyarrow.parquet as pq
 import pytest
 
 from fourfold import api, cli, example, pipeline
@@ -46,7 +47,7 @@ def test_the_command_finds_what_is_planted_and_leaves_nothing_behind(folder):
         assert best[response,] == [f"assay_{number:02}" for number in numbers]
 
 
-def test_spark_submit_from_a_bare_checkout_on_two_executors(folder, spark):
+def test_spark_submit_from_a_bare_checkout_on_two_executors(folder):
     python = new_python(folder / "env", with_dependencies=True)
     (folder / "events").mkdir()
     submitted = [
@@ -63,7 +64,9 @@ def test_spark_submit_from_a_bare_checkout_on_two_executors(folder, spark):
 
     local = api.mine("example.csv", response=["liver", "kidney"], min_support=10, out="local")
     assert patterns_in(folder / "o").equals(patterns_in(folder / "local"))
-    assert out.splitlines()[0] == local.summary().splitlines()[0]
+    for name in ("findings.parquet", "variables.parquet"):
+        assert pq.read_table(folder / "o" / name).equals(pq.read_table(folder / "local" / name))
+    assert local.summary().splitlines()[0] in out.splitlines()
     assert " INFO " not in out + err
     events = "".join(path.read_text() for path in (folder / "events").glob("*/events*"))
     assert '"spark.sql.shuffle.partitions":"7"' in events

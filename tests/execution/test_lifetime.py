@@ -1,9 +1,10 @@
-"""A run that is stopped at its worst moment: the driver and a worker are both deep in a kernel."""
+"""A run that is stopped at its worst moment: its tasks are in a kernel that never returns."""
 
 import os
 import signal
 import sys
 
+import psutil
 import pytest
 
 from fourfold.results import store
@@ -11,9 +12,9 @@ from processes import SUBMIT, sandbox_in, wait_until
 
 STUCK = """
 import pathlib, sys, threading
-from fourfold.execution import lifetime
-from fourfold.execution import session
-from fourfold.execution import engine
+from fourfold import execution
+from fourfold.execution import lifetime, session
+from fourfold.execution.spark import Spark
 from fourfold.results import store
 
 def spin(mark):
@@ -28,18 +29,10 @@ def _loop(x):
     return x
 
 def command():
-    session.expect_short_run()
     with store.staged("out", True) as draft:
         draft.write_text("a.txt", "new")
-        if sys.argv[1] == "starting":
-            session.warm_up()
-        elif sys.argv[1] == "waiting":
-            engine().run(spin, ["ready"])
-        else:
-            threading.Thread(target=tasks.run, args=(spin, ["worker"]), daemon=True).start()
-            while not pathlib.Path("worker").exists():
-                threading.Event().wait(0.05)
-        spin("ready")
+        engine = execution.engine() if sys.argv[1] == "threads" else Spark()
+        engine.run(spin, ["ready"])
 
 lifetime.live(command)
 """
@@ -47,16 +40,15 @@ lifetime.live(command)
 
 @pytest.fixture
 def sandbox(tmp_path):
-    """It holds the script and an earlier result, which must be all that is left in the end."""
+    """It holds the script, and an earlier result that must be whole in the end."""
     (tmp_path / "stuck.py").write_text(STUCK)
     with store.staged(tmp_path / "out", False) as draft:
         draft.write_text("a.txt", "earlier")
         draft.finish({"format_version": 1, "version": "0"})
     with sandbox_in(tmp_path) as sandbox:
         yield sandbox
-        sandbox.assert_nothing_stays()
-    assert (tmp_path / "out" / "a.txt").read_text() == "earlier"
-    assert {path.name for path in tmp_path.iterdir()} - {"worker"} == {"stuck.py", "out", "ready"}
+        wait_until(lambda: not sandbox.processes())
+    assert store.stored(tmp_path / "out").read_text("a.txt") == "earlier"
 
 
 def stop(sandbox, process, send, number):
@@ -65,24 +57,49 @@ def stop(sandbox, process, send, number):
     return process.communicate(timeout=120)
 
 
-@pytest.mark.parametrize("driver", ["waiting", "spinning"])
-def test_ctrl_c(sandbox, driver):
-    process = sandbox.start(sys.executable, "stuck.py", driver)
-    said = stop(sandbox, process, os.killpg, signal.SIGINT)
-    assert (process.returncode, *said) == (130, "", "\nfourfold: interrupted.\n")
+def assert_no_leftovers(sandbox):
+    sandbox.assert_nothing_stays()
+    assert {path.name for path in sandbox.cwd.iterdir()} - {"ready"} == {"stuck.py", "out"}
 
 
-@pytest.mark.parametrize("driver", ["starting", "waiting"])
-def test_kill(sandbox, driver):
-    process = sandbox.start(sys.executable, "stuck.py", driver)
+@pytest.mark.parametrize(
+    ("engine", "number", "status"),
+    [
+        ("threads", signal.SIGINT, 130),
+        ("threads", signal.SIGTERM, 143),
+        ("spark", signal.SIGINT, 130),
+    ],
+)
+def test_a_signal_ends_the_command(sandbox, engine, number, status):
+    process = sandbox.start(sys.executable, "stuck.py", engine)
+    said = stop(sandbox, process, os.killpg, number)
+    assert (process.returncode, *said) == (status, "", "\nfourfold: interrupted.\n")
+    assert_no_leftovers(sandbox)
+
+
+def test_ctrl_c_while_spark_starts(sandbox):
+    process = sandbox.start(sys.executable, "stuck.py", "spark")
+    wait_until(lambda: len(psutil.Process(process.pid).children(recursive=True)) > 1)
+    os.killpg(process.pid, signal.SIGINT)
+    assert process.communicate(timeout=120) == ("", "\nfourfold: interrupted.\n")
+    assert process.returncode == 130
+    assert_no_leftovers(sandbox)
+
+
+def test_after_a_kill_no_process_stays_and_the_next_run_removes_the_draft(sandbox):
+    process = sandbox.start(sys.executable, "stuck.py", "spark")
     stop(sandbox, process, os.kill, signal.SIGKILL)
-    assert process.returncode == -signal.SIGKILL
+    assert store.stored(sandbox.cwd / "out").read_text("a.txt") == "earlier"
+    with store.staged(sandbox.cwd / "out", True) as draft:
+        draft.write_text("a.txt", "earlier")
+        draft.finish({"format_version": 1, "version": "0"})
+    assert {path.name for path in sandbox.cwd.iterdir()} == {"stuck.py", "out", "ready"}
 
 
 @pytest.mark.cluster
 def test_kill_of_spark_submit(sandbox, tmp_path_factory):
-    own = tmp_path_factory.mktemp("jvm")  # what spark-submit makes before we start is its affair
+    own = tmp_path_factory.mktemp("jvm")  # a killed JVM leaves its own temporary files
     variables = sandbox.submitting() | {"SPARK_SUBMIT_OPTS": f"-Djava.io.tmpdir={own}"}
-    process = sandbox.start(SUBMIT, "stuck.py", "spinning", **variables)
+    process = sandbox.start(SUBMIT, "stuck.py", "spark", **variables)
     stop(sandbox, process, os.kill, signal.SIGKILL)
-    assert process.returncode == -signal.SIGKILL
+    assert_no_leftovers(sandbox)

@@ -4,7 +4,7 @@ import psutil
 import pytest
 
 from fourfold.errors import InputError
-from fourfold.execution import jvm, session
+from fourfold.execution import session, startup
 from processes import ROOT, new_python, sandbox_in
 
 CALLER = """
@@ -12,25 +12,23 @@ import sys
 sys.path.insert(0, sys.argv[1])
 import numpy as np
 from pyspark.sql import SparkSession
-from fourfold.execution import fetching
 from fourfold.execution import session
-from fourfold.execution import engine
+from fourfold.execution.spark import Spark
 
 spark = SparkSession.builder.master("local[2]").config("spark.ui.enabled", "false")
 spark = spark.config("spark.driver.maxResultSize", "4m").getOrCreate()
 before = sorted(spark.sparkContext.getConf().getAll())
 
 session.configure("local[1]")
-session.warm_up()
+assert session.callers_is_active()
 assert session.get() is spark
 assert spark.sparkContext.statusTracker().getJobIdsForGroup() == []
-large = tasks.spread([1, 2]).flatMap(lambda n: [np.full(10**6, n, np.uint8) for _ in range(6)])
-for found in tasks.gather(large), fetching.fetch(large, fetching.portion_of(large.context)):
-    assert [array.sum() for array in found] == [10**6] * 6 + [2 * 10**6] * 6
+large = Spark().distribute([1, 2]).flat_map(lambda n: [np.full(10**6, n, "u1") for _ in range(6)])
+assert [array.sum() for array in large.gather()] == [10**6] * 6 + [2 * 10**6] * 6
 session.stop()
 
 assert sorted(spark.sparkContext.getConf().getAll()) == before
-assert engine().run(lambda _: sys.prefix, [0]) == [sys.prefix]
+assert Spark().run(lambda _: sys.prefix, [0]) == [sys.prefix]
 """
 
 
@@ -47,6 +45,14 @@ def test_our_own_session_is_local_and_listens_on_loopback_only(spark):
     sockets = [s for p in psutil.Process().children() for s in p.net_connections("tcp")]
     addresses = {s.laddr.ip.removeprefix("::ffff:") for s in sockets if s.status == "LISTEN"}
     assert addresses == {"127.0.0.1"}
+
+
+def test_the_users_settings_are_found_before_spark_starts(tmp_path, monkeypatch):
+    (tmp_path / "spark-defaults.conf").write_text("# spark.a 1\nspark.master  yarn\nspark.b=2\n")
+    monkeypatch.setenv("SPARK_CONF_DIR", str(tmp_path))
+    monkeypatch.setenv("PYSPARK_SUBMIT_ARGS", "--conf spark.c=3 --conf=spark.b=4 --name 'my run'")
+    expected = {"spark.master": "yarn", "spark.b": "4", "spark.c": "3", "spark.app.name": "my run"}
+    assert startup._user_settings(submitted=False) == expected
 
 
 def test_spark_connect_is_refused(monkeypatch):
@@ -74,4 +80,4 @@ def test_a_missing_or_old_java_gets_one_line_on_what_to_install(tmp_path, monkey
         os.chmod(tmp_path / "bin" / "java", 0o755)
     monkeypatch.setenv("JAVA_HOME", str(tmp_path))
     with pytest.raises(InputError, match=f"{fault}.*Install Java 17"):
-        jvm.Jvm(None, short_run=True, show_log=False)
+        startup.start(None, submitted=False, show_log=False)

@@ -1,22 +1,29 @@
 """The one place that decides where a run's work is done."""
 
+import glob
 import os
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fourfold.execution import files, session
 from fourfold.execution.partitions import Engine
-from fourfold.execution.threads import Threads
+from fourfold.execution.threads import Threads, memory_bytes
+from fourfold.execution.watching import input_errors
 
 if TYPE_CHECKING:
     from fourfold.config import Settings
 
+_COMPRESSED = {".gz", ".bz2", ".xz", ".zst", ".lz4", ".zip", ".xlsx", ".xlsb", ".ods"}
+_COMPRESSION_RATIO = 5  # typical of tables as text
+_COPIES = 2  # a table is in memory both as read and as parsed
+
 _run: ContextVar[tuple[Engine, ExitStack] | None] = ContextVar("run", default=None)
 
 
-def choose(settings: "Settings", inputs: Iterable[Any]) -> Engine:
+def choose(settings: "Settings", inputs: Sequence[Any]) -> Engine:
     """Spark if anything about the run asks for it, and otherwise this machine's threads."""
     from fourfold.execution.spark import Spark
 
@@ -28,6 +35,7 @@ def choose(settings: "Settings", inputs: Iterable[Any]) -> Engine:
         or settings.format == "table"
         or settings.miner == "fpgrowth"
         or any(map(_needs_spark, [*inputs, settings.out]))
+        or not fits_in_memory(*inputs)
     )
     return Spark() if on_spark else Threads()
 
@@ -35,7 +43,7 @@ def choose(settings: "Settings", inputs: Iterable[Any]) -> Engine:
 @contextmanager
 def running(chosen: Engine) -> Iterator[None]:
     """Do the enclosed work on an engine, and then free all that it cached."""
-    with ExitStack() as cleanup:
+    with input_errors(), ExitStack() as cleanup:
         cleanup.callback(_run.reset, _run.set((chosen, cleanup)))
         yield
 
@@ -46,9 +54,43 @@ def engine() -> Engine:
     return run[0] if run else Threads()
 
 
-def at_end_of_run(release: Callable[[], None]) -> None:
+def at_end_of_run(release: Callable[[], object]) -> None:
+    """Call `release` when the current run ends, whether or not it succeeds."""
     if run := _run.get():
         run[1].callback(release)
+
+
+def fits_in_memory(*inputs: Any) -> bool:
+    """Whether this machine can hold the local files, folders and globs among `inputs`."""
+    paths = [os.fsdecode(each) for each in inputs if isinstance(each, str | os.PathLike)]
+    return _COPIES * sum(map(_bytes_when_read, paths)) <= memory_bytes()
+
+
+def _bytes_when_read(path: str) -> float:
+    """The files' size on disk, times the growth of the largest of them when it is read."""
+    with suppress(OSError, ValueError):  # the reader says what is wrong with the path or the file
+        path = os.path.expanduser(path)
+        found = map(Path, [path] if os.path.exists(path) else glob.glob(path))
+        inside = (file for each in found for file in (each.rglob("*") if each.is_dir() else [each]))
+        sizes = {file: file.stat().st_size for file in inside if file.is_file()}
+        return sum(sizes.values()) * _growth(max(sizes, key=sizes.__getitem__))
+    return 0
+
+
+def _growth(file: Path) -> float:
+    """The ratio of a file's size in memory to its size on disk."""
+    with file.open("rb") as opened:
+        if opened.read(4) != b"PAR1":
+            return _COMPRESSION_RATIO if file.suffix.lower() in _COMPRESSED else 1
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    # Parquet's encodings can shrink a column a hundredfold, so count the cells as well.
+    footer = pq.read_metadata(file)
+    types = footer.schema.to_arrow_schema().types
+    row_bits = sum(each.bit_width if pa.types.is_primitive(each) else 64 for each in types)
+    pages = sum(footer.row_group(i).total_byte_size for i in range(footer.num_row_groups))
+    return max(pages, footer.num_rows * row_bits / 8) / file.stat().st_size
 
 
 def _needs_spark(source: Any) -> bool:

@@ -1,15 +1,17 @@
-"""An RDD's elements, brought through the JVM in portions that its limits allow.
+"""Collecting an RDD in several jobs, each small enough for the driver's JVM.
 
 Elements travel whole, so a partition that is computed again after an executor's loss still fits
 the part of it that has already arrived.
 """
 
 import pickle
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
+from fourfold.execution.choice import at_end_of_run
 from fourfold.execution.watching import watched
 
 if TYPE_CHECKING:
@@ -31,9 +33,16 @@ class _Waiting(NamedTuple):
 
 def portion_of(context: "SparkContext") -> int:
     """The bytes that one job may bring, given the driver's heap and its limit on results."""
-    jvm: Any = context._jvm
-    limit = context._jsc.sc().conf().getSizeAsBytes("spark.driver.maxResultSize", "1g")
-    return min(_PORTION, jvm.Runtime.getRuntime().maxMemory() // 5, limit // 2 or _PORTION)
+    conf = context.getConf()
+    heap = _bytes_of(conf.get("spark.driver.memory", "1g"), default_unit="m")
+    limit = _bytes_of(conf.get("spark.driver.maxResultSize", "1g"), default_unit="b")
+    return min(_PORTION, heap // 5, limit // 2 or _PORTION)
+
+
+def _bytes_of(size: str, default_unit: str) -> int:
+    """A size as Spark's settings give it, such as `512m` or `2GB`."""
+    number, unit = re.findall(r"(\d+)([a-z]?)", size.lower())[0]
+    return int(number) << 10 * "bkmgtp".index(unit or default_unit)
 
 
 def fetch(rdd: "RDD[T]", portion: int) -> Iterator[T]:
@@ -45,6 +54,7 @@ def fetch(rdd: "RDD[T]", portion: int) -> Iterator[T]:
 
     share = portion // max(_LEAST_TASKS, rdd.getNumPartitions())
     pickles = rdd.map(cloudpickle.dumps).persist(StorageLevel.DISK_ONLY)
+    at_end_of_run(pickles.unpersist)  # in case the caller stops reading
     try:
         with watched():
             firsts = pickles.mapPartitionsWithIndex(

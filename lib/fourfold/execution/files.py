@@ -1,4 +1,8 @@
-"""Files and folders behind one interface: on the driver's disk, or wherever Hadoop reaches."""
+"""Files and folders: on the driver's disk through pathlib, and at URIs through Hadoop.
+
+`Local` and `Hadoop` have the same methods, and both raise OSError. Hadoop's FileSystem has no
+public Python interface, so this is the one module that calls into the JVM.
+"""
 
 import ctypes
 import glob
@@ -6,7 +10,6 @@ import os
 import re
 import shutil
 import tempfile
-from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
@@ -30,82 +33,10 @@ def at(path: str | os.PathLike[str]) -> "Place":
     return Local(Path(os.path.realpath(os.path.expanduser(path))))
 
 
-class Place(ABC):
-    """Where a file or a folder is, or will be. What a file system refuses is an OSError."""
-
-    @property
-    @abstractmethod
-    def uri(self) -> str:
-        """The place as Spark's readers and writers take it."""
-
-    @property
-    @abstractmethod
-    def local(self) -> Path | None:
-        """The path, if the place is on the driver's disk."""
-
-    @property
-    def name(self) -> str:
-        return self.uri.rpartition("/")[2]
-
-    @property
-    @abstractmethod
-    def parent(self) -> "Place":
-        """The folder that holds this place. The root is its own parent."""
-
-    @abstractmethod
-    def __truediv__(self, name: str) -> "Place": ...
-
-    @abstractmethod
-    def exists(self) -> bool: ...
-
-    @abstractmethod
-    def is_dir(self) -> bool: ...
-
-    @abstractmethod
-    def size(self) -> int: ...
-
-    @abstractmethod
-    def list(self) -> "Places":
-        """What a folder holds, by name."""
-
-    @abstractmethod
-    def glob(self) -> "Places":
-        """The places that match this one as a pattern, by name."""
-
-    @abstractmethod
-    def head(self, nbytes: int) -> bytes:
-        """The start of a file."""
-
-    @abstractmethod
-    def fetched(self) -> AbstractContextManager[Path]:
-        """A path on the driver's disk from which to read this file or folder."""
-
-    @abstractmethod
-    def writing(self) -> AbstractContextManager[Path]:
-        """A path on the driver's disk at which to write this file."""
-
-    @abstractmethod
-    def make_dir(self) -> None:
-        """Make this folder, and those above it."""
-
-    @abstractmethod
-    def rename(self, target: "Place") -> None:
-        """Move to a place where nothing is."""
-
-    def exchange(self, other: "Place") -> bool:
-        """Trade places with `other` in one atomic step, and say whether the system could."""
-        return False
-
-    @abstractmethod
-    def delete(self) -> None:
-        """Remove a file, or a folder with all that it holds, if it is there."""
-
-
-Places = list[Place]
-
-
 @dataclass(frozen=True)
-class Local(Place):
+class Local:
+    """A file or folder on the driver's disk, which need not exist yet."""
+
     path: Path
 
     def __str__(self) -> str:
@@ -118,6 +49,10 @@ class Local(Place):
     @property
     def local(self) -> Path:
         return self.path
+
+    @property
+    def name(self) -> str:
+        return self.path.name
 
     @property
     def parent(self) -> "Local":
@@ -135,10 +70,10 @@ class Local(Place):
     def size(self) -> int:
         return self.path.stat().st_size
 
-    def list(self) -> Places:
+    def list(self) -> "Places":
         return [Local(path) for path in sorted(self.path.iterdir())]
 
-    def glob(self) -> Places:
+    def glob(self) -> "Places":
         return [Local(Path(path)) for path in sorted(glob.glob(str(self.path)))]
 
     def head(self, nbytes: int) -> bytes:
@@ -146,18 +81,21 @@ class Local(Place):
             return file.read(nbytes)
 
     def fetched(self) -> AbstractContextManager[Path]:
+        """A path on the driver's disk from which to read this file or folder."""
         return nullcontext(self.path)
 
     def writing(self) -> AbstractContextManager[Path]:
+        """A path on the driver's disk at which to write this file."""
         return nullcontext(self.path)
 
     def make_dir(self) -> None:
         self.path.mkdir(parents=True, exist_ok=True)
 
-    def rename(self, target: Place) -> None:
+    def rename(self, target: "Place") -> None:
         self.path.rename(str(target))
 
-    def exchange(self, other: Place) -> bool:
+    def exchange(self, other: "Place") -> bool:
+        """Swap with `other` in one atomic step, and say whether the system could."""
         rename = getattr(ctypes.CDLL(None), "renameat2", None)
         one, two = os.fsencode(self.path), os.fsencode(str(other))
         return rename is not None and rename(_AT_FDCWD, one, _AT_FDCWD, two, _RENAME_EXCHANGE) == 0
@@ -170,10 +108,11 @@ class Local(Place):
 
 
 @dataclass(frozen=True)
-class Hadoop(Place):
+class Hadoop:
     """A place that the session's JVM reaches, with the session's credentials."""
 
     text: str
+    local = None
 
     @classmethod
     def of(cls, uri: str) -> "Hadoop":
@@ -183,13 +122,11 @@ class Hadoop(Place):
     def __str__(self) -> str:
         return self.text
 
-    @property
-    def uri(self) -> str:
-        return self.text
+    uri = property(__str__)
 
     @property
-    def local(self) -> None:
-        return None
+    def name(self) -> str:
+        return self.text.rpartition("/")[2]
 
     @property
     def parent(self) -> "Hadoop":
@@ -208,10 +145,10 @@ class Hadoop(Place):
     def size(self) -> int:
         return self._call("getFileStatus", self._path()).getLen()
 
-    def list(self) -> Places:
+    def list(self) -> "Places":
         return self._places(self._call("listStatus", self._path()))
 
-    def glob(self) -> Places:
+    def glob(self) -> "Places":
         return self._places(self._call("globStatus", self._path()) or [])
 
     def head(self, nbytes: int) -> bytes:
@@ -237,17 +174,20 @@ class Hadoop(Place):
         if not self._call("mkdirs", self._path()):
             raise OSError(f"{self} could not be made")
 
-    def rename(self, target: Place) -> None:
+    def rename(self, target: "Place") -> None:
         # Hadoop would move a folder into a target that exists.
         if target.exists() or not self._call("rename", self._path(), Hadoop(target.uri)._path()):
             raise OSError(f"{self} could not be renamed to {target}")
+
+    def exchange(self, other: "Place") -> bool:
+        return False
 
     def delete(self) -> None:
         self._call("delete", self._path(), True)
 
     @contextmanager
     def _copy(self) -> Iterator[tuple[Path, Any]]:
-        """A passing local file for the JVM to copy: Py4J itself is too slow for bulk data."""
+        """A temporary local file for the JVM to copy: Py4J itself is too slow for bulk data."""
         with tempfile.TemporaryDirectory(dir=scratch.folder()) as folder:
             copy = Local(Path(folder, self.name))
             yield copy.path, Hadoop(copy.uri)._path()
@@ -272,5 +212,9 @@ class Hadoop(Place):
             raise OSError(str(error)) from error
 
     @staticmethod
-    def _places(statuses: Any) -> Places:
+    def _places(statuses: Any) -> "Places":
         return [Hadoop(text) for text in sorted(each.getPath().toString() for each in statuses)]
+
+
+Place = Local | Hadoop
+Places = list[Place]

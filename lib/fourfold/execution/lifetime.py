@@ -1,82 +1,70 @@
-"""The process of a command: it ends at once when it is told to, and leaves nothing behind."""
+"""The process of a command: it ends promptly on a signal, and leaves nothing running."""
 
-import io
+import gc
 import logging
 import os
-import select
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import NoReturn
 
-from fourfold.execution import scratch, session
+import psutil
 
-INTERRUPTED = 128 + signal.SIGINT
-_GRACE = 2.0  # seconds in which to unwind after a signal; a kernel does not notice one
+from fourfold.execution import session
 
-_ending = threading.Lock()
-_unwound = threading.Event()
 signalled = threading.Event()
 """Set once a signal has asked the process to end. What fails after that is not worth a message."""
 
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
 
 def live(command: Callable[[], int]) -> NoReturn:
-    """Run a command as the whole of this process, and exit with its status."""
+    """Run a command as the whole of this process, and exit with its status.
+
+    SIGINT and SIGTERM unwind it as a KeyboardInterrupt. The status is then 130 or 143.
+    """
+    received = []
+
+    def interrupt(number: int, _: object) -> NoReturn:
+        received.append(number)
+        signalled.set()
+        raise KeyboardInterrupt
+
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # tasks already use every core
     if not session.shows_detail():
         logging.disable()  # Py4J logs a stack trace for every call that is cut short
     if session.is_submitted():
-        sys.stderr = _JvmStderr()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.default_int_handler)
-    signals, wakeup = os.pipe()
-    os.set_blocking(wakeup, False)
-    signal.set_wakeup_fd(wakeup)
-    guard = threading.Thread(target=_guard, args=(signals,), daemon=True)
-    guard.start()
-    with suppress(KeyboardInterrupt):
-        status = command()
-        if status == 0 or not signalled.is_set():
-            _exit(status)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    _unwound.set()
-    guard.join(_GRACE * 5)
-    _exit(INTERRUPTED)
-
-
-def _guard(signals: int) -> None:
-    """End the process after a signal, or when the spark-submit that started it is killed."""
-    parent = os.getppid() if session.is_submitted() else None
-    while not select.select([signals], [], [], 0.25)[0]:
-        if parent not in (None, os.getppid()):
-            _exit(1)
-    signalled.set()
-    number = os.read(signals, 1)[0]
-    _unwound.wait(_GRACE)
-    print("\nfourfold: interrupted.", file=sys.stderr)
-    _exit(128 + number)
-
-
-def _exit(status: int) -> NoReturn:
-    """Exit without waiting for threads or tearing down modules."""
-    _ending.acquire()
-    threading.excepthook = lambda _: None  # those that wait for Spark are about to fail
+        threading.Thread(target=_end_with_parent, args=(os.getppid(),), daemon=True).start()
+    status = 128 + signal.SIGINT
     try:
-        for stream in (sys.stdout, sys.stderr):
-            with suppress(OSError):
-                stream.flush()
-        session.stop()
+        with suppress(KeyboardInterrupt):
+            for number in _SIGNALS:
+                signal.signal(number, interrupt)
+            status = command()
     finally:
-        scratch.sweep()
-        os._exit(status)
+        for number in _SIGNALS:
+            signal.signal(number, signal.SIG_IGN)
+        _stop_spark()
+    if received and status:
+        print("\nfourfold: interrupted.", file=sys.stderr)
+        status = 128 + received[0]
+    gc.freeze()  # or Python's exit would search every loaded module for garbage
+    sys.exit(status)
 
 
-class _JvmStderr(io.TextIOBase):
-    """The standard error of spark-submit, which passes on Python's as standard output."""
+def _end_with_parent(parent: int) -> None:
+    """Stop the command if spark-submit is killed, which would otherwise leave it running."""
+    while os.getppid() == parent:
+        time.sleep(0.25)
+    os.kill(os.getpid(), signal.SIGTERM)
 
-    def write(self, text: str) -> int:
-        with suppress(Exception):  # spark-submit has gone, and nobody listens
-            session.jvm_view().System.err.print(text)
-        return len(text)
+
+def _stop_spark() -> None:
+    """Stop our session. Its JVM, which may be only half started, would outlive us by a moment."""
+    session.stop()
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            child.kill()

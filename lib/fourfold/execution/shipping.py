@@ -1,4 +1,4 @@
-"""Giving the executors this very code, if they lack it."""
+"""Sending this package to the executors, unless they have the same sources."""
 
 import hashlib
 import subprocess

@@ -1,14 +1,18 @@
 """The engine for one machine: a thread for each core. Kernels and Arrow release the GIL."""
 
 import contextvars
+import ctypes
 import os
+import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext, suppress
+from concurrent.futures import Future, wait
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
-from itertools import chain, pairwise
+from itertools import chain, islice, pairwise
 from operator import itemgetter
 from pathlib import Path
+from queue import SimpleQueue
 from types import SimpleNamespace
 from typing import TypeVar
 
@@ -20,9 +24,13 @@ T = TypeVar("T")
 U = TypeVar("U")
 
 _PARTITIONS_PER_CORE = 4
+_AHEAD_PER_CORE = 2  # partitions that `stream` computes before they are asked for
+_GRACE = 1.0  # seconds for which an interrupt waits for the threads to stop
 
 
 class Threads(Engine):
+    """Tasks share the memory of this process, so nothing is copied."""
+
     @property
     def cores(self) -> int:
         return driver_cores()
@@ -66,12 +74,16 @@ class LocalPartitions(Partitions[T]):
             if not other.is_on_driver:
                 return other.regroup(count, self, *(each for each in others if each is not other))
         received: list[list[tuple[Key, U]]] = [[] for _ in range(count)]
-        for pair in chain.from_iterable(each.stream() for each in (self, *others)):
+        for pair in chain.from_iterable(each.gather() for each in (self, *others)):
             received[pair[0][0]].append(pair)
         return LocalPartitions.of(list(grouped(sorted(x, key=itemgetter(0)))) for x in received)
 
     def stream(self) -> Iterator[T]:
-        return chain.from_iterable(self._computed())
+        ahead = _AHEAD_PER_CORE * driver_cores()
+        return chain.from_iterable(_in_order(_listed, self._sources, ahead))
+
+    def gather(self) -> list[T]:
+        return list(chain.from_iterable(self._computed()))
 
     def cache(self) -> Partitions[T]:
         return LocalPartitions.of(self._computed())
@@ -80,7 +92,7 @@ class LocalPartitions(Partitions[T]):
         """Python frees the elements with their last reference."""
 
     def _computed(self) -> list[list[T]]:
-        return in_threads(lambda source: list(source()), self._sources)
+        return list(_in_order(_listed, self._sources, self.count))
 
 
 def on_driver(elements: Iterable[T]) -> Partitions[T]:
@@ -92,6 +104,7 @@ def on_driver(elements: Iterable[T]) -> Partitions[T]:
 
 
 def driver_cores() -> int:
+    """The number of cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -107,6 +120,69 @@ def in_threads(function: Callable[[T], U], items: Sequence[T]) -> list[U]:
     """`map` on every core of the driver, for work that releases the GIL."""
     if len(items) < 2:
         return [function(item) for item in items]
-    with ThreadPoolExecutor(driver_cores()) as pool:
-        caller = contextvars.copy_context()  # so that the threads report to the caller's clock
-        return list(pool.map(lambda item: caller.copy().run(function, item), items))
+    return list(_in_order(function, items, len(items)))
+
+
+def _listed(source: Callable[[], Iterable[T]]) -> list[T]:
+    return list(source())
+
+
+def _in_order(function: Callable[[T], U], items: Sequence[T], ahead: int) -> Iterator[U]:
+    """Yield `function` of each item, computed by threads at most `ahead` items in advance.
+
+    ThreadPoolExecutor will not do: Python waits for its threads at exit, and so would Ctrl-C.
+    """
+    queue: SimpleQueue[tuple[Future[U], T] | None] = SimpleQueue()
+    caller = contextvars.copy_context()  # so that tasks see the caller's engine and clock
+
+    def work() -> None:
+        for future, item in iter(queue.get, None):
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(caller.copy().run(function, item))
+                except BaseException as error:
+                    future.set_exception(error)
+
+    def submit(item: T) -> Future[U]:
+        future: Future[U] = Future()
+        queue.put((future, item))
+        return future
+
+    submitted = map(submit, items)
+    pending = deque(islice(submitted, ahead))
+    count = min(len(items), driver_cores())
+    threads = [threading.Thread(target=work, daemon=True) for _ in range(count)]
+    with _running(threads):
+        try:
+            while pending:
+                while not wait([pending[0]], 0.1).done:  # a waiting thread cannot be interrupted
+                    pass
+                yield pending.popleft().result()
+                pending.extend(islice(submitted, 1))
+        finally:
+            for future in pending:
+                future.cancel()
+            for _ in threads:
+                queue.put(None)
+
+
+@contextmanager
+def _running(threads: list[threading.Thread]) -> Iterator[None]:
+    """Start the threads. Wait for them after an error, and stop them after an interrupt."""
+    try:
+        try:
+            for thread in threads:
+                thread.start()
+            yield
+        except Exception:
+            for thread in filter(threading.Thread.is_alive, threads):
+                thread.join()
+            raise
+    except (KeyboardInterrupt, SystemExit):
+        alive = [thread for thread in threads if thread.is_alive()]
+        for thread in alive:  # it is raised there as soon as the current kernel returns
+            ident = ctypes.c_ulong(thread.ident or 0)
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, ctypes.py_object(SystemExit))
+        for thread in alive:
+            thread.join(_GRACE / len(alive))
+        raise

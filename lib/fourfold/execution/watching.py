@@ -1,4 +1,4 @@
-"""Spark jobs as the user meets them: with progress, open to Ctrl-C, and with plain errors."""
+"""Progress, cancellation and plain errors for Spark jobs."""
 
 import re
 import threading
@@ -16,22 +16,35 @@ if TYPE_CHECKING:
     from pyspark import SparkContext
 
 _INTERVAL = 0.5  # seconds between looks, and before the first
-_RAISED = re.compile(rf"^{re.escape(InputError.__module__)}\.InputError: (.+)$", re.MULTILINE)
+# The last line of a Python traceback, which Spark follows with a blank line or its own frames.
+_RAISED = re.compile(
+    rf"^{re.escape(InputError.__module__)}\.InputError: (.+?)$(?=\n$|\n\s+at |\Z)",
+    re.MULTILINE | re.DOTALL,
+)
+
+
+@contextmanager
+def input_errors() -> Iterator[None]:
+    """Raise the InputError of a Spark task as itself. Spark passes on only its traceback's text."""
+    try:
+        yield
+    except Exception as error:
+        if raised := _RAISED.findall(str(error)):
+            raise InputError(raised[-1]) from None
+        raise
 
 
 @contextmanager
 def watched() -> Iterator[None]:
-    """Show the progress of the enclosed jobs, and cancel them, and no others, on Ctrl-C.
-
-    An InputError that a task raised comes out as that error.
-    """
+    """Show the progress of the enclosed jobs, and cancel them, and no others, on Ctrl-C."""
     context, clock, done = session.context(), progress.clock(), threading.Event()
     tag, before = f"fourfold-{uuid.uuid4().hex}", clock.detail
+    group = context.getLocalProperty("spark.jobGroup.id")
 
     def watch() -> None:
         with suppress(Exception):  # if Spark is gone, the job itself says so
             while not done.wait(_INTERVAL):
-                state = _state_of(context, tag)
+                state = _state_of(context, group)
                 clock.detail = f"{before}, {state}" if before and state else before or state
 
     watcher = threading.Thread(target=watch, daemon=True)
@@ -39,14 +52,10 @@ def watched() -> Iterator[None]:
     try:
         if not clock.quiet:
             watcher.start()
-        yield
+        with input_errors():
+            yield
     except KeyboardInterrupt:
         context.cancelJobsWithTag(tag)
-        raise
-    except Exception as error:
-        raised = _RAISED.search(str(error))
-        if raised:
-            raise InputError(raised[1]) from None
         raise
     finally:
         done.set()
@@ -57,11 +66,13 @@ def watched() -> Iterator[None]:
             context.removeJobTag(tag)
 
 
-def _state_of(context: "SparkContext", tag: str) -> str:
+def _state_of(context: "SparkContext", group: str | None) -> str:
+    """How far the running stages of a job group have come."""
     if cache.is_compiling():
         return cache.COMPILING
-    tracker, active = context.statusTracker(), set(context.statusTracker().getActiveStageIds())
-    jobs = map(tracker.getJobInfo, context._jsc.sc().statusTracker().getJobIdsForTag(tag))
+    tracker = context.statusTracker()
+    running = set(tracker.getActiveJobsIds()) & set(tracker.getJobIdsForGroup(group))
+    jobs, active = map(tracker.getJobInfo, running), tracker.getActiveStageIds()
     numbers = [number for job in jobs if job for number in job.stageIds if number in active]
     stages = [stage for stage in map(tracker.getStageInfo, numbers) if stage]
     finished = sum(stage.numCompletedTasks for stage in stages)

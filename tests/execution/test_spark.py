@@ -8,23 +8,20 @@ import pytest
 
 from fourfold import progress
 from fourfold.errors import InputError
-from fourfold.execution import (
-    engine,
-    fetching,
-    on_driver,
-    scratch,
-)
+from fourfold.execution import engine, fetching, on_driver, running
 from fourfold.execution.frames import to_frame
-from fourfold.execution.spark import SparkPartitions
+from fourfold.execution.spark import Spark, SparkPartitions
 from processes import wait_until
 
-pytestmark = pytest.mark.usefixtures("spark")
+pytestmark = pytest.mark.usefixtures("on_spark")
 
 SIZES = [[5000, 10, 7000, 7000, 7000], [], [1], [30_000, 2], [400] * 30]
 
 
 def arrays():
-    return tasks.spread(SIZES).flatMap(lambda sizes: [np.full(n, n % 251, np.uint8) for n in sizes])
+    return (
+        engine().distribute(SIZES).flat_map(lambda ns: [np.full(n, n % 251, np.uint8) for n in ns])
+    )
 
 
 def assert_all_in_order(found):
@@ -44,24 +41,21 @@ def jobs_of(spark, work):
     return answer, len(context.statusTracker().getJobIdsForGroup(group))
 
 
-def test_gather_keeps_the_order_in_one_job_and_leaves_no_file(spark):
-    before = set(scratch.folder().glob("tmp*"))
-    found, jobs = jobs_of(spark, lambda: tasks.gather(arrays()))
-    assert_all_in_order(found)
-    assert jobs == 1
-    assert set(scratch.folder().glob("tmp*")) <= before
-
-
-def test_through_the_jvm_a_small_result_takes_one_job(spark):
-    found, jobs = jobs_of(spark, lambda: list(fetching.fetch(arrays(), 1 << 20)))
+def test_a_small_result_takes_one_job(spark):
+    found, jobs = jobs_of(spark, arrays().gather)
     assert_all_in_order(found)
     assert jobs == 1
 
 
-def test_through_the_jvm_a_large_result_is_computed_once_and_comes_in_portions(spark):
+@pytest.mark.parametrize(("size", "expected"), [("4m", 4 << 20), ("2GB", 2 << 30), ("300", 300)])
+def test_sizes_are_read_as_spark_reads_them(size, expected):
+    assert fetching._bytes_of(size, "b") == expected
+
+
+def test_a_large_result_is_computed_once_and_comes_in_portions(spark):
     computed = spark.sparkContext.accumulator(0)
     counted = arrays().map(lambda array: computed.add(1) or array)
-    found, jobs = jobs_of(spark, lambda: list(fetching.fetch(counted, 60_000)))
+    found, jobs = jobs_of(spark, lambda: list(fetching.fetch(counted.rdd, 60_000)))
     assert_all_in_order(found)
     assert jobs >= 4
     assert computed.value == len(found)
@@ -74,12 +68,35 @@ def test_a_shared_value_reaches_every_task():
         assert sums == [300_000 * number * i for i in (1, 2, 3)]
 
 
-def test_an_input_error_in_a_task_comes_out_as_itself():
+@pytest.mark.parametrize("message", ["Row 7 is ragged; mend it.", "Two rows:\n7 and 9."])
+@pytest.mark.parametrize("action", ["gather", "reduce", "regroup", "frame"])
+def test_an_input_error_in_a_task_comes_out_as_itself(action, message):
     def refuse(_):
-        raise InputError("Row 7 is ragged; mend it.")
+        raise InputError(message)
 
-    with pytest.raises(InputError, match=r"^Row 7 is ragged; mend it\.$"):
-        engine().run(refuse, [0])
+    refused = engine().distribute([0]).map(refuse)
+    actions = {
+        "gather": refused.gather,
+        "reduce": lambda: refused.reduce(abs, max),
+        "regroup": lambda: refused.regroup(1).gather(),
+        "frame": lambda: to_frame(refused, pa.schema({"n": pa.int64()})).collect(),
+    }
+    with pytest.raises(InputError) as raised, running(Spark()):
+        actions[action]()
+    assert str(raised.value) == message
+
+
+def test_a_failed_run_releases_its_rdds_and_broadcasts(spark):
+    cached = spark.sparkContext._jsc.getPersistentRDDs
+    before = set(cached())
+    with pytest.raises(ZeroDivisionError), running(Spark()), engine().broadcast(1) as sent:
+        numbers = engine().distribute([0, 1]).cache()
+        unfinished = numbers.stream()
+        assert len(set(cached()) - before) == 1
+        1 / next(unfinished)
+    assert set(cached()) <= before
+    assert not sent._jbroadcast.isValid()
+    assert numbers.gather() == [0, 1]
 
 
 def test_progress_counts_tasks_and_ctrl_c_cancels_them(spark):
