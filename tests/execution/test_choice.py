@@ -26,7 +26,12 @@ def small_machine(monkeypatch, tmp_path):
 
 @pytest.mark.parametrize(
     "options",
-    [{"master": "local[2]"}, {"miner": "fpgrowth"}, {"format": "table"}, {"out": "file:///o"}],
+    [
+        {"master": "local[2]"},
+        {"miner": "fpgrowth", "min_support": 5},
+        {"format": "table"},
+        {"out": "file:///o"},
+    ],
 )
 def test_options_that_ask_for_spark(options):
     assert is_spark("t.csv", **options)

@@ -94,7 +94,7 @@ def is_submitted() -> bool:
 
 
 def driver_is_in_cluster() -> bool:
-    """Whether this is cluster deploy mode, by the variables that Spark sets on YARN and Kubernetes."""
+    """Whether this is cluster deploy mode, by variables that Spark sets on YARN and Kubernetes."""
     marks = ("SPARK_YARN_STAGING_DIR", "SPARK_DRIVER_BIND_ADDRESS")
     return is_submitted() and any(mark in os.environ for mark in marks)
 
