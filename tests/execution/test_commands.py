@@ -67,7 +67,7 @@ def test_spark_submit_from_a_bare_checkout_on_two_executors(folder):
     for name in ("findings.parquet", "variables.parquet"):
         assert pq.read_table(folder / "o" / name).equals(pq.read_table(folder / "local" / name))
     assert local.summary().splitlines()[0] in out.splitlines()
-    assert " INFO " not in out + err
+    assert (out + err).count(" INFO ") <= 3  # Spark gives its versions before it reads its level
     events = "".join(path.read_text() for path in (folder / "events").glob("*/events*"))
     assert '"spark.sql.shuffle.partitions":"7"' in events
     assert '"App Name":"the user\'s name"' in events

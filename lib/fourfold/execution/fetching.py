@@ -13,13 +13,14 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from fourfold.execution.choice import at_end_of_run
 from fourfold.execution.watching import watched
+from fourfold.execution.workers import prepare_for_next_task
 
 if TYPE_CHECKING:
     from pyspark import RDD, SparkContext
 
 T = TypeVar("T")
 
-_PORTION = 200 << 20  # what a 1 GB heap collects in safety
+_PORTION = 1 << 30  # bytes; a JVM array stops at 2 GB
 _LEAST_TASKS = 4  # in a full portion: a JVM holds several copies of a task's result at once
 
 
@@ -32,7 +33,7 @@ class _Waiting(NamedTuple):
 
 
 def portion_of(context: "SparkContext") -> int:
-    """The bytes that one job may bring, given the driver's heap and its limit on results."""
+    """The bytes that one job may bring: a fifth of the heap, and half the limit on results."""
     conf = context.getConf()
     heap = _bytes_of(conf.get("spark.driver.memory", "1g"), default_unit="m")
     limit = _bytes_of(conf.get("spark.driver.maxResultSize", "1g"), default_unit="b")
@@ -73,6 +74,7 @@ def fetch(rdd: "RDD[T]", portion: int) -> Iterator[T]:
 def _first_share(
     partition: int, pickles: Iterable[bytes], share: int
 ) -> tuple[list[bytes], list[_Waiting]]:
+    prepare_for_next_task()
     first, rest, total = [], [], 0
     for place, pickled in enumerate(pickles):
         total += len(pickled)

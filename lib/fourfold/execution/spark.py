@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 from fourfold.execution import choice, fetching, session
 from fourfold.execution.partitions import Broadcast, Engine, Key, Partitions, grouped, merged
 from fourfold.execution.watching import watched
+from fourfold.execution.workers import prepare_for_next_task
 
 if TYPE_CHECKING:
     from pyspark import RDD
@@ -55,9 +56,11 @@ class SparkPartitions(Partitions[T]):
         return self.rdd.getNumPartitions()
 
     def map_partitions(self, function: Callable[[int, Iterator[T]], Iterable[U]]) -> Partitions[U]:
-        return SparkPartitions(
-            self.rdd.mapPartitionsWithIndex(lambda i, some: iter(function(i, iter(some))))
-        )
+        def task(partition: int, elements: Iterable[T]) -> Iterator[U]:
+            prepare_for_next_task()
+            return iter(function(partition, iter(elements)))
+
+        return SparkPartitions(self.rdd.mapPartitionsWithIndex(task))
 
     def regroup(
         self: Partitions[tuple[Key, U]], count: int, *others: Partitions[tuple[Key, U]]
@@ -82,7 +85,7 @@ class SparkPartitions(Partitions[T]):
     def cache(self) -> Partitions[T]:
         from pyspark import StorageLevel
 
-        # Blocks of about a megabyte take twice the heap that Spark books for them, and overrun it.
+        # In memory, blocks of a megabyte take twice the heap that Spark books for them.
         self.rdd.persist(StorageLevel.DISK_ONLY)
         choice.at_end_of_run(self.release)
         return self
