@@ -48,7 +48,7 @@ def sandbox(tmp_path):
     with sandbox_in(tmp_path) as sandbox:
         yield sandbox
         wait_until(lambda: not sandbox.processes())
-    assert store.stored(tmp_path / "out").read_text("a.txt") == "earlier"
+    assert (tmp_path / "out" / "a.txt").read_text() == "earlier"
 
 
 def stop(sandbox, process, send, number):
@@ -89,7 +89,7 @@ def test_ctrl_c_while_spark_starts(sandbox):
 def test_after_a_kill_no_process_stays_and_the_next_run_removes_the_draft(sandbox):
     process = sandbox.start(sys.executable, "stuck.py", "spark")
     stop(sandbox, process, os.kill, signal.SIGKILL)
-    assert store.stored(sandbox.cwd / "out").read_text("a.txt") == "earlier"
+    assert (sandbox.cwd / "out" / "a.txt").read_text() == "earlier"
     with store.staged(sandbox.cwd / "out", True) as draft:
         draft.write_text("a.txt", "earlier")
         draft.finish({"format_version": 1, "version": "0"})

@@ -78,9 +78,10 @@ class SparkPartitions(Partitions[T]):
         def join(left: list[U], right: list[U]) -> list[U]:
             return merged(left + right, merge)
 
+        nothing: list[U] = []
         with watched():
             parts = self.rdd.mapPartitions(lambda some: [merged(map(function, some), merge)])
-            return next(iter(parts.treeAggregate([], join, join)), None)
+            return next(iter(parts.treeAggregate(nothing, join, join)), None)
 
     def cache(self) -> Partitions[T]:
         from pyspark import StorageLevel
