@@ -1,5 +1,6 @@
 import csv
 import doctest
+import gc
 import json
 import shutil
 import subprocess
@@ -12,6 +13,7 @@ import pytest
 
 import fourfold
 from fourfold import InputError
+from fourfold.data.blocks import Block
 from fourfold.execution import session
 from fourfold.report import page
 from fourfold.results import result as result_classes
@@ -63,6 +65,29 @@ def test_the_patterns_alone_cost_no_findings_and_no_report(subjects):
     assert f"patterns={result.run['patterns']:,}" in repr(result)
     assert len(result.findings) == 0
     assert not {"findings", "report", "write"} & set(result.run["seconds"])
+
+
+def test_a_result_keeps_no_encoded_rows(subjects):
+    def blocks():
+        gc.collect()
+        return sum(type(each) is Block for each in gc.get_objects())
+
+    before = blocks()
+    result = fourfold.mine(subjects, response="liver", min_support=40)
+    assert blocks() <= before
+    assert "assay_03" in result.report()
+
+
+def test_the_report_runs_no_job_and_nothing_stays_cached(spark, subjects, tmp_path):
+    context = spark.sparkContext
+    cached = set(context._jsc.getPersistentRDDs())
+    frame = spark.createDataFrame(pa.table(subjects.iloc[:, 1:16]))
+    result = fourfold.mine(frame, response="liver", min_support=40, broadcast_limit=0)
+    assert set(context._jsc.getPersistentRDDs()) <= cached
+    jobs = set(context.statusTracker().getJobIdsForGroup())
+    result.write(tmp_path / "out", csv=True)
+    assert "assay_03 + assay_07 + assay_12" in result.summary()
+    assert set(context.statusTracker().getJobIdsForGroup()) <= jobs
 
 
 @pytest.mark.parametrize(

@@ -181,7 +181,7 @@ steps = itertools.count(1)
 def fatal(method):
     def step(*arguments):
         answer = method(*arguments)
-        if next(steps) == int(sys.argv[2]):
+        if next(steps) == int(sys.argv[1]):
             os.kill(os.getpid(), 9)
         return answer
     return step
@@ -190,28 +190,19 @@ with store.staged("out", True) as draft:
     draft.write_text("a.txt", "new")
     draft.write_text("z.txt", "new")
     draft.finish({"format_version": 1, "version": "0"})
-    exchange = Local.exchange if sys.argv[1] == "exchange" else lambda *_: False
-    Local.exchange, Local.rename = fatal(exchange), fatal(Local.rename)
+    Local.rename = fatal(Local.rename)
 """
 
 
-@pytest.mark.parametrize(
-    ("swap", "step", "left"),
-    [
-        ("renames", 1, {"earlier"}),
-        ("renames", 2, {"earlier"}),
-        ("renames", 3, {"new"}),
-        ("exchange", 1, {"earlier", "new"}),  # which of them depends on the file system
-    ],
-)
-def test_a_kill_during_the_swap_leaves_one_whole_result(tmp_path, swap, step, left):
+@pytest.mark.parametrize(("step", "left"), [(1, "earlier"), (2, "new")])
+def test_a_kill_during_the_swap_leaves_one_whole_result(tmp_path, step, left):
     write(tmp_path / "out", "earlier")
     with sandbox_in(tmp_path) as sandbox:
-        sandbox.python(KILLED, swap, step, status=-9)
+        sandbox.python(KILLED, step, status=-9)
         sandbox.assert_nothing_stays()
 
     found = Stored.open(tmp_path / "out")
-    assert found.read_text("a.txt") == found.read_text("z.txt") in left
+    assert found.read_text("a.txt") == found.read_text("z.txt") == left
     with pytest.raises(InputError, match="holds an earlier result"):
         store.check_target(tmp_path / "out", False)
     write(tmp_path / "out", "next", overwrite=True)

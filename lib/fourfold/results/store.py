@@ -8,14 +8,14 @@ import os
 import re
 import secrets
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from fourfold.errors import InputError
-from fourfold.execution import files, scratch, session
+from fourfold.execution import files, session
 from fourfold.execution.files import Place
 from fourfold.results.stored import (
     RUN,
@@ -50,15 +50,14 @@ def staged(out: PathLike, overwrite: bool) -> Iterator["Draft"]:
     check_target(out, overwrite)
     place = files.at(out)
     draft = _draft_of(place)
-    with scratch.swept(draft.local) if draft.local else nullcontext():
-        try:
-            draft.make_dir()
-            yield Draft(draft)
-            _check_whole(draft)
-            _check_replaceable(out, place, overwrite)  # again, as a run can take hours
-            _publish(draft, place)
-        finally:
-            draft.delete()
+    try:
+        draft.make_dir()
+        yield Draft(draft)
+        _check_whole(draft)
+        _check_replaceable(out, place, overwrite)  # again, as a run can take hours
+        _publish(draft, place)
+    finally:
+        draft.delete()
     _remove_leftovers(place)
 
 
@@ -188,9 +187,7 @@ def _restore(place: Place) -> None:
 
 
 def _publish(draft: Place, place: Place) -> None:
-    """Swap the draft in: atomically where the file system can, and otherwise by two renames."""
-    if place.exists() and draft.exchange(place):
-        return
+    """Swap the draft in. Between the two renames, `Stored.open` finds the earlier result."""
     try:
         if place.exists():
             backup_of(place).delete()
@@ -206,7 +203,7 @@ def _publish(draft: Place, place: Place) -> None:
 
 
 def _remove_leftovers(place: Place) -> None:
-    """Remove the earlier result, and any draft that a run left when its machine went down."""
+    """Remove the earlier result, and any draft that a run left when it was killed."""
     ours = re.compile(re.escape(f".{place.name}.fourfold-") + "([0-9a-f]{8}|earlier)")
     for each in place.parent.list():
         if ours.fullmatch(each.name):

@@ -106,13 +106,13 @@ class ParquetTable(Table):
 
 
 @contextmanager
-def as_input_error(what: str, remedy: str, *also: type[Exception]) -> Iterator[None]:
-    """Turn an OSError, or an error of the types in `also`, into an InputError."""
+def as_input_error(what: str, remedy: str) -> Iterator[None]:
+    """Turn the error of a file system, or of a damaged file, into an InputError."""
     try:
         yield
     except InputError:
         raise
-    except (OSError, *also) as error:
+    except (OSError, ValueError) as error:
         cause = str(getattr(error, "strerror", None) or error).rstrip(".")
         raise InputError(f"{what}: {cause}. {remedy}") from None
 
@@ -144,7 +144,7 @@ def backup_of(place: Place) -> Place:
 @contextmanager
 def _reading(place: Place) -> Iterator[Path]:
     remedy = "Run the command that wrote it again."
-    with as_input_error(f"Cannot read {place}", remedy, ValueError), place.fetched() as path:
+    with as_input_error(f"Cannot read {place}", remedy), place.fetched() as path:
         yield path
 
 

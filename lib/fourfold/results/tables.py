@@ -60,7 +60,7 @@ class Table(ABC):
             place = files.at(tempfile.mkdtemp(dir=scratch.folder())) / "table.parquet"
             self.write(place)
             return read_on_spark(place)
-        # A cluster's executors do not see the driver's disk.
+        # A cluster's executors do not see the driver's disk, so Python tasks must decode it.
         parts = Spark().distribute([_to_parquet(batch) for batch in self._batches_to_write()])
         return frames.to_frame(parts.flat_map(_from_parquet), _plain_schema(self.schema))
 
@@ -79,7 +79,8 @@ class ArrowTable(Table):
     """A table in the driver's memory."""
 
     def __init__(self, table: pa.Table) -> None:
-        self._table = table.cast(_plain_schema(table.schema))
+        schema = _plain_schema(table.schema)
+        self._table = pa.Table.from_batches((x.cast(schema) for x in table.to_batches()), schema)
 
     @property
     def schema(self) -> pa.Schema:

@@ -26,15 +26,16 @@ VARIABLES = pa.schema([(name, kind) for name, (kind, _) in VARIABLE_COLUMNS.item
 def variable_table(dataset: Dataset, min_support: NDArray[np.int64]) -> pa.Table:
     """The variables by name, then the left-out columns. A `min_support` of 0 is none."""
     variables = dataset.variables
-    role = variables.role
-    why = np.select(
-        [role == STRATUM, variables.ones == 0, variables.zeros == 0, min_support > 0],
-        ["", "never 1", "never 0", ""],
-        np.where(role == RESPONSE, NOT_SEARCHED, ""),
-    )
+    conditions = {
+        "never 1": variables.ones == 0,
+        "never 0": variables.zeros == 0,
+        NOT_SEARCHED: (variables.role == RESPONSE) & (min_support == 0),
+    }
+    why = np.select(list(conditions.values()), range(len(conditions)), -1)
+    is_used = (why < 0) | (variables.role == STRATUM)
     columns = {name: getattr(variables, name) for name in VARIABLES.names[:-2]} | {
         "min_support": pa.array(min_support, pa.int64(), mask=min_support == 0),
-        "left_out": pa.array(why, pa.string(), mask=why == ""),
+        "left_out": pa.array(list(conditions)).take(pa.array(why, mask=is_used)),
     }
     unused = [{"name": x.column, "column": x.column, "left_out": x.why} for x in dataset.left_out]
     return pa.concat_tables([pa.table(columns, VARIABLES), pa.Table.from_pylist(unused, VARIABLES)])
