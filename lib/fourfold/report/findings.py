@@ -120,9 +120,7 @@ def _forest(findings: Sequence[Row]) -> Figure:
 
     traces = []
     for direction, colour in (("more", MORE), ("less", LESS)):
-        own = [
-            (y, row) for y, row in lines if (wording.direction(row) == "more") == (colour == MORE)
-        ]
+        own = [(y, row) for y, row in lines if _colour(row) == colour]
         spans = [clipped(row["evidence"].reported) for _, row in own]
         spots = [(span[0], y, _hover(row)) for span, (y, row) in zip(spans, own)]
         symbols = [_symbol(row["evidence"].reported) for _, row in own]
@@ -155,6 +153,10 @@ def _short_side(names: Sequence[str]) -> str:
     if len(wording.side(names)) > _LABEL:
         names = [text.shorten(name, max(12, _LABEL // len(names) - 3)) for name in names]
     return label(wording.side(names), most=_LABEL)
+
+
+def _colour(row: Row) -> str:
+    return MORE if wording.direction(row) == "more" else LESS
 
 
 def _rule(y: int) -> dict[str, Any]:
