@@ -48,12 +48,12 @@ def largest(errors, tolerance):
     """The most rows among which no variable's share of errors is over the tolerance."""
     if errors.sum(axis=0).max() <= allowed(tolerance, len(errors)):
         return len(errors)
-    share, (kinds, counts) = Fraction(str(tolerance)), np.unique(errors, axis=0, return_counts=True)
+    share, (masks, counts) = Fraction(str(tolerance)), np.unique(errors, axis=0, return_counts=True)
     # The last unknown is the cap: a whole number, at least every count and at most its share.
-    under_cap = np.column_stack([kinds.T, np.full(kinds.shape[1], -1)])
-    cap_in_share = [*[-share.numerator] * len(kinds), share.denominator]
+    under_cap = np.column_stack([masks.T, np.full(masks.shape[1], -1)])
+    cap_in_share = [*[-share.numerator] * len(masks), share.denominator]
     best = milp(
-        [*[-1] * len(kinds), 0],
+        [*[-1] * len(masks), 0],
         integrality=1,
         bounds=(0, [*counts, len(errors)]),
         constraints=LinearConstraint([*under_cap, cap_in_share], ub=0),
@@ -66,12 +66,12 @@ def is_feasible(errors, tolerance, size):
     """Whether exactly `size` rows can meet the column rule."""
     if size == 0:
         return True
-    kinds, counts = np.unique(errors, axis=0, return_counts=True)
+    masks, counts = np.unique(errors, axis=0, return_counts=True)
     rules = [
-        LinearConstraint(kinds.T, ub=allowed(tolerance, size)),
-        LinearConstraint(np.ones(len(kinds)), size, size),
+        LinearConstraint(masks.T, ub=allowed(tolerance, size)),
+        LinearConstraint(np.ones(len(masks)), size, size),
     ]
-    return milp(np.zeros(len(kinds)), integrality=1, bounds=(0, counts), constraints=rules).success
+    return milp(np.zeros(len(masks)), integrality=1, bounds=(0, counts), constraints=rules).success
 
 
 def cells(matrix, r, e, row_tolerance, column_tolerance):

@@ -6,9 +6,9 @@ import pytest
 
 import approximate_oracle as oracle
 from fourfold.approximate import cells as approximate_cells
-from fourfold.approximate import trimming
+from fourfold.approximate import column_rule
 from fourfold.approximate.cells import Rules
-from fourfold.approximate.trimming import Share
+from fourfold.approximate.column_rule import Tolerance
 from fourfold.config import Settings
 from fourfold.data.patterns import Patterns
 from tables import dataset_of
@@ -21,8 +21,8 @@ def counted(matrix, pairs, by_row, by_column, cells=range(4), block_rows=10**4):
     )
     variables = np.arange(matrix.shape[1], dtype=np.int32)
     rules = Rules.of(settings, variables, len(variables), len(matrix))
-    blocks = dataset_of(matrix, block_rows=block_rows).blocks.gather()
-    return rules.count_in(blocks, Patterns.of(pairs), cells)
+    dataset = dataset_of(matrix, block_rows=block_rows)
+    return rules.count(dataset, cells, [pairs], Patterns.of, lambda _, __, found: found)[0]
 
 
 def cell_a(errors, by_row, by_column, **layout):
@@ -64,13 +64,13 @@ def test_cells_agree_with_integer_programming(seed):
                 assert cell.rows[i] == oracle.largest(errors, by_column)
 
 
-def test_cells_do_not_depend_on_row_order_blocks_or_pieces(monkeypatch):
+def test_cells_do_not_depend_on_row_order_blocks_or_batches(monkeypatch):
     rng = np.random.default_rng(0)
     matrix = noisy_blocks(rng, 3000, 16, unknown=0.01)
     pairs = [([0], sorted(2 + rng.choice(16, rng.integers(5, 17), False))) for _ in range(150)]
     whole = np.array(counted(matrix, pairs, 0.3, 0.17))
     assert (whole[:, 0] < whole[:, 1]).mean() > 0.5  # the column rule is at work
-    monkeypatch.setattr(approximate_cells, "_MOST_KINDS", 2000)
+    monkeypatch.setattr(approximate_cells, "_MOST_MASKS", 2000)
     shuffled = counted(rng.permutation(matrix), pairs, 0.3, 0.17, block_rows=211)
     assert np.array_equal(shuffled, whole)
 
@@ -101,19 +101,19 @@ def test_more_than_64_variables_can_be_over_the_cap():
     assert_near_best(cell_a(errors, 0.3, 0.1), errors, 0.1)
 
 
-@pytest.mark.parametrize("nodes", [(1,), trimming._NODES])
+@pytest.mark.parametrize("nodes", [1, column_rule._NODES])
 def test_a_parity_that_no_fractional_bound_sees(nodes, monkeypatch):
     # Every row has two errors in one of two groups of five. All ten variables must then be at the
     # cap, and a group can be so only if the cap is even: 17 is not, and 16 gives 80 rows.
     pairs = [*combinations(range(5), 2), *combinations(range(5, 10), 2)]
-    kinds = np.array([np.isin(range(10), pair) for pair in pairs], int)
-    errors = np.repeat(kinds, [5, 5, 4, 4, 4, 4, 4, 5, 4, 5] * 2, axis=0)
-    monkeypatch.setattr(trimming, "_NODES", nodes)
+    masks = np.array([np.isin(range(10), pair) for pair in pairs], int)
+    errors = np.repeat(masks, [5, 5, 4, 4, 4, 4, 4, 5, 4, 5] * 2, axis=0)
+    monkeypatch.setattr(column_rule, "_NODES", nodes)
     assert cell_a(errors, 0.2, 0.2) == oracle.largest(errors, 0.2) == 80
 
 
 def test_cells_keep_their_promise_when_branching_gives_up(monkeypatch):
-    monkeypatch.setattr(trimming, "_NODES", (0,))
+    monkeypatch.setattr(column_rule, "_NODES", 0)
     rng = np.random.default_rng(1)
     for rows in (30, 100, 300, 2000):
         errors = (rng.random((rows, 9)) < rng.uniform(0.05, 0.4, 9)).astype(int)
@@ -121,8 +121,17 @@ def test_cells_keep_their_promise_when_branching_gives_up(monkeypatch):
 
 
 @pytest.mark.parametrize("text", ["0", "0.2", "0.3333333333333333", "0.14285714285714286", "1e-30"])
-def test_a_share_rounds_as_its_decimal_does(text):
+def test_a_tolerance_rounds_as_its_decimal_does(text):
     for most in (1, 2, 7, 100, 999):
-        share = Share.of(Fraction(text), most)
-        assert share.bottom <= most
-        assert all(share.cap(n) == Fraction(text) * n // 1 for n in range(most + 1))
+        tolerance = Tolerance.of(Fraction(text), most)
+        assert tolerance.denominator <= most
+        assert all(tolerance.cap(n) == Fraction(text) * n // 1 for n in range(most + 1))
+
+
+def test_the_branching_alone_finds_the_optimum(monkeypatch):
+    monkeypatch.setattr(column_rule, "_NODES", 10_000)
+    monkeypatch.setattr(column_rule, "_by_highs", None)
+    rng = np.random.default_rng(2)
+    for _ in range(60):
+        errors = (rng.random((rng.integers(10, 80), 9)) < rng.uniform(0.1, 0.4, 9)).astype(int)
+        assert cell_a(errors, 0.34, 0.2) == oracle.largest(errors[errors.sum(axis=1) <= 3], 0.2)

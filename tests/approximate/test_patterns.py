@@ -14,8 +14,6 @@ from fourfold.mining.ranking import rank
 from fourfold.pipeline import mine_dataset
 from tables import arrow_table, dataset_of, random_matrix
 
-pytestmark = pytest.mark.usefixtures("spark")
-
 
 def settings_of(**options):
     return Settings.of("mine", response="r*", **options)
@@ -78,13 +76,15 @@ def test_the_result_is_that_of_the_definition(seed, by_row, by_column):
     ]
 
 
-def test_rows_too_large_to_broadcast_give_the_same_in_any_order():
+@pytest.mark.parametrize("limit", [0, 10**8])
+def test_spark_gives_the_same_in_any_order_with_rows_broadcast_or_not(limit, request):
     matrix, options = random_matrix(3, 300, 11, density=0.7, unknown=0.02), {"row_tolerance": 0.34}
     options["column_tolerance"] = 0.2
     whole = by_pattern(from_closed(matrix, 2, 12, **options))
     shuffled, layout = np.random.default_rng(0).permutation(matrix), {"block_rows": 37}
-    spread = from_closed(shuffled, 2, 12, layout | {"partitions": 3}, broadcast_limit=0, **options)
-    assert by_pattern(spread) == whole
+    request.getfixturevalue("on_spark")
+    layout["partitions"], options["broadcast_limit"] = 3, limit
+    assert by_pattern(from_closed(shuffled, 2, 12, layout, **options)) == whole
 
 
 def test_a_planted_block_comes_back_whole_where_exact_mining_gives_fragments():
@@ -125,7 +125,7 @@ def test_pure_noise_seldom_gives_a_discovery():
     assert np.mean([run.significant > 0 for run in ranked]) <= 0.05
 
 
-def test_both_miners_give_the_same():
+def test_both_miners_give_the_same(spark):
     table = arrow_table(random_matrix(4, 120, 9, density=0.6), 2)
     options = {"response": "r*", "min_support": 8, "row_tolerance": 0.25}
     growth = fourfold.mine(table, **options).to_arrow().to_pylist()

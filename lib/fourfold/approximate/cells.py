@@ -1,7 +1,7 @@
-"""Cells under the row rule and the column rule, wherever the rows lie.
+"""Counting cells under the row rule and the column rule, in up to two passes over the rows.
 
-A first pass counts each variable's errors, which settles most cells. For the others, a second pass
-counts the rows of each kind, and a small integer program picks the most that can stay.
+The first pass counts each variable's errors, which settles most cells. For the others, the second
+counts the rows with each error mask, and a small integer program finds the most that can stay.
 """
 
 import functools
@@ -13,10 +13,18 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import binom
 
-from fourfold.approximate import slips
-from fourfold.approximate.slips import Integers, Kinds, Query, Tally
-from fourfold.approximate.trimming import Bracket, Share, bracket, trim
+from fourfold.approximate import column_rule
+from fourfold.approximate.column_rule import Bounds, Tolerance
+from fourfold.approximate.row_rule import (
+    ErrorCounts,
+    ErrorMasks,
+    Integers,
+    Query,
+    count_errors,
+    count_masks,
+)
 from fourfold.config import Settings
 from fourfold.data.blocks import Block
 from fourfold.data.dataset import Dataset
@@ -24,14 +32,11 @@ from fourfold.data.patterns import Patterns
 from fourfold.execution import engine
 from fourfold.mining import rows
 
-Piece = TypeVar("Piece")
+Batch = TypeVar("Batch")
 Answer = TypeVar("Answer")
 
-Pass = Callable[[Sequence[Any], Callable[..., Any], Callable[..., Any], Callable[..., Any]], list]
-"""`rows.over_rows` for given rows: takes the pieces, `partial`, `merge` and `finish`."""
-
 _CLOSE_ENOUGH = 1000  # a cell that is known to one part in this many gets no second pass
-_MOST_KINDS = 2**19  # in one piece of the second pass
+_MOST_MASKS = 2**19  # in one batch of the second pass
 
 
 class Cell(NamedTuple):
@@ -41,25 +46,32 @@ class Cell(NamedTuple):
     eligible: Integers  # under the row rule alone
     exact: Integers  # with no tolerance
 
+    @classmethod
+    def concatenate(cls, parts: Sequence["Cell"]) -> "Cell":
+        return cls(*map(np.concatenate, zip(*parts)))
 
-class _Doubt(NamedTuple):
-    """Cells that need the second pass."""
+    def take(self, which: NDArray[np.integer]) -> "Cell":
+        return Cell(*(each[which] for each in self))
 
-    at: Integers  # their places among the cells of the first
+
+class _Unsettled(NamedTuple):
+    """A batch of cells that need the second pass."""
+
+    at: Integers  # their positions among the cells of the first
     query: Query
-    watched: NDArray[np.bool_]  # the entries whose errors may be over the cap
+    constrained: NDArray[np.bool_]  # the explanatory entries that may have too many errors
     eligible: Integers
-    sizes: Bracket
-    most_kinds: int
+    sizes: Bounds
+    most_masks: int
 
 
 @dataclass(frozen=True)
 class Rules:
-    """The tolerances, for patterns whose sets hold positions in `variables`."""
+    """Both tolerances, for patterns whose sets hold positions in `variables`."""
 
     variables: NDArray[np.int32]
-    allowed: NDArray[np.int32]  # t for each size
-    share: Share
+    allowed: NDArray[np.int32]  # the errors t that a row may have, for each size of side
+    tolerance: Tolerance
     broadcast_limit: int
 
     @classmethod
@@ -67,86 +79,85 @@ class Rules:
         """For sides of up to `longest` variables and cells of up to `rows` rows."""
         by_row = Fraction(settings.row_tolerance or 0)
         allowed = np.array([by_row * size // 1 for size in range(longest + 1)], np.int32)
-        share = Share.of(Fraction(settings.column_tolerance or 0), max(1, rows))
-        return cls(variables, allowed, share, settings.broadcast_limit)
+        tolerance = Tolerance.of(Fraction(settings.column_tolerance or 0), max(1, rows))
+        return cls(variables, allowed, tolerance, settings.broadcast_limit)
 
     def count(
         self,
         dataset: Dataset,
         cells: Sequence[int],
-        pieces: Sequence[Piece],
-        make: Callable[[Piece], Patterns],
-        finish: Callable[[Piece, Patterns, list[Cell]], Answer],
+        batches: Sequence[Batch],
+        make: Callable[[Batch], Patterns],
+        finish: Callable[[Batch, Patterns, list[Cell]], Answer],
         least: int = 0,
     ) -> list[Answer]:
-        """For each piece, `make` its patterns, count their `cells`, and `finish` with those.
+        """For each batch, `make` its patterns, count their `cells`, and `finish` with those.
 
-        A cell that cannot reach `least` rows may come out smaller than it is.
+        If the rows can be broadcast, one task does all three, and only its answer reaches the
+        driver. A cell that cannot reach `least` rows may come out smaller than it is.
         """
+        over_rows: Callable[..., list] = functools.partial(
+            rows.over_rows, dataset, self.variables, limit=self.broadcast_limit
+        )
 
-        def over_rows(*work: Any) -> list:
-            return rows.over_rows(dataset, self.variables, *work, self.broadcast_limit)  # type: ignore
+        def in_one_task(blocks: Sequence[Block], batch: Batch) -> Answer:
+            def over_blocks(work: list, count: Callable, _: Any, then: Callable) -> list:
+                return [then(each, count(blocks, each)) for each in work]
 
-        def in_one_task(blocks: Sequence[Block], piece: Piece) -> Answer:
-            patterns = make(piece)
-            return finish(piece, patterns, self.count_in(blocks, patterns, cells, least))
+            patterns = make(batch)
+            return finish(batch, patterns, *self._passes(over_blocks, [patterns], cells, least))
 
         if rows.fits_broadcast(dataset, self.broadcast_limit):
-            return over_rows(pieces, in_one_task, None, lambda _, answer: answer)
-        made = engine().run(make, pieces)
-        return list(map(finish, pieces, made, self._passes(over_rows, made, cells, least)))
-
-    def count_in(
-        self, blocks: Sequence[Block], patterns: Patterns, cells: Sequence[int], least: int = 0
-    ) -> list[Cell]:
-        """Count where all the rows are at hand."""
-
-        def here(pieces: Sequence, partial: Callable, _: Callable, finish: Callable) -> list:
-            return [finish(piece, partial(blocks, piece)) for piece in pieces]
-
-        return self._passes(here, [patterns], cells, least)[0]
+            return over_rows(batches, in_one_task, None, lambda _, answer: answer)
+        made = engine().run(make, batches)
+        return list(map(finish, batches, made, self._passes(over_rows, made, cells, least)))
 
     def _passes(
-        self, over: Pass, batches: Sequence[Patterns], cells: Sequence[int], least: int
+        self, over_rows: Callable, batches: Sequence[Patterns], cells: Sequence[int], least: int
     ) -> list[list[Cell]]:
+        """The `cells` of each batch. `over_rows` is `rows.over_rows`, bound to the rows."""
+
+        def second_pass(blocks: Sequence[Block], some: _Unsettled) -> ErrorMasks:
+            return count_masks(blocks, some.query, some.constrained, some.most_masks)
+
+        def solve(some: _Unsettled, masks: ErrorMasks) -> Integers:
+            return column_rule.solve(masks, some.eligible, some.sizes, self.tolerance)
+
         queries = [
             Query.of(patterns, self.variables, cell, self.allowed)
             for patterns in batches
             for cell in cells
         ]
-        first = over(queries, slips.tally, Tally.merge, functools.partial(self._bracket, least))
-        doubts = [(cell, doubt) for cell, some in first for doubt in some]
-        second = over([doubt for _, doubt in doubts], _kinds, Kinds.merge, self._trim)
-        for (cell, doubt), sizes in zip(doubts, second):
-            cell.rows[doubt.at] = sizes
+        bound = functools.partial(self._bound, least)
+        first = over_rows(queries, count_errors, ErrorCounts.merge, bound)
+        unsettled = [(cell, some) for cell, rest in first for some in rest]
+        solved = over_rows([some for _, some in unsettled], second_pass, ErrorMasks.merge, solve)
+        for (cell, some), sizes in zip(unsettled, solved):
+            cell.rows[some.at] = sizes
         counted = [cell for cell, _ in first]
         return [counted[i : i + len(cells)] for i in range(0, len(counted), len(cells))]
 
-    def _bracket(self, least: int, query: Query, tally: Tally) -> tuple[Cell, list[_Doubt]]:
+    def _bound(
+        self, least: int, query: Query, counts: ErrorCounts
+    ) -> tuple[Cell, list[_Unsettled]]:
+        """A feasible size for each cell, and the cells where it may be too far from the best."""
         sets = query.explanatory
-        low, high = bracket(sets, self.allowed, tally, self.share)
+        low, high = column_rule.bounds(sets, self.allowed, counts, self.tolerance)
         unsure = np.flatnonzero((high - low > low // _CLOSE_ENOUGH) & (high >= least))
-        cell = Cell(low, tally.eligible, tally.exact)
-        if not len(unsure):
-            return cell, []
         sizes = sets.sizes[unsure]
-        watched = tally.errors[sets.positions(unsure)] > np.repeat(
-            self.share.cap(low[unsure]), sizes
-        )
-        starts = np.append(0, np.cumsum(sizes))
-        columns = np.add.reduceat(watched, starts[:-1])
-        flawed = (tally.eligible - tally.exact)[unsure]
-        most = np.minimum(flawed, _subsets(columns, self.allowed[sizes])).astype(np.int64)
+        caps = np.repeat(self.tolerance.cap(low[unsure]), sizes)
+        constrained = counts.errors[sets.positions(unsure)] > caps
+        starts, t = np.append(0, np.cumsum(sizes)), self.allowed[sizes]
+        # n variables have no more than C(n + t, t) subsets of up to t members.
+        subsets = np.ceil(binom(np.add.reduceat(constrained, starts[:-1]) + t, t))
+        most = np.minimum((counts.eligible - counts.exact)[unsure], subsets).astype(np.int64)
 
-        def doubt(some: slice) -> _Doubt:
-            at, own = unsure[some], watched[starts[some.start] : starts[some.stop]]
-            known = Bracket(low[at], high[at])
-            return _Doubt(at, query.take(at), own, tally.eligible[at], known, int(most[some].sum()))
+        def batch(some: slice) -> _Unsettled:
+            at, own = unsure[some], constrained[starts[some.start] : starts[some.stop]]
+            known, masks = Bounds(low[at], high[at]), int(most[some].sum())
+            return _Unsettled(at, query.take(at), own, counts.eligible[at], known, masks)
 
-        return cell, [doubt(some) for some in runs(most, _MOST_KINDS)]
-
-    def _trim(self, doubt: _Doubt, kinds: Kinds) -> Integers:
-        return trim(kinds, doubt.eligible, doubt.sizes, self.share)
+        return Cell(low, counts.eligible, counts.exact), list(map(batch, runs(most, _MOST_MASKS)))
 
 
 def runs(weights: Integers, size: int) -> list[slice]:
@@ -154,16 +165,3 @@ def runs(weights: Integers, size: int) -> list[slice]:
     part = (np.cumsum(weights) - weights) // size
     cuts = [*np.flatnonzero(np.diff(part, prepend=-1)).tolist(), len(weights)]
     return [slice(start, stop) for start, stop in itertools.pairwise(cuts)]
-
-
-def _kinds(blocks: Sequence[Block], doubt: _Doubt) -> Kinds:
-    return slips.kinds(blocks, doubt.query, doubt.watched, doubt.most_kinds)
-
-
-def _subsets(columns: Integers, t: NDArray[np.int32]) -> NDArray[np.float64]:
-    """How many ways there are to pick from 1 to t of so many columns, up to any count of rows."""
-    ways, total = np.ones(len(t)), np.zeros(len(t))
-    for k in range(t.max()):
-        ways = np.minimum(ways * (columns - k) / (k + 1), 1e15)
-        total += ways * (k < t)
-    return total

@@ -1,21 +1,20 @@
 """Approximate patterns: unions of closed ones, counted with tolerances for errors.
 
-The executors grow the candidates and count their cell a. The driver drops those that a longer one
+Tasks list the candidates and count their cell a. The driver drops those that a longer one
 dominates, and only the rest have their other three cells counted.
 """
 
 import functools
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fourfold import progress
+from fourfold.approximate.candidates import ClosedSides, count_unions, unions
 from fourfold.approximate.cells import Cell, Rules, runs
 from fourfold.approximate.dominance import undominated
-from fourfold.approximate.slips import A, B, C, D, Integers
-from fourfold.approximate.unions import Family, count_unions, unions
+from fourfold.approximate.row_rule import A, B, C, D, Integers
 from fourfold.config import Settings
 from fourfold.data.blocks import Block, unpack
 from fourfold.data.dataset import Dataset
@@ -24,13 +23,13 @@ from fourfold.data.patterns import Counted, Patterns
 from fourfold.data.set_kernels import relabel
 from fourfold.data.sets import Sets
 from fourfold.errors import InputError
-from fourfold.execution import Broadcast, engine, in_threads
+from fourfold.execution import Broadcast, engine
 from fourfold.mining.counting import count
 from fourfold.mining.counting_kernels import Columns
 from fourfold.stats import tests
 
-_PIECE = 2**18  # explanatory entries
-_PIECES_PER_CORE = 4  # at least, so that the cores end together
+_BATCH_ENTRIES = 2**18  # at most, counted in explanatory variables
+_BATCHES_PER_CORE = 4  # at least, so that the cores end together
 
 
 def approximate(closed: Counted, dataset: Dataset, settings: Settings, min_support: int) -> Counted:
@@ -40,18 +39,18 @@ def approximate(closed: Counted, dataset: Dataset, settings: Settings, min_suppo
     closed = _with_distinct_sides(closed)
     numbered, rules = _prepare(closed.patterns, dataset, settings)
     with progress.stage("approximate", "joining closed patterns"):
-        family = Family.of(numbered.explanatory, numbered.side, rules.allowed)
-        with engine().broadcast(family) as sent:
+        sides = ClosedSides.of(numbered.explanatory, numbered.side, rules.allowed)
+        with engine().broadcast(sides) as sent:
             counts = _count_candidates(sent, len(closed), settings.max_patterns)
             progress.detail(f"{counts.sum():,} candidates")
             patterns, a = _frequent(sent, counts, numbered, dataset, rules, min_support)
     with progress.stage("approximate", "dropping patterns that are part of a better one"):
-        kept = undominated(patterns.explanatory, patterns.side, a.rows, in_threads)
+        kept = undominated(patterns.explanatory, patterns.side, a.rows)
         if settings.max_explanatory:
             kept = kept[patterns.explanatory.sizes[kept] <= settings.max_explanatory]
-        patterns, a = patterns.take(kept), Cell(*(each[kept] for each in a))
+        patterns, a = patterns.take(kept), a.take(kept)
     with progress.stage("approximate", f"counting {len(kept):,} approximate patterns"):
-        return _tables(patterns, a, closed.response_core_size, dataset, rules, settings)
+        return _count_and_test(patterns, a, closed.response_core_size, dataset, rules, settings)
 
 
 def recount(dataset: Dataset, patterns: Patterns, settings: Settings) -> Counted:
@@ -60,9 +59,10 @@ def recount(dataset: Dataset, patterns: Patterns, settings: Settings) -> Counted
     if not len(exact):
         return exact
     numbered, rules = _prepare(exact.patterns, dataset, settings)
-    pieces = [numbered.take(some) for some in _cut(numbered.explanatory.sizes)]
-    a = _joined(rules.count(dataset, [A], pieces, lambda some: some, lambda *done: done[-1][0]))
-    return _tables(numbered, a, exact.response_core_size, dataset, rules, settings)
+    batches = [numbered.take(some) for some in _batches(numbered.explanatory.sizes)]
+    parts = rules.count(dataset, [A], batches, lambda some: some, lambda _, __, cells: cells[0])
+    a = Cell.concatenate(parts)
+    return _count_and_test(numbered, a, exact.response_core_size, dataset, rules, settings)
 
 
 def _with_distinct_sides(closed: Counted) -> Counted:
@@ -89,31 +89,28 @@ def _prepare(patterns: Patterns, dataset: Dataset, settings: Settings) -> tuple[
     return columns.number(patterns), Rules.of(settings, columns.variables, longest, dataset.rows)
 
 
-def _count_candidates(family: Broadcast[Family], closed: int, limit: int) -> Integers:
+def _count_candidates(sides: Broadcast[ClosedSides], closed: int, limit: int) -> Integers:
     """The number of candidates that each closed pattern owns, found without storing any."""
-    hands = min(closed, engine().cores)
+    tasks = min(closed, engine().cores)
 
-    def count_hand(quota: int, first: int) -> Integers:
-        return count_unions(family.value, np.arange(first, closed, hands, dtype=np.int32), quota)
+    def count_some(first: int) -> Integers:
+        owners = np.arange(first, closed, tasks, dtype=np.int32)
+        return count_unions(sides.value, owners, min(limit, 2**62))
 
     counts = np.zeros(closed, np.int64)
-    for quota in (limit // hands, limit):  # equal shares of the limit mostly settle it
-        dealt = engine().run(functools.partial(count_hand, min(quota, 2**62)), range(hands))
-        for first, hand in enumerate(dealt):
-            counts[first::hands] = hand
-        if counts.sum() > limit:
-            raise InputError(
-                f"The {closed:,} closed patterns join into more than {limit:,} approximate "
-                "candidates (--max-patterns). Give a lower --row-tolerance or a higher "
-                "--min-support; --max-explanatory does not lower their number."
-            )
-        if all(hand.sum() <= quota for hand in dealt):
-            break
+    for first, some in enumerate(engine().run(count_some, range(tasks))):
+        counts[first::tasks] = some
+    if counts.sum() > limit:
+        raise InputError(
+            f"The {closed:,} closed patterns join into more than {limit:,} approximate "
+            "candidates (--max-patterns). Give a lower --row-tolerance or a higher "
+            "--min-support; --max-explanatory does not lower their number."
+        )
     return counts
 
 
 def _frequent(
-    family: Broadcast[Family],
+    sides: Broadcast[ClosedSides],
     counts: Integers,
     closed: Patterns,
     dataset: Dataset,
@@ -123,22 +120,25 @@ def _frequent(
     """The candidates whose cell a reaches the minimum support, and that cell."""
     responses = closed.responses
 
-    def grow(piece: tuple[NDArray[np.int32], Integers]) -> Patterns:
-        explanatory, side = unions(family.value, *piece)
+    def grow(batch: tuple[NDArray[np.int32], Integers]) -> Patterns:
+        explanatory, side = unions(sides.value, *batch)
         return Patterns(responses, side, explanatory)
 
     def keep(_: object, candidates: Patterns, cells: list[Cell]) -> tuple[Sets, NDArray, Cell]:
         kept = np.flatnonzero(cells[0].rows >= min_support)
-        a = Cell(*(each[kept] for each in cells[0]))
-        return candidates.explanatory.take(kept), candidates.side[kept], a
+        frequent = candidates.take(kept)
+        return frequent.explanatory, frequent.side, cells[0].take(kept)
 
-    pieces = [(owners, counts[owners]) for owners in _cut(counts * closed.explanatory.sizes)]
-    fewer = _arranged(dataset, responses, rules, others=False)  # no other row can be in a cell a
-    sets, sides, cells = zip(*rules.count(fewer, [A], pieces, grow, keep, min_support))
-    return Patterns(responses, np.concatenate(sides), Sets.concatenate(sets)), _joined(cells)
+    batches = [(owners, counts[owners]) for owners in _batches(counts * closed.explanatory.sizes)]
+    fewer = _responses_first(
+        dataset, responses, rules, others=False
+    )  # no other row can be in a cell a
+    sets, side, cells = zip(*rules.count(fewer, [A], batches, grow, keep, min_support))
+    frequent = Patterns(responses, np.concatenate(side), Sets.concatenate(sets))
+    return frequent, Cell.concatenate(cells)
 
 
-def _arranged(dataset: Dataset, responses: Sets, rules: Rules, others: bool) -> Dataset:
+def _responses_first(dataset: Dataset, responses: Sets, rules: Rules, others: bool) -> Dataset:
     """In each block, the rows with any of `responses`, and then the `others` if they are wanted.
 
     A cell's rows then lie together, and counting passes over the rest.
@@ -153,7 +153,7 @@ def _arranged(dataset: Dataset, responses: Sets, rules: Rules, others: bool) -> 
     return replace(dataset, blocks=dataset.blocks.flat_map(arrange))
 
 
-def _tables(
+def _count_and_test(
     numbered: Patterns,
     a: Cell,
     response_core_size: NDArray[np.int32],
@@ -161,21 +161,23 @@ def _tables(
     rules: Rules,
     settings: Settings,
 ) -> Counted:
-    """Count b, c and d, and test. Every explanatory variable counts, so a side is its own core."""
+    """Count b, c and d, and test. Every explanatory variable counts, so a side is its own core.
+
+    The column rule takes a different share from each cell, which can make an association out of
+    nothing. So p is the larger of the cells' own and that of the four counts of eligible rows.
+    """
     test = functools.partial(tests.log_p, test=settings.test, alternative=settings.alternative)
 
     def finish(
-        piece: tuple[Patterns, Cell], _: Patterns, others: list[Cell]
+        batch: tuple[Patterns, Cell], _: Patterns, others: list[Cell]
     ) -> tuple[NDArray, ...]:
-        cells, eligible, exact = map(np.column_stack, zip(piece[1], *others))
+        cells, eligible, exact = map(np.column_stack, zip(batch[1], *others))
         return cells, (cells != exact).any(axis=1), np.maximum(test(cells), test(eligible))
 
     sizes = numbered.explanatory.sizes
-    pieces = [
-        (numbered.take(some).compacted(), Cell(*(each[some] for each in a))) for some in _cut(sizes)
-    ]
-    arranged = _arranged(dataset, numbered.responses, rules, others=True)
-    done = rules.count(arranged, [B, C, D], pieces, lambda piece: piece[0], finish)
+    batches = [(numbered.take(some).compacted(), a.take(some)) for some in _batches(sizes)]
+    arranged = _responses_first(dataset, numbered.responses, rules, others=True)
+    done = rules.count(arranged, [B, C, D], batches, lambda batch: batch[0], finish)
     none = np.empty((0, 4), np.int64), np.empty(0, np.bool_), np.empty(0)
     cells, changed, log_p = map(np.concatenate, zip(none, *done))
     (responses, _), (explanatory, in_core) = (
@@ -188,11 +190,7 @@ def _tables(
     )
 
 
-def _cut(entries: Integers) -> list[NDArray[np.int32]]:
-    """Deal patterns with so many entries each into pieces of work."""
-    size = min(_PIECE, int(entries.sum()) // (_PIECES_PER_CORE * engine().cores) + 1)
+def _batches(entries: Integers) -> list[NDArray[np.int32]]:
+    """Cut patterns, which have so many explanatory entries each, into batches of work."""
+    size = min(_BATCH_ENTRIES, int(entries.sum()) // (_BATCHES_PER_CORE * engine().cores) + 1)
     return [np.arange(some.start, some.stop, dtype=np.int32) for some in runs(entries, size)]
-
-
-def _joined(cells: Sequence[Cell]) -> Cell:
-    return Cell(*map(np.concatenate, zip(*cells)))

@@ -5,6 +5,7 @@ as one. Each has its own rows and its own features, which makes the joint loss t
 and its minimum the minimum of each.
 """
 
+import operator
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -75,7 +76,7 @@ def _minimise(
                 sums[-1] += loss
             return [sums]
 
-        sums = examples.map_partitions(of_partition).reduce(np.asarray, np.add)
+        sums = examples.map_partitions(of_partition).reduce(lambda part: part, operator.add)
         weights = coefficients * penalised
         return sums[-1, 0] + (weights**2).sum() / 2, ((sums[:-1] + weights) * scale).ravel()
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import approximate_oracle as oracle
+from fourfold.approximate.candidates import ClosedSides, count_unions, unions
 from fourfold.approximate.dominance import undominated
-from fourfold.approximate.unions import Family, count_unions, unions
 from fourfold.data.patterns import Patterns
 
 
@@ -13,18 +13,18 @@ def random_sides(rng, number, variables, density, responses=2):
     return sorted(sorted(pairs), key=lambda _: rng.random())
 
 
-def family_of(pairs, tolerance):
+def sides_of(pairs, tolerance):
     patterns = Patterns.of(pairs)
     sizes = range(2 * patterns.explanatory.sizes.max() + 1)
     allowed = np.array([oracle.allowed(tolerance, size) for size in sizes], np.int32)
-    return patterns.responses, Family.of(patterns.explanatory, patterns.side, allowed)
+    return patterns.responses, ClosedSides.of(patterns.explanatory, patterns.side, allowed)
 
 
-def grown(pairs, tolerance, pieces=1):
-    responses, family = family_of(pairs, tolerance)
+def grown(pairs, tolerance, batches=1):
+    responses, sides = sides_of(pairs, tolerance)
     found = []
-    for owners in np.array_split(np.arange(len(pairs), dtype=np.int32), pieces):
-        sets, side = unions(family, owners, count_unions(family, owners, 10**9))
+    for owners in np.array_split(np.arange(len(pairs), dtype=np.int32), batches):
+        sets, side = unions(sides, owners, count_unions(sides, owners, 10**9))
         found += Patterns(responses, side, sets).to_pairs()
     return sorted((tuple(r), tuple(e)) for r, e in found)
 
@@ -51,19 +51,19 @@ def test_long_sides_are_joined_without_listing_their_subsets():
 
 def test_counting_stops_at_the_limit_within_one_owner():
     # The first owner has every choice of up to 29 of the other 199 last variables.
-    _, family = family_of([((0,), (*range(70), 70 + x)) for x in range(200)], 0.29)
-    assert count_unions(family, np.arange(200, dtype=np.int32), 1000).sum() == 1001
+    _, sides = sides_of([((0,), (*range(70), 70 + x)) for x in range(200)], 0.29)
+    assert count_unions(sides, np.arange(200, dtype=np.int32), 1000).sum() == 1001
 
 
-@pytest.mark.parametrize("spread", [1, 4, 10**10])
-def test_a_set_stands_unless_a_superset_is_worth_as_much(spread):
+@pytest.mark.parametrize("distinct", [1, 4, 10**10])
+def test_a_set_is_kept_unless_a_superset_is_worth_as_much(distinct):
     for seed, (number, variables) in enumerate([(1, 30), (60, 6), (400, 9), (4000, 13)]):
         rng = np.random.default_rng(seed)
         patterns = Patterns.of(random_sides(rng, number, variables, 0.5))
         sets, side = patterns.explanatory, patterns.side
-        values = rng.integers(spread, size=len(side)) + (30 - sets.sizes) * (spread // 3)
+        values = rng.integers(distinct, size=len(side)) + (30 - sets.sizes) * (distinct // 3)
         masks = np.add.reduceat(1 << sets.items.astype(int), sets.starts[:-1])
         inside = (masks[:, None] & masks == masks[:, None]) & (masks[:, None] != masks)
         beaten = inside & (side[:, None] == side) & (values[:, None] <= values)
-        stand = undominated(sets, side, values, lambda *both: list(map(*both)))
-        assert stand.tolist() == np.flatnonzero(~beaten.any(axis=1)).tolist()
+        kept = undominated(sets, side, values)
+        assert kept.tolist() == np.flatnonzero(~beaten.any(axis=1)).tolist()
