@@ -1,20 +1,22 @@
 """Numba's options, set once, and kernels that are compiled once for all processes."""
 
+import functools
+import threading
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import caching
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import CPUDispatcher
+from numba.core import event
+from numba.extending import typeof_impl
 
-from fourfold import progress
 from fourfold.execution import kernel_cache as cache
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+# Wrappers for callers that a function never has (C, or Python) would only lengthen compilation.
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+# Numba has no public way to turn off reference counts, with which the search takes 3 times as long.
+_NO_REFERENCE_COUNTS: dict[str, Any] = {"_nrt": False}
 
 
 def kernel(function: F) -> F:
@@ -24,68 +26,60 @@ def kernel(function: F) -> F:
 
 def lean_kernel(function: F) -> F:
     """A `kernel` that allocates nothing, and so pays for no reference counts in its loops."""
-    return cast(F, _Kernel(function, _OPTIONS | {"_nrt": False}))
+    return cast(F, _Kernel(function, _OPTIONS | _NO_REFERENCE_COUNTS))
 
 
 def inline(function: F) -> F:
     """Compile a small helper into the kernels that call it. It may not allocate."""
-    options = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True, "_nrt": False}
-    return cast(F, numba.njit(**options)(function))
+    options: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True}
+    return cast(F, numba.njit(**_OPTIONS, **_NO_REFERENCE_COUNTS, **options)(function))
 
 
-class _Kernel(CPUDispatcher):
-    """What `numba.njit(cache=True)` gives, but with our cache, and pickled by name."""
+class _Kernel:
+    """A cached Numba function that is pickled by name, so Spark's workers need not compile it."""
 
     def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
-        super().__init__(function, locals={}, targetoptions=options | {"nopython": True})
-        if cache.root():
-            self._cache = _Cache(function)
+        if source := cache.source_copy(function.__module__, numba.__version__):
+            function.__code__ = function.__code__.replace(co_filename=str(source))
+        self.dispatcher = numba.njit(cache=bool(source), **options)(function)
+        functools.update_wrapper(self, function)
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        try:
+            _thread.loading_only = True
+            return self.dispatcher(*arguments, **keywords)
+        except _NotCached as missing:
+            (signature,) = missing.args
+        finally:
+            _thread.loading_only = False
+        with cache.compiling():  # whoever has to wait here then finds the kernel in the cache
+            self.dispatcher.compile(signature)
+        return self.dispatcher(*arguments, **keywords)
 
     def __reduce__(self) -> str:
-        return self.py_func.__qualname__  # Numba's own pickles compile again in every worker
-
-    def compile(self, sig: Any) -> Any:
-        if not isinstance(self._cache, _Cache) or self.is_compiling:
-            return super().compile(sig)
-        folder = Path(self._cache.cache_path)
-        folder.mkdir(parents=True, exist_ok=True)
-        # Whoever has to wait finds the kernel in the cache afterwards.
-        with global_compiler_lock, cache.turn(folder / f"{self.py_func.__name__}.lock"):
-            if self._cache.holds(sig, self.targetctx):
-                return super().compile(sig)
-            clock = progress.clock()
-            before, clock.detail = clock.detail, cache.COMPILING
-            try:
-                with cache.compiling():
-                    return super().compile(sig)
-            finally:
-                clock.detail = before
+        return self.dispatcher.__qualname__
 
 
-class _Locator(caching._CacheLocator):
-    """Names a kernel's folder after its sources, wherever those lie."""
-
-    def __init__(self, function: Callable[..., Any], file: str) -> None:
-        self._py_file = file
-        self._digest = cache.digest(function.__module__.partition(".")[2])
-
-    @classmethod
-    def from_function(cls, py_func: Callable[..., Any], py_file: str) -> "_Locator":
-        return cls(py_func, py_file)
-
-    def get_cache_path(self) -> str:
-        return f"{cache.root()}/{Path(self._py_file).stem}-{self._digest}"
-
-    def get_source_stamp(self) -> str:
-        return self._digest
-
-    def get_disambiguator(self) -> str:
-        return numba.__version__
+@typeof_impl.register(_Kernel)
+def _type_of(called: _Kernel, _: Any) -> Any:
+    """Let one kernel call another."""
+    return numba.typeof(called.dispatcher)
 
 
-class _Cache(caching.FunctionCache):
-    class _impl_class(caching.CompileResultCacheImpl):
-        _locator_classes = (_Locator,)
+class _NotCached(Exception):
+    """Numba is about to compile a kernel for this signature."""
 
-    def holds(self, sig: Any, context: Any) -> bool:
-        return self._index_key(sig, context.codegen()) in self._cache_file._load_index()
+
+class _CompileListener(event.Listener):
+    """Stops a compilation until it has the lock, as Numba's cache is not safe for two writers."""
+
+    def on_start(self, compilation: event.Event) -> None:
+        if getattr(_thread, "loading_only", False):
+            raise _NotCached(compilation.data["args"])
+
+    def on_end(self, compilation: event.Event) -> None:
+        pass
+
+
+_thread = threading.local()
+event.register("numba:compile", _CompileListener())

@@ -1,20 +1,26 @@
-"""Where compiled kernels are kept, and the locks by which processes take turns to compile them."""
+"""Where compiled kernels are kept, and the lock by which processes take turns to compile them."""
 
 import fcntl
 import functools
 import hashlib
+import inspect
 import os
 import re
+import sys
 import tempfile
+import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from importlib import resources
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import IO
 
 import platformdirs
 
+from fourfold import progress
+
 COMPILING = "compiling kernels, on the first run only"
+
+_IMPORT = re.compile(r"^(?:from|import) (fourfold[\w.]*)(?: import (\([^)]*|.*))?", re.MULTILINE)
+_thread_lock = threading.Lock()
 
 
 @functools.cache
@@ -35,53 +41,68 @@ def root() -> Path | None:
 
 
 @functools.cache
-def digest(module: str) -> str:
-    """A hash of a kernel module's source and of the kernel modules that it imports.
+def source_copy(module: str, compiler: str) -> Path | None:
+    """A copy of a module's source, in a folder named after a hash of it and all that it imports.
 
-    Numba notices a change only in a kernel's own file, and would go on running the old code of a
-    helper from another. This also lets a zipped or a moved copy of the package share the cache.
+    Numba keeps a kernel beside its source file, and notices changes only in that file. Given the
+    copy as the source, it never loads old code of a helper from another module, and a read-only,
+    moved or zipped package shares the one cache. `compiler` is Numba's version.
     """
-    source = (
-        resources.files("fourfold").joinpath(module.replace(".", "/") + ".py").read_text("utf-8")
-    )
-    if not re.search(r"^from (numba|fourfold\.execution\.jit) import", source, re.MULTILINE):
-        return ""
-    imported = re.findall(r"^from fourfold\.(\w+\.\w+) import", source, re.MULTILINE)
-    return hashlib.sha256("".join([source, *map(digest, imported)]).encode()).hexdigest()[:16]
-
-
-@contextmanager
-def turn(path: Path) -> Iterator[None]:
-    """Wait until no other process is compiling the kernel that this lock file stands for."""
-    with path.open("a") as file:
-        with suppress(OSError):  # without locks, the only loss is that two compile at once
-            fcntl.flock(file, fcntl.LOCK_EX)
-        yield
+    if (folder := root()) is None:
+        return None
+    sources = map(_source, sorted(_with_imports(module, set())))
+    digest = hashlib.sha256("".join([compiler, *sources]).encode()).hexdigest()[:16]
+    copy = folder / f"{module}-{digest}" / f"{module.rpartition('.')[2]}.py"
+    if not copy.exists():
+        copy.parent.mkdir(exist_ok=True)
+        descriptor, draft = tempfile.mkstemp(dir=copy.parent)
+        with open(descriptor, "w", encoding="utf-8") as file:
+            file.write(_source(module))
+        os.replace(draft, copy)
+    return copy
 
 
 @contextmanager
 def compiling() -> Iterator[None]:
-    """Make `is_compiling` true, in every process that shares the cache."""
-    with _flag() as file:
-        if file:
-            with suppress(OSError):
-                fcntl.flock(file, fcntl.LOCK_SH)
+    """Wait for the turn to compile, among all processes that share the cache, and say so."""
+    clock = progress.clock()
+    with ExitStack() as cleanup:
+        cleanup.enter_context(_thread_lock)
+        cleanup.callback(setattr, clock, "detail", clock.detail)
+        clock.detail = COMPILING
+        if folder := root():
+            with suppress(OSError):  # some file systems have no locks
+                file = cleanup.enter_context((folder / "compiling").open("a"))
+                fcntl.flock(file, fcntl.LOCK_EX)
         yield
 
 
 def is_compiling() -> bool:
-    with _flag() as file:
+    """Whether any process that shares the cache is compiling, such as a local Spark worker."""
+    if folder := root():
         try:
-            if file:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            with (folder / "compiling").open("a") as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except OSError as error:
             return isinstance(error, BlockingIOError)
     return False
 
 
-def _flag() -> AbstractContextManager[IO[str] | None]:
-    folder = root()
-    return (folder / "compiling").open("a") if folder and _writable(folder) else nullcontext()
+@functools.cache
+def _source(module: str) -> str:
+    return inspect.getsource(sys.modules[module])
+
+
+def _with_imports(module: str, found: set[str]) -> set[str]:
+    """Add a module to `found`, and those of ours that it imports, directly or not."""
+    found.add(module)
+    if module.startswith("fourfold.execution"):  # only Numba's options reach a kernel from there
+        return found
+    for parent, names in _IMPORT.findall(_source(module)):
+        for name in [parent, *(f"{parent}.{each}" for each in re.findall(r"\w+", names))]:
+            if name in sys.modules and name not in found:
+                _with_imports(name, found)
+    return found
 
 
 def _writable(folder: Path) -> bool:
