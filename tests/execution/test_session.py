@@ -40,6 +40,13 @@ def test_a_callers_session_is_used_as_it_is_and_its_workers_get_the_package(tmp_
         sandbox.run(python, "-c", CALLER, ROOT / "lib", **variables)
 
 
+def test_a_program_that_used_our_own_session_ends_quietly_and_leaves_nothing(tmp_path):
+    code = "from fourfold.execution.spark import Spark; print(Spark().run(abs, [-1]))"
+    with sandbox_in(tmp_path) as sandbox:
+        assert sandbox.python(code) == ("[1]\n", "")
+        sandbox.assert_nothing_stays()
+
+
 def test_our_own_session_is_local_and_listens_on_loopback_only(spark):
     assert session.is_local()
     sockets = [s for p in psutil.Process().children() for s in p.net_connections("tcp")]

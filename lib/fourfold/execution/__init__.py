@@ -4,7 +4,7 @@ Stages are written against `Partitions` and `Engine`. `choose` picks the engine 
 `running` makes it the one that `engine()` returns.
 """
 
-from fourfold.execution.choice import choose, engine, fits_in_memory, running
+from fourfold.execution.choice import choose, engine, running
 from fourfold.execution.partitions import Broadcast, Engine, Partitions
 from fourfold.execution.threads import driver_cores, in_threads, memory_bytes, on_driver
 
@@ -15,7 +15,6 @@ __all__ = [
     "choose",
     "driver_cores",
     "engine",
-    "fits_in_memory",
     "in_threads",
     "memory_bytes",
     "on_driver",

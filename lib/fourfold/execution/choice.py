@@ -35,7 +35,7 @@ def choose(settings: "Settings", inputs: Sequence[Any]) -> Engine:
         or settings.format == "table"
         or settings.miner == "fpgrowth"
         or any(map(_needs_spark, [*inputs, settings.out]))
-        or not fits_in_memory(*inputs)
+        or not _fits_in_memory(inputs)
     )
     return Spark() if on_spark else Threads()
 
@@ -60,7 +60,7 @@ def at_end_of_run(release: Callable[[], object]) -> None:
         run[1].callback(release)
 
 
-def fits_in_memory(*inputs: Any) -> bool:
+def _fits_in_memory(inputs: Sequence[Any]) -> bool:
     """Whether this machine can hold the local files, folders and globs among `inputs`."""
     paths = [os.fsdecode(each) for each in inputs if isinstance(each, str | os.PathLike)]
     return _COPIES * sum(map(_bytes_when_read, paths)) <= memory_bytes()

@@ -4,7 +4,6 @@
 public Python interface, so this is the one module that calls into the JVM.
 """
 
-import ctypes
 import glob
 import os
 import re
@@ -17,8 +16,6 @@ from pathlib import Path
 from typing import Any
 
 from fourfold.execution import scratch, session
-
-_AT_FDCWD, _RENAME_EXCHANGE = -100, 2  # from Linux's fcntl.h and fs.h
 
 
 def is_uri(path: str | os.PathLike[str]) -> bool:
@@ -93,12 +90,6 @@ class Local:
 
     def rename(self, target: "Place") -> None:
         self.path.rename(str(target))
-
-    def exchange(self, other: "Place") -> bool:
-        """Swap with `other` in one atomic step, and say whether the system could."""
-        rename = getattr(ctypes.CDLL(None), "renameat2", None)
-        one, two = os.fsencode(self.path), os.fsencode(str(other))
-        return rename is not None and rename(_AT_FDCWD, one, _AT_FDCWD, two, _RENAME_EXCHANGE) == 0
 
     def delete(self) -> None:
         if self.path.is_dir() and not self.path.is_symlink():
@@ -178,9 +169,6 @@ class Hadoop:
         # Hadoop would move a folder into a target that exists.
         if target.exists() or not self._call("rename", self._path(), Hadoop(target.uri)._path()):
             raise OSError(f"{self} could not be renamed to {target}")
-
-    def exchange(self, other: "Place") -> bool:
-        return False
 
     def delete(self) -> None:
         self._call("delete", self._path(), True)

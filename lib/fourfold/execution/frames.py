@@ -10,16 +10,10 @@ from fourfold.execution.spark import Spark, SparkPartitions
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
-    from pyspark.sql.types import StructType
 
 
-def to_frame(
-    batches: Partitions[pa.RecordBatch], schema: pa.Schema, spark_schema: "StructType | None" = None
-) -> "DataFrame":
-    """The batches in order, cast to `schema`. They stay where they are, and never become rows.
-
-    `spark_schema` names types that Arrow has only the storage of, such as Spark ML's vectors.
-    """
+def to_frame(batches: Partitions[pa.RecordBatch], schema: pa.Schema) -> "DataFrame":
+    """The batches in order, cast to `schema`. They stay where they are, and never become rows."""
     from pyspark.sql.pandas.types import from_arrow_schema
 
     def pack(batch: pa.RecordBatch) -> tuple[bytes]:
@@ -31,7 +25,7 @@ def to_frame(
                 yield pa.ipc.read_record_batch(cell.as_buffer(), schema)
 
     packed = session.get().createDataFrame(Spark().adopt(batches).rdd.map(pack), "batch binary")
-    return packed.mapInArrow(unpack, spark_schema or from_arrow_schema(schema))
+    return packed.mapInArrow(unpack, from_arrow_schema(schema))
 
 
 def to_batches(

@@ -4,8 +4,6 @@ import atexit
 import functools
 import shutil
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 
@@ -15,12 +13,3 @@ def folder() -> Path:
     path = tempfile.mkdtemp(prefix="fourfold-")
     atexit.register(shutil.rmtree, path, ignore_errors=True)
     return Path(path)
-
-
-@contextmanager
-def swept(path: Path) -> Iterator[Path]:
-    """Remove a folder afterwards."""
-    try:
-        yield path
-    finally:
-        shutil.rmtree(path, ignore_errors=True)
