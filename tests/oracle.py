@@ -75,6 +75,6 @@ def fisher(a, b, c, d):
     return Fraction(sum(w for w in weights if w <= weights[a]), sum(weights))
 
 
-def charge(size, m, limit=None):
+def multiplicity(size, m, limit=None):
     longest = min(m, limit or m)
     return Fraction(comb(m, size) * size * (size + 1) * longest, longest + 1)

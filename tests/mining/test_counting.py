@@ -5,14 +5,13 @@ import oracle
 from fourfold.data.patterns import Patterns
 from fourfold.data.set_kernels import relabel
 from fourfold.data.sets import Sets
-from fourfold.mining.counting_kernels import count_blocks
+from fourfold.mining.counting import count
 from tables import dataset_of, random_matrix
 
 
 def counted(matrix, responses, pairs, contrast, block_rows=2000):
     dataset = dataset_of(matrix, responses, block_rows)
-    rank = dataset.variables.core_rank
-    return count_blocks(dataset.blocks.gather(), Patterns.of(pairs), rank, contrast == "pure")
+    return count(dataset, Patterns.of(pairs), contrast)
 
 
 @pytest.mark.parametrize("contrast", ["pure", "rest"])

@@ -1,5 +1,6 @@
 import itertools
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,17 +10,16 @@ from fourfold import InputError
 from fourfold.config import Settings
 from fourfold.data.patterns import Patterns
 from fourfold.mining.counting import count
+from fourfold.mining.rows import fits_broadcast
 from fourfold.mining.search import search
 from tables import dataset_of, random_matrix
-
-pytestmark = pytest.mark.usefixtures("spark")
 
 PATHS = ["broadcast", "broadcast responses", "shuffle"]
 
 
 def mined(matrix, responses, path="broadcast", contrast="pure", **options):
     """({(R, E): (cells, core, size of R's core)}, each variable's minimum support)."""
-    dataset = dataset_of(matrix, responses, *([] if path == "broadcast" else [17, 3]))
+    dataset = dataset_of(matrix, responses, *([] if path == "broadcast" else [17]))
     limit = {"broadcast": 2**30, "broadcast responses": dataset.nbytes - 1, "shuffle": 0}[path]
     settings = Settings.of(
         "mine", response="r*", contrast=contrast, broadcast_limit=limit, **options
@@ -73,6 +73,7 @@ def test_growth_matches_brute_force(path, seed):
 @pytest.mark.parametrize(
     ("path", "limits"), [("broadcast", {}), ("shuffle", {"max_responses": 1, "max_explanatory": 2})]
 )
+@pytest.mark.usefixtures("on_spark")
 def test_fpgrowth_matches_brute_force(path, limits):
     matrix = awkward(3)
     expected = oracle.within_limits(matrix, oracle.closed_patterns(matrix, 3, 3), **limits)
@@ -111,6 +112,20 @@ def test_auto_gives_each_response_its_own_support(path, seed, budget, limits):
     assert found == described(matrix, expected)
 
 
+@pytest.mark.parametrize("path", PATHS)
+def test_growth_matches_brute_force_on_spark(path, on_spark):
+    matrix = awkward(1)
+    expected = oracle.closed_patterns(matrix, 3, 2)
+    found, _ = mined(matrix, 3, path, min_support=2, max_patterns=len(expected))
+    assert found == described(matrix, expected)
+
+
+def test_on_threads_only_a_lowered_limit_prevents_a_broadcast():
+    huge = replace(dataset_of(awkward(0)), nbytes=2**40)
+    assert fits_broadcast(huge, Settings().broadcast_limit)
+    assert not fits_broadcast(huge, 2**20)
+
+
 def suggested_support(matrix, **options):
     with pytest.raises(InputError, match="--max-patterns") as refusal:
         mined(matrix, 1, **options)
@@ -133,7 +148,7 @@ def test_too_many_patterns_are_refused_with_the_lowest_support_that_fits(path):
     )
 
 
-def test_a_result_too_large_to_take_on_trust_is_still_whole():
+def test_a_result_of_exactly_max_patterns_is_whole():
     matrix = awkward(1)
     expected = oracle.closed_patterns(matrix, 3, 1)
     assert mined(matrix, 3, min_support=1, max_patterns=len(expected))[0] == described(
@@ -148,6 +163,7 @@ def test_patterns_too_long_for_the_driver_are_refused(monkeypatch):
         mined(matrix, 3, min_support=1, max_patterns=len(oracle.closed_patterns(matrix, 3, 1)))
 
 
+@pytest.mark.usefixtures("on_spark")
 def test_fpgrowth_is_refused_by_its_frequent_sets():
     matrix = random_matrix(2, 40, 11, 0.75)
     rows = matrix[matrix[:, 0] == 1]
@@ -160,7 +176,7 @@ def test_fpgrowth_is_refused_by_its_frequent_sets():
 
 
 @pytest.mark.parametrize("limit", [0, 2**30])
-def test_any_patterns_are_counted_on_the_executors(limit):
+def test_any_patterns_are_counted_on_the_executors(limit, on_spark):
     matrix = awkward(5, 100)
     pairs = [((r,), e) for r in range(3) for e in itertools.combinations(range(3, 9), 2)]
     counted = count(dataset_of(matrix, 3, 30, 3), Patterns.of(pairs), "rest", limit)

@@ -6,12 +6,13 @@ from scipy import stats
 
 import fourfold
 import oracle
-from fourfold import InputError
+from fourfold import InputError, execution
 from fourfold.config import Settings
 from fourfold.data.blocks import Block, unpack
-from fourfold.mining.search_kernels import Scope, Share
-from fourfold.mining.shuffle_search import Trial, best_log_p
-from fourfold.mining.shuffles import draw
+from fourfold.execution.spark import Spark
+from fourfold.mining.permutation import Design, best_log_p
+from fourfold.mining.permutation_sampling import draw
+from fourfold.mining.tree import Scope, Share
 from fourfold.pipeline import mine_dataset
 from tables import arrow_table, dataset_of, random_matrix
 
@@ -20,9 +21,9 @@ def seeds(number):
     return np.random.default_rng(0).integers(2**63, size=number).astype(np.uint64)
 
 
-def test_shuffles_keep_each_stratum_and_are_uniform():
-    shuffles = draw(np.array([0, 5, 75]), np.array([2, 30]), seeds(4096), 8)
-    drawn = unpack(shuffles.by_shuffle, 75)
+def test_permutations_keep_each_stratum_and_are_uniform():
+    permutations = draw(np.array([0, 5, 75]), np.array([2, 30]), seeds(4096), 8)
+    drawn = unpack(permutations.by_permutation, 75)
     assert (drawn[:, :5].sum(axis=1) == 2).all()
     assert (drawn[:, 5:].sum(axis=1) == 30).all()
     _, counts = np.unique(drawn[:, :5], axis=0, return_counts=True)
@@ -59,7 +60,7 @@ def chi2_log_p(tables):
         (2499, 0.45, 0, "rest", [1000], None, exact_log_p),
     ],
 )
-def test_each_shuffle_gets_the_best_p_of_a_search_of_its_own(
+def test_each_permutation_gets_the_best_p_of_a_search_of_its_own(
     rows, density, unknown, contrast, strata, limit, log_p
 ):
     matrix = random_matrix(rows, rows, 6, density, unknown)
@@ -71,7 +72,7 @@ def test_each_shuffle_gets_the_best_p_of_a_search_of_its_own(
     )
     support = 200 if rows == 2499 else 3  # at which sets of few rows are passed over
     scope = Scope(np.append(0, items).astype(np.int32), 1, limit)
-    trial = Trial(
+    design = Design(
         [Block.of_matrix(matrix)],
         scope,
         edges,
@@ -84,9 +85,9 @@ def test_each_shuffle_gets_the_best_p_of_a_search_of_its_own(
     def test(tables):
         return np.array([log_p(each) for each in tables.tolist()])
 
-    found = np.minimum(*(best_log_p(trial, seeds(12), Share(i, 2), test) for i in range(2)))
-    for best, shuffled in zip(found, unpack(draw(edges, ones, seeds(12), 40).by_shuffle, rows)):
-        matrix[:, 0] = shuffled
+    found = np.minimum(*(best_log_p(design, seeds(12), Share(i, 2), test) for i in range(2)))
+    for best, response in zip(found, unpack(draw(edges, ones, seeds(12), 40).by_permutation, rows)):
+        matrix[:, 0] = response
         patterns = oracle.within_limits(
             matrix, oracle.closed_patterns(matrix, 1, support), None, limit
         )
@@ -111,9 +112,8 @@ def planted(seed=0, responses=1):
     return matrix
 
 
-@pytest.mark.usefixtures("spark")
 class TestThroughThePipeline:
-    def test_each_response_is_mined_alone_and_charged_for_the_others(self):
+    def test_each_response_is_mined_alone_and_corrected_for_the_others(self):
         matrix = planted(responses=2)
         patterns = permuted(matrix, 2)
         for response in (0, 1):
@@ -126,8 +126,13 @@ class TestThroughThePipeline:
     def test_the_result_follows_the_seed_and_not_the_order_or_the_partitioning(self):
         matrix = planted()
         reordered = np.random.default_rng(1).permutation(matrix)
-        assert permuted(matrix) == permuted(reordered, 1, 37, 3)
+        assert permuted(matrix) == permuted(reordered, 1, 37)
         assert permuted(matrix) != permuted(matrix, seed=1)
+
+    def test_spark_gives_what_threads_give(self, spark):
+        expected = permuted(planted())
+        with execution.running(Spark()):
+            assert permuted(planted(), 1, 37, 3) == expected
 
     def test_a_response_may_sort_after_the_other_variables(self):
         table = arrow_table(planted())
@@ -145,6 +150,6 @@ class TestThroughThePipeline:
         assert best["q_value"] <= 0.05
         assert best["significant"]
 
-    def test_too_few_shuffles_for_the_responses_are_refused(self):
+    def test_too_few_permutations_for_the_responses_are_refused(self):
         with pytest.raises(InputError, match="at least 59"):
             permuted(planted(responses=3), 3, permutations=50)

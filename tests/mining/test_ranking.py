@@ -11,15 +11,13 @@ from fourfold.data.ordering import group_rows, rank_sets
 from fourfold.data.patterns import Patterns
 from fourfold.data.sets import Sets
 from fourfold.mining import ranking
-from fourfold.mining.counting_kernels import count_blocks
+from fourfold.mining.counting import count
 from tables import dataset_of, random_matrix
 
 
 def ranked_rows(matrix, found, **options):
     dataset = dataset_of(matrix, 2)
-    counted = count_blocks(
-        dataset.blocks.gather(), Patterns.of(found), dataset.variables.core_rank, True
-    )
+    counted = count(dataset, Patterns.of(found), "pure")
     ranked = ranking.rank(counted, dataset, Settings.of("mine", response="r*", **options))
     rows = [row for batch in ranked.batches() for row in batch.to_pylist()]
     assert ranked.significant == sum(row["significant"] for row in rows)
@@ -39,18 +37,21 @@ def exact_q(matrix, found, correction, family, limit):
         )
         classes[sizes].append((oracle.fisher(*oracle.cells(matrix, r, e, "pure")), (r, e)))
     for sizes, members in classes.items():
-        charge = (
-            oracle.charge(sizes[0], m[0]) * oracle.charge(sizes[1], m[1], limit)
+        multiplicity = (
+            oracle.multiplicity(sizes[0], m[0]) * oracle.multiplicity(sizes[1], m[1], limit)
             if sizes
             else len(found)
         )
         possible = math.prod(map(math.comb, m, sizes)) if sizes else len(found)
         members.sort()
         for i, (p, pattern) in enumerate(members):
-            q = min(later * charge / j for j, (later, _) in enumerate(members, 1) if j > i)
+            q = min(later * multiplicity / j for j, (later, _) in enumerate(members, 1) if j > i)
             if correction == "by":
                 q *= sum(Fraction(1, k) for k in range(1, possible + 1))
-            result[pattern] = min(1, p * charge if correction == "bonferroni" else q), p * charge
+            result[pattern] = (
+                min(1, p * multiplicity if correction == "bonferroni" else q),
+                p * multiplicity,
+            )
     return result
 
 
@@ -60,6 +61,7 @@ def exact_q(matrix, found, correction, family, limit):
 )
 def test_q_values_and_ranks_follow_the_definitions(correction, family, limit, monkeypatch):
     monkeypatch.setattr(ranking, "_BATCH", 50)
+    monkeypatch.setattr("fourfold.data.ordering._TASK_SETS", 50)
     matrix = random_matrix(1, 120, 10, np.r_[0.4, 0.4, 0.01, [0.5] * 7], unknown=0.02)
     matrix[matrix[:, 3] == matrix[:, 4], 0] = matrix[matrix[:, 3] == matrix[:, 4], 3]
     found = oracle.within_limits(matrix, oracle.closed_patterns(matrix, 2, 3), None, limit)

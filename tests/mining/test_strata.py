@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 import oracle
+from fourfold import execution
 from fourfold.config import Settings
 from fourfold.data.patterns import Patterns
+from fourfold.execution.spark import Spark
 from fourfold.mining import strata as module
 from fourfold.mining.counting import count
 from fourfold.mining.strata import KNOWN, Strata, retest
@@ -74,7 +76,7 @@ def test_known_alone_ignores_the_stratum_columns_and_complete_data_is_one_stratu
     ],
 )
 def test_retest_agrees_with_enumeration(levels, contrast, alternative, monkeypatch):
-    monkeypatch.setattr(module, "_PIECE_BYTES", 2000)
+    monkeypatch.setattr(module, "_BATCH_BYTES", 2000)
     monkeypatch.setattr(module, "_TESTED_AT_ONCE", 50)
     monkeypatch.setattr(module, "_FAN_OUT", 3)
     monkeypatch.setattr(module, "VECTOR", 1)
@@ -111,11 +113,12 @@ def test_no_patterns():
 
 @pytest.mark.parametrize("limit", [0, 2**20])
 def test_the_executors_give_the_same_bits(spark, limit, monkeypatch):
-    monkeypatch.setattr(module, "_PIECE_BYTES", 800)
+    monkeypatch.setattr(module, "_BATCH_BYTES", 800)
     matrix, level = random_matrix(5, 300, 8, unknown=0.1), np.arange(300) % 5
     pairs, settings = some_patterns(5, 2, 8, 30), Settings(strata=("s0", KNOWN), contrast="pure")
     here = retested(stratified_dataset(matrix, 2, [level]), pairs, settings)
-    spread = stratified_dataset(matrix, 2, [level], block_rows=70, partitions=2)
-    there = retested(spread, pairs, replace(settings, broadcast_limit=limit))
+    distributed = stratified_dataset(matrix, 2, [level], block_rows=70, partitions=2)
+    with execution.running(Spark()):
+        there = retested(distributed, pairs, replace(settings, broadcast_limit=limit))
     np.testing.assert_array_equal(there.log_p, here.log_p)
     np.testing.assert_array_equal(there.odds_ratio, here.odds_ratio)

@@ -8,7 +8,7 @@ from fourfold.stats.corrections import log_multiplicity, log_q
 
 
 @pytest.mark.parametrize(("m", "limit"), [(1, None), (7, None), (7, 3), (7, 9), (100_000, 200)])
-def test_charges_follow_the_definition_and_their_inverses_sum_to_1(m, limit):
+def test_multiplicities_follow_the_definition_and_their_inverses_sum_to_1(m, limit):
     longest = min(m, limit or m)
     sizes = range(1, longest + 1)
     log_counts = np.array([math.log(math.comb(m, s)) for s in sizes])

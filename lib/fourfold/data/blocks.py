@@ -1,7 +1,7 @@
-"""Packed rows: the form in which a table is stored, shipped and counted.
+"""The encoded table as bit matrices: the one form in which rows are stored, sent and counted.
 
-Row i of a bitset is bit i % 64 of word i // 64. Bitsets are whole vectors long, and 0 past the last
-row. NumPy only, so that a table can be packed without loading the compiler.
+Row i of a bitset is bit i % 64 of word i // 64. A bitset is padded with 0s to a whole number of
+SIMD vectors. This module uses only NumPy, so encoding a table does not load the compiler.
 """
 
 from collections.abc import Sequence
@@ -25,6 +25,7 @@ Words = NDArray[np.uint64]
 
 
 def words_for(rows: int) -> int:
+    """The length in words of a bitset of `rows` rows, padding included."""
     return -(-rows // (64 * VECTOR)) * VECTOR
 
 
@@ -49,11 +50,16 @@ def aligned(words: int) -> Words:
 
 
 def count_bits(bits: Words) -> NDArray[np.int64]:
+    """The number of set bits in each bitset."""
     return np.bitwise_count(bits).sum(axis=-1, dtype=np.int64)
 
 
 class Plane(NamedTuple):
-    """A bit matrix of variables × rows. Each is a bitset, a list of rows, or (if all 0) absent."""
+    """A sparse-or-dense bit matrix of variables × rows.
+
+    A common variable is stored as a bitset, a rare one as a list of rows, and one with no set bit
+    is not stored.
+    """
 
     dense: NDArray[np.int32]  # the variables kept as bitsets
     bits: Words  # their bitsets, [len(dense), words]
@@ -107,10 +113,10 @@ class Plane(NamedTuple):
         """A bitset for each of `variables`, in their order."""
         ids = np.asarray(variables, np.int32)
         bits = np.zeros((len(ids), self.bits.shape[1]), np.uint64)
-        asked, held = _match(ids, self.dense)
-        bits[asked] = self.bits[held]
-        asked, held = _match(ids, self.sparse)
-        bits[asked] = _scatter(self.lists.take(held), bits.shape[1])
+        asked, stored = _match(ids, self.dense)
+        bits[asked] = self.bits[stored]
+        asked, stored = _match(ids, self.sparse)
+        bits[asked] = _scatter(self.lists.take(stored), bits.shape[1])
         return bits
 
     def union(self, variables: ArrayLike) -> Words:
@@ -140,7 +146,7 @@ class Plane(NamedTuple):
 
 @dataclass(frozen=True)
 class Block:
-    """Up to `BLOCK_ROWS` consecutive rows. What is neither 1 nor unknown is 0."""
+    """Up to `BLOCK_ROWS` consecutive rows of the table. A value that is in neither plane is 0."""
 
     rows: int
     ones: Plane
@@ -166,6 +172,7 @@ class Block:
         return (ones - unknown).T
 
     def only(self, variables: ArrayLike) -> "Block":
+        """The same rows, restricted to `variables`."""
         return Block(self.rows, self.ones.only(variables), self.unknown.only(variables))
 
     def take(self, at: NDArray[np.integer]) -> "Block":
@@ -198,10 +205,10 @@ def gather_rows(blocks: Sequence[Block], at: Sequence[NDArray[np.integer]]) -> B
     return Block(rows, gather([b.ones for b in blocks]), gather([b.unknown for b in blocks]))
 
 
-def _match(asked: NDArray[np.int32], held: NDArray[np.int32]) -> tuple[NDArray, NDArray]:
-    """The positions in `asked` of the values that `held` has, and their positions there."""
-    found, order = np.flatnonzero(np.isin(asked, held)), np.argsort(held)
-    return found, order[np.searchsorted(held, asked[found], sorter=order)]
+def _match(asked: NDArray[np.int32], stored: NDArray[np.int32]) -> tuple[NDArray, NDArray]:
+    """The positions in `asked` of the values that `stored` has, and their positions there."""
+    found, order = np.flatnonzero(np.isin(asked, stored)), np.argsort(stored)
+    return found, order[np.searchsorted(stored, asked[found], sorter=order)]
 
 
 def _set_bits(bits: Words) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
@@ -213,6 +220,7 @@ def _set_bits(bits: Words) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
 
 
 def _scatter(lists: Sets, words: int) -> Words:
+    """A bitset of `words` words for each list of rows."""
     bits = np.zeros((lists.number, words), np.uint64)
     masks = np.uint64(1) << (lists.items & 63).astype(np.uint64)
     np.bitwise_or.at(bits.ravel(), lists.owners * words + (lists.items >> 6), masks)

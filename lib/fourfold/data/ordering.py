@@ -1,5 +1,6 @@
-"""Grouping equal rows of integers, and putting millions of tied sets in order."""
+"""Grouping the equal rows of a matrix, and sorting millions of sets."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -7,18 +8,21 @@ from numpy.typing import NDArray
 
 from fourfold.data.sets import Sets
 from fourfold.data.simd import prefetch
+from fourfold.execution import in_threads
 from fourfold.execution.jit import inline, lean_kernel
 
 Integers = NDArray[np.int64]
 
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-"""2^64 over the golden ratio: multiplying by it spreads any bits over the high ones."""
+"""The multiplier of Fibonacci hashing: 2^64 over the golden ratio."""
 
-_AHEAD = 16  # rows between asking for a slot and using it
-_RUN = 12  # sorted by insertion before merging begins
+_AHEAD = 16  # how many rows ahead to prefetch
+_TASK_SETS = 2**16  # about as many are sorted by one task
 
 
 class Groups(NamedTuple):
+    """A partition of rows into groups, numbered in order of appearance."""
+
     of: Integers  # each row's group
     first: Integers  # each group's first row, ascending
 
@@ -35,6 +39,7 @@ def group_rows(rows: Integers, tags: Integers | None = None) -> Groups:
 
 @lean_kernel
 def _group(rows: Integers, tags: Integers, slots: NDArray[np.uint32], groups: Groups) -> int:
+    """Fill `groups` by open addressing in `slots`, and return the number of groups."""
     mask, found = len(slots) - 1, 0
     for i in range(len(rows)):  # `of` holds each row's slot until it gets the row's group
         mixed = np.uint64(tags[i]) * GOLDEN
@@ -66,83 +71,79 @@ def _same(rows: Integers, tags: Integers, i: int, j: int) -> bool:
     return difference == 0
 
 
-class Tiers(NamedTuple):
-    """Sets sorted into tiers, with a key each that settles most ties without a look at the set."""
+class _Buckets(NamedTuple):
+    """Sets in buckets. Each has a 64-bit prefix key, which decides most comparisons."""
 
-    starts: Integers  # of each tier in `order`
+    starts: Integers  # of each bucket in `order`
     order: Integers
     keys: NDArray[np.uint64]
 
 
-def tiers_of(sets: Sets, tier: Integers, lead: Integers) -> Tiers:
-    """Sort the sets by `tier`. `settle` then orders each tier by `lead`, and then by members."""
-    starts = Sets.of_sizes(np.bincount(tier), []).starts
-    tiers = Tiers(starts, np.empty(len(tier), np.int64), np.empty(len(tier), np.uint64))
-    lead_bits, item_bits = (
-        int(each.max(initial=0) + 1).bit_length() for each in (lead, sets.items)
-    )
-    _scatter(sets, tier, lead, (64 - lead_bits) // item_bits, item_bits, starts.copy(), tiers)
-    return tiers
+def sort_sets(sets: Sets, major: Integers, minor: Integers) -> Integers:
+    """The order of the sets by `major`, then by `minor`, then lexicographically.
+
+    Both keys are small non-negative integers. A counting sort on `major` makes buckets, which are
+    then merge-sorted on threads.
+    """
+    starts = Sets.of_sizes(np.bincount(major), []).starts
+    buckets = _Buckets(starts, np.empty(len(major), np.int64), np.empty(len(major), np.uint64))
+    minor_bits, bits = (int(x.max(initial=0) + 1).bit_length() for x in (minor, sets.items))
+    _scatter(sets, major, minor, (64 - minor_bits) // bits, bits, starts.copy(), buckets)
+
+    def sort_range(ends: tuple[int, int]) -> None:
+        some = starts[ends[0] : ends[1] + 1]
+        longest = int(np.diff(some).max(initial=0))
+        spare = _Buckets(some, np.empty(longest, np.int64), np.empty(longest, np.uint64))
+        _sort_buckets(sets, buckets._replace(starts=some), spare)
+
+    cuts = np.searchsorted(starts, [*range(0, len(major), _TASK_SETS), len(major)]).tolist()
+    in_threads(sort_range, list(pairwise(cuts)))
+    return buckets.order
 
 
 @lean_kernel
 def _scatter(
-    sets: Sets, tier: Integers, lead: Integers, fit: int, bits: int, ends: Integers, tiers: Tiers
+    sets: Sets,
+    major: Integers,
+    minor: Integers,
+    fit: int,
+    bits: int,
+    ends: Integers,
+    buckets: _Buckets,
 ) -> None:
-    for i in range(len(tier)):
-        prefetch(ends, tier[min(i + 2 * _AHEAD, len(tier) - 1)])
-        soon = ends[np.uint64(tier[min(i + _AHEAD, len(tier) - 1)])]
-        prefetch(tiers.order, soon)
-        prefetch(tiers.keys, soon)
+    """Put each set in its bucket, with a key of `minor` and its first `fit` members."""
+    for i in range(len(major)):
+        prefetch(ends, major[min(i + 2 * _AHEAD, len(major) - 1)])
+        soon = ends[np.uint64(major[min(i + _AHEAD, len(major) - 1)])]
+        prefetch(buckets.order, soon)
+        prefetch(buckets.keys, soon)
         start = sets.starts[i]
-        key, used = np.uint64(lead[i]), min(fit, sets.starts[i + 1] - start)
+        key, used = np.uint64(minor[i]), min(fit, sets.starts[i + 1] - start)
         for k in range(used):
             key = key << np.uint64(bits) | np.uint64(sets.items[np.uint64(start + k)] + 1)
-        at = np.uint64(ends[np.uint64(tier[i])])
-        ends[np.uint64(tier[i])] += 1
-        tiers.order[at], tiers.keys[at] = i, key << np.uint64(bits * (fit - used))
-
-
-def settle(sets: Sets, tiers: Tiers, first: int, last: int) -> None:
-    """Sort the tiers from `first` up to `last` in place. Threads may settle different tiers."""
-    starts = tiers.starts[first : last + 1]
-    longest = int(np.diff(starts).max(initial=0))
-    spare = Tiers(starts, np.empty(longest, np.int64), np.empty(longest, np.uint64))
-    _settle(sets, tiers._replace(starts=starts), spare)
+        at = np.uint64(ends[np.uint64(major[i])])
+        ends[np.uint64(major[i])] += 1
+        buckets.order[at], buckets.keys[at] = i, key << np.uint64(bits * (fit - used))
 
 
 @lean_kernel
-def _settle(sets: Sets, tiers: Tiers, spare: Tiers) -> None:
-    for t in range(len(tiers.starts) - 1):
-        start, stop = tiers.starts[t], tiers.starts[t + 1]
-        for low in range(start, stop, _RUN):
-            _insertion_sort(sets, tiers, low, min(low + _RUN, stop))
-        run = _RUN
+def _sort_buckets(sets: Sets, buckets: _Buckets, spare: _Buckets) -> None:
+    """Sort each bucket in place, by bottom-up merging."""
+    for t in range(len(buckets.starts) - 1):
+        start, stop = buckets.starts[t], buckets.starts[t + 1]
+        run = 1
         while run < stop - start:
             for low in range(start, stop - run, 2 * run):
-                _merge(sets, tiers, spare, low, low + run, min(low + 2 * run, stop))
+                _merge(sets, buckets, spare, low, low + run, min(low + 2 * run, stop))
             run *= 2
 
 
 @inline
-def _insertion_sort(sets: Sets, tiers: Tiers, start: int, stop: int) -> None:
-    order, keys = tiers.order, tiers.keys
-    for i in range(start + 1, stop):
-        which, key, j = order[np.uint64(i)], keys[np.uint64(i)], i
-        while j > start and _before(
-            sets, key, which, keys[np.uint64(j - 1)], order[np.uint64(j - 1)]
-        ):
-            order[np.uint64(j)], keys[np.uint64(j)] = (
-                order[np.uint64(j - 1)],
-                keys[np.uint64(j - 1)],
-            )
-            j -= 1
-        order[np.uint64(j)], keys[np.uint64(j)] = which, key
-
-
-@inline
-def _merge(sets: Sets, tiers: Tiers, spare: Tiers, start: int, middle: int, stop: int) -> None:
-    order, keys = tiers.order, tiers.keys
+def _merge(
+    sets: Sets, buckets: _Buckets, spare: _Buckets, start: int, middle: int, stop: int
+) -> None:
+    """Merge the sorted runs `start:middle` and `middle:stop`."""
+    order, keys = buckets.order, buckets.keys
     for k in range(middle - start):
         spare.order[k], spare.keys[k] = order[np.uint64(start + k)], keys[np.uint64(start + k)]
     left, right, to = np.uint64(0), np.uint64(middle), np.uint64(start)
@@ -159,6 +160,7 @@ def _merge(sets: Sets, tiers: Tiers, spare: Tiers, start: int, middle: int, stop
 
 @inline
 def _before(sets: Sets, key: int, i: int, other_key: int, j: int) -> bool:
+    """Whether set i sorts strictly before set j, given their prefix keys."""
     if key != other_key:
         return key < other_key
     x, y = sets.starts[np.uint64(i)], sets.starts[np.uint64(j)]
@@ -170,18 +172,13 @@ def _before(sets: Sets, key: int, i: int, other_key: int, j: int) -> bool:
 
 
 def rank_sets(sets: Sets) -> Integers:
-    """Each set's place in the order of their members, counting equal sets once."""
-    alike = np.zeros(sets.number, np.int64)
-    tiers = tiers_of(sets, alike, alike)
-    settle(sets, tiers, 0, 1)
+    """Each set's dense rank in lexicographic order: equal sets share a rank."""
     ranks = np.zeros(sets.number, np.int64)
-    _rank(sets, tiers, ranks)
+    _rank(sets, sort_sets(sets, ranks, ranks), ranks)
     return ranks
 
 
 @lean_kernel
-def _rank(sets: Sets, tiers: Tiers, ranks: Integers) -> None:
-    order, keys = tiers.order, tiers.keys
+def _rank(sets: Sets, order: Integers, ranks: Integers) -> None:
     for k in range(1, len(order)):
-        step = _before(sets, keys[k - 1], order[k - 1], keys[k], order[k])
-        ranks[order[k]] = ranks[order[k - 1]] + step
+        ranks[order[k]] = ranks[order[k - 1]] + _before(sets, 0, order[k - 1], 0, order[k])

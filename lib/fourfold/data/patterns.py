@@ -1,14 +1,14 @@
-"""Patterns and their tables as flat arrays: the form they keep from the search to Parquet."""
+"""Patterns and their 2×2 tables as flat arrays, the form they have from the search to Parquet."""
 
 import operator
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fourfold.data.set_kernels import flagged, take_members
+from fourfold.data.set_kernels import take_members
 from fourfold.data.sets import Sets
 
 
@@ -34,6 +34,7 @@ class Patterns:
 
     @classmethod
     def concatenate(cls, parts: Sequence["Patterns"]) -> "Patterns":
+        """The patterns of all the parts, in order."""
         offsets = np.cumsum([0] + [part.responses.number for part in parts], dtype=np.int32)
         return cls(
             Sets.concatenate([part.responses for part in parts]),
@@ -45,6 +46,7 @@ class Patterns:
         return len(self.side)
 
     def take(self, which: NDArray[np.integer]) -> "Patterns":
+        """The patterns at the indices `which`."""
         [explanatory] = take_members(self.explanatory, np.ascontiguousarray(which, np.int64))
         return Patterns(self.responses, self.side[which], explanatory)
 
@@ -74,14 +76,14 @@ class Counted:
     core_size: NDArray[np.int32]  # for each pattern, the size of its explanatory core
     response_core_size: NDArray[np.int32]  # for each stored response side
 
-    # What a later stage knows beyond the cells, for each pattern; None where none does.
+    # For each pattern, if the run has tolerances or strata.
     approximate: NDArray[np.bool_] | None = None
     log_p: NDArray[np.float64] | None = None  # natural log, in place of the cells' own test
     odds_ratio: NDArray[np.float64] | None = None  # [patterns, 3]: estimate, low, high
 
     @classmethod
     def concatenate(cls, parts: Sequence["Counted"], each: Callable = map) -> "Counted":
-        """Join parts, narrowed or not. `each` may be a `map` that uses threads."""
+        """The patterns of all the parts, in order. `each` may be a `map` that uses threads."""
         extras: dict[str, Any] = {
             name: np.concatenate([getattr(part, name) for part in parts])
             for name in _EXTRAS
@@ -101,9 +103,11 @@ class Counted:
 
     @property
     def core(self) -> Sets:
-        return Sets.of_sizes(self.core_size, flagged(self.patterns.explanatory.items, self.in_core))
+        """The explanatory core of each pattern."""
+        return Sets.of_sizes(self.core_size, self.patterns.explanatory.items.compress(self.in_core))
 
     def take(self, which: NDArray[np.integer]) -> "Counted":
+        """The patterns at the indices `which`, with all that is known of them."""
         extras = {n: getattr(self, n)[which] for n in _EXTRAS if getattr(self, n) is not None}
         patterns, which = self.patterns, np.ascontiguousarray(which, np.int64)
         explanatory, in_core = take_members(patterns.explanatory, which, self.in_core)
@@ -116,27 +120,9 @@ class Counted:
             **extras,
         )
 
-    def narrowed(self) -> "Counted":
-        """The same in a third of the bytes, to be sent. Only `concatenate` may be given it."""
-        patterns = self.patterns
-        explanatory = Sets(
-            _narrow(patterns.explanatory.starts), _narrow(patterns.explanatory.items)
-        )
-        return replace(
-            self,
-            patterns=Patterns(patterns.responses, _narrow(patterns.side), explanatory),
-            cells=_narrow(self.cells),
-            core_size=_narrow(self.core_size),
-        )
-
 
 _EXTRAS = ("approximate", "log_p", "odds_ratio")
 
 
 def _join(arrays: list[NDArray[Any]], dtype: type) -> NDArray[Any]:
-    return np.concatenate(arrays, dtype=dtype, casting="unsafe") if arrays else np.empty(0, dtype)
-
-
-def _narrow(values: NDArray[Any]) -> NDArray[Any]:
-    largest = values.max(initial=0)
-    return values.astype(np.min_scalar_type(largest)) if largest < 2**32 else values
+    return np.concatenate(arrays, dtype=dtype) if arrays else np.empty(0, dtype)

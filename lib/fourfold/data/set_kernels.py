@@ -1,4 +1,4 @@
-"""Sorting, renaming, picking and copying the members of millions of small sets."""
+"""Kernels that sort, relabel and gather the members of millions of small sets."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,7 +7,7 @@ from fourfold.data.sets import Sets
 from fourfold.data.simd import load, lowest_bit, prefetch, store
 from fourfold.execution.jit import inline, lean_kernel
 
-_LANE_BYTES = 64
+_VECTOR_BYTES = 64
 
 
 def marks_for(bound: int) -> NDArray[np.uint64]:
@@ -62,6 +62,7 @@ def _relabel(
     marks: NDArray[np.uint64],
     flag_of: NDArray[np.bool_],
 ) -> None:
+    """The loop of `relabel`, which fills `items` and `moved`."""
     for i in range(len(sets.starts) - 1):
         start, stop = sets.starts[i], sets.starts[i + 1]
         for j in range(np.uint64(start), np.uint64(stop)):
@@ -73,30 +74,28 @@ def _relabel(
 
 
 def take_members(sets: Sets, which: NDArray[np.int64], *beside: NDArray) -> tuple[Sets, ...]:
-    """The sets `which`; then the same sets of each array that lies `beside` their items."""
+    """`Sets.take`, compiled, for `sets` and for each array `beside` that is parallel to its items.
+
+    It is 3.6 times as fast as `Sets.take` on a million patterns. That one remains for encoding,
+    which should not have to load the compiler.
+    """
     first, starts = np.empty(len(which), np.int64), np.zeros(len(which) + 1, np.int64)
     _locate(sets.starts, which, first, starts)
 
     def taken(source: NDArray) -> Sets:
         size = source.itemsize
-        target = np.empty(starts[-1] * size + _LANE_BYTES, np.uint8)
+        target = np.empty(starts[-1] * size + _VECTOR_BYTES, np.uint8)
         _copy(source.view(np.uint8), size, first, starts, target)
-        return Sets(starts, target[:-_LANE_BYTES].view(source.dtype))
+        return Sets(starts, target[:-_VECTOR_BYTES].view(source.dtype))
 
     return tuple(map(taken, (sets.items, *beside)))
-
-
-def flagged(items: NDArray[np.int32], flags: NDArray[np.bool_]) -> NDArray[np.int32]:
-    """`items[flags]`, without the branch that NumPy mispredicts on every other item."""
-    kept = np.empty(np.count_nonzero(flags) + 1, np.int32)
-    _keep(items, flags, kept)
-    return kept[:-1]
 
 
 @lean_kernel
 def _locate(
     source: NDArray[np.int64], which: NDArray[np.int64], first: NDArray, starts: NDArray
 ) -> None:
+    """Fill in where each chosen set starts in the source (`first`) and in the result."""
     # Apart from the copying, so that the cache misses of many sets overlap.
     for i in range(len(which)):
         first[i] = source[np.uint64(which[i])]
@@ -105,37 +104,30 @@ def _locate(
 
 @lean_kernel
 def _copy(source: NDArray, size: int, first: NDArray, starts: NDArray, target: NDArray) -> None:
-    """Whole vectors of bytes, as a set's exact length is a branch that cannot be predicted."""
+    """Copy each set in whole vectors: a loop of its exact length would be mispredicted."""
     for i in range(len(first)):
         ahead = first[min(i + 24, len(first) - 1)] * size
         prefetch(source, ahead)
-        prefetch(source, ahead + _LANE_BYTES)
+        prefetch(source, ahead + _VECTOR_BYTES)
         start, to, length = first[i] * size, starts[i] * size, (starts[i + 1] - starts[i]) * size
-        if start + length + _LANE_BYTES <= len(source):
-            for k in range(0, length, _LANE_BYTES):
+        if start + length + _VECTOR_BYTES <= len(source):
+            for k in range(0, length, _VECTOR_BYTES):
                 store(target, to + k, load(source, start + k))
         else:
             for k in range(length):
                 target[to + k] = source[start + k]
 
 
-@lean_kernel
-def _keep(items: NDArray[np.int32], flags: NDArray[np.bool_], kept: NDArray[np.int32]) -> None:
-    end = 0
-    for j in range(len(items)):
-        kept[np.uint64(end)] = items[j]
-        end += flags[j]
-
-
 def grouped(keys: NDArray[np.int32], values: NDArray[np.int32], number: int) -> Sets:
     """For each key from 0 to `number` − 1, its values in their given order."""
     sets = Sets.of_sizes(np.bincount(keys, minlength=number), np.empty_like(values))
-    _deal(keys, values, sets.starts.copy(), sets.items)
+    _distribute(keys, values, sets.starts.copy(), sets.items)
     return sets
 
 
 @lean_kernel
-def _deal(keys: NDArray, values: NDArray, ends: NDArray[np.int64], items: NDArray) -> None:
+def _distribute(keys: NDArray, values: NDArray, ends: NDArray[np.int64], items: NDArray) -> None:
+    """Append each value to its key's set, as in a counting sort."""
     for i in range(len(keys)):
         items[ends[keys[i]]] = values[i]
         ends[keys[i]] += 1

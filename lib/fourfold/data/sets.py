@@ -15,17 +15,20 @@ class Sets(NamedTuple):
 
     @classmethod
     def of(cls, sets: Iterable[Sequence[int]]) -> "Sets":
+        """From Python sequences."""
         listed = list(sets)
         return cls.of_sizes([len(each) for each in listed], [i for each in listed for i in each])
 
     @classmethod
     def of_sizes(cls, sizes: ArrayLike, items: ArrayLike) -> "Sets":
+        """From the size of each set, and all their members end to end."""
         starts = np.zeros(np.size(sizes) + 1, np.int64)
         np.cumsum(sizes, dtype=np.int64, out=starts[1:])
         return cls(starts, np.ascontiguousarray(items, np.int32))
 
     @classmethod
     def concatenate(cls, parts: Sequence["Sets"]) -> "Sets":
+        """The sets of all the parts, in order."""
         if not parts:
             return cls.of([])
         sizes = np.concatenate([part.sizes for part in parts])
@@ -52,12 +55,13 @@ class Sets(NamedTuple):
         return [self.at(i).tolist() for i in range(self.number)]
 
     def positions(self, which: NDArray[np.integer]) -> NDArray[np.int64]:
-        """Where in `items` the sets `which` lie, one after another."""
+        """The indices in `items` of the members of the sets `which`, set by set."""
         first = self.starts[which]
         sizes = self.starts[which + 1] - first
         return np.repeat(first - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
 
     def take(self, which: NDArray[np.integer]) -> "Sets":
+        """The sets at the indices `which`."""
         sizes = self.starts[which + 1] - self.starts[which]
         return Sets.of_sizes(sizes, self.items[self.positions(which)])
 

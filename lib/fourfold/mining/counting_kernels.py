@@ -1,8 +1,9 @@
-"""The cells and the cores of patterns, in one pass over the rows.
+"""The 2×2 counter: the cells and the cores of patterns, in one pass over the rows.
 
-A side's variables are taken in core order, and two chains of bitsets follow them: the rows that are
-still on, and the rows that nothing has spoiled. A variable that takes a row off the first chain is
-in the core. Consecutive patterns share the links of their common prefix.
+A side's variables are taken in core order, and two running intersections (*chains*) follow them:
+the rows where all so far are 1, and the rows that none so far excludes from the cells b and d. A
+variable that removes a row from the first is in the core. Consecutive patterns share the
+intersections of their common prefix.
 """
 
 import operator
@@ -12,33 +13,50 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fourfold.data.blocks import BLOCK_ROWS, VECTOR, Block, Words, aligned, words_for
+from fourfold.data.blocks import BLOCK_ROWS, VECTOR, Words, aligned, words_for
 from fourfold.data.patterns import Counted, Patterns
 from fourfold.data.set_kernels import relabel
 from fourfold.data.sets import Sets
 from fourfold.data.simd import any_set, load, popcounts, splat, store, total
 from fourfold.execution.jit import inline, lean_kernel
-from fourfold.mining.sheets import ABSENT, Sheet, sheets_of
+
+ABSENT = -1
+"""The slot of a column with no set bit. A slot s ≥ 0 is `bits[s]`; s < −1 is `lists.at(−2 − s)`."""
 
 
-class Tally(NamedTuple):
-    """What some rows say of some patterns. The tallies of different rows add up."""
+class IndexedBlock(NamedTuple):
+    """A block's bitsets and row lists, with an index from column to slot.
+
+    A column excludes a row from the cells b and d where it is unknown and, under `pure`, where it
+    is 1.
+    """
+
+    every: Words  # the bitset of all the rows
+    bits: Words
+    lists: Sets
+    ones: NDArray[np.int32]  # slots
+    excluded: NDArray[np.int32]
+
+
+class Counts(NamedTuple):
+    """The cells and core flags of some patterns in some rows. Those of disjoint rows add up."""
 
     cells: NDArray[np.int64]
     in_core: NDArray[np.bool_]  # for each explanatory entry
     in_response_core: NDArray[np.bool_]  # for each entry of the response sides
 
-    def merge(self, other: "Tally") -> "Tally":
-        return Tally(*map(operator.add, self, other))  # booleans add as `or`
+    def merge(self, other: "Counts") -> "Counts":
+        return Counts(*map(operator.add, self, other))  # booleans add as `or`
 
 
 class Columns(NamedTuple):
-    """Variables numbered anew so that each role is in core order, as the kernels want them."""
+    """A renumbering of variables as columns 0, 1, ... in core order, which the kernels need."""
 
     variables: NDArray[np.int32]  # of each column
 
     @classmethod
     def of(cls, patterns: Patterns, core_rank: NDArray[np.int32]) -> "Columns":
+        """The columns of the variables that occur in `patterns`."""
         used = np.zeros(len(core_rank), np.bool_)
         used[patterns.responses.items] = used[patterns.explanatory.items] = True
         variables = np.flatnonzero(used).astype(np.int32)
@@ -54,60 +72,51 @@ class Columns(NamedTuple):
         )
         return Patterns(responses, patterns.side, explanatory)
 
-    def counted(self, numbered: Patterns, tally: Tally) -> Counted:
-        """Numbered patterns and the tally of all the rows, in terms of variables again."""
-        responses, _ = relabel(numbered.responses, self.variables, tally.in_response_core)
-        explanatory, in_core = relabel(numbered.explanatory, self.variables, tally.in_core)
+    def counted(self, numbered: Patterns, counts: Counts) -> Counted:
+        """Combine numbered patterns with their counts over all rows, in terms of variables."""
+        responses, _ = relabel(numbered.responses, self.variables, counts.in_response_core)
+        explanatory, in_core = relabel(numbered.explanatory, self.variables, counts.in_core)
         return Counted(
             Patterns(responses, numbered.side, explanatory),
-            tally.cells,
+            counts.cells,
             in_core,
             core_sizes(explanatory, in_core),
-            core_sizes(numbered.responses, tally.in_response_core),
+            core_sizes(numbered.responses, counts.in_response_core),
         )
 
 
-def count_blocks(
-    blocks: Sequence[Block], patterns: Patterns, core_rank: NDArray[np.int32], pure: bool
-) -> Counted:
-    """Count any patterns in the given blocks. Neighbours that begin alike share their work."""
-    columns = Columns.of(patterns, core_rank)
-    numbered = columns.number(patterns)
-    sheets = sheets_of(blocks, columns.variables, pure)
-    return columns.counted(numbered, tally_sheets(sheets, numbered, pure))
-
-
-def tally_sheets(sheets: Sequence[Sheet], numbered: Patterns, pure: bool) -> Tally:
-    """Count patterns whose sets hold the sheets' columns, in ascending order."""
+def count_indexed(blocks: Sequence[IndexedBlock], numbered: Patterns, pure: bool) -> Counts:
+    """Count patterns whose sets hold the blocks' column numbers, in ascending order."""
     responses, explanatory = numbered.responses, numbered.explanatory
-    tally = Tally(
+    counts = Counts(
         np.zeros((len(numbered), 4), np.int64),
         np.zeros(len(explanatory.items), np.bool_),
         np.zeros(len(responses.items), np.bool_),
     )
     work = _Work(responses, numbered.side, explanatory, np.zeros(len(numbered) + 1, np.int32), pure)
     longest = _find_prefixes(explanatory, work.shared)
-    width = max((len(sheet.every) for sheet in sheets), default=words_for(BLOCK_ROWS))
+    width = max((len(block.every) for block in blocks), default=words_for(BLOCK_ROWS))
     chains = _chains(int(responses.sizes.max(initial=0)), width), _chains(longest, width)
-    for sheet in sheets:
-        _tally(sheet, work, *chains, tally)
-    _copy_prefixes(explanatory, work.shared, tally.in_core)
-    return tally
+    for block in blocks:
+        _count_block(block, work, *chains, counts)
+    _copy_prefixes(explanatory, work.shared, counts.in_core)
+    return counts
 
 
 def core_sizes(sets: Sets, in_core: NDArray[np.bool_]) -> NDArray[np.int32]:
+    """How many members of each set are flagged."""
     sizes = np.empty(sets.number, np.int32)
     _core_sizes(sets.starts, in_core, sizes)
     return sizes
 
 
 class _Work(NamedTuple):
+    """The patterns to count, as a kernel takes them."""
+
     responses: Sets
     side: NDArray[np.int32]
     explanatory: Sets
-    shared: NDArray[
-        np.int32
-    ]  # how many leading columns each pattern has from the one before; then 0
+    shared: NDArray[np.int32]  # each pattern's common prefix with the one before; then a 0
     pure: bool
 
 
@@ -141,38 +150,41 @@ class _Sides(NamedTuple):
 
 
 @lean_kernel
-def _tally(sheet: Sheet, work: _Work, left: _Chains, right: _Chains, tally: Tally) -> None:
-    """Add one sheet's rows to the tally. `left` follows the responses, `right` the other side."""
+def _count_block(
+    block: IndexedBlock, work: _Work, left: _Chains, right: _Chains, counts: Counts
+) -> None:
+    """Add one block to the counts. `left` is for the responses, `right` for the other side."""
     sets, side, sides = work.explanatory, -1, _Sides(left.words, 0, 0, 0)
-    _reset(left, sheet)
-    _reset(right, sheet)
+    _reset(left, block)
+    _reset(right, block)
     for i in range(len(work.side)):
         if work.side[i] != side:
             side = work.side[i]
-            sides = _sides(sheet, left, work.responses, side, tally.in_response_core)
+            sides = _sides(block, left, work.responses, side, counts.in_response_core)
         start, stop = sets.starts[i], sets.starts[i + 1]
         # Most patterns end in a link that no other shares. It is counted without being written.
         unshared = stop - start > max(work.shared[i], work.shared[i + 1])
         last = np.uint32(sets.items[np.uint64(stop - 1)]) if unshared else np.uint32(0)
-        fused = unshared and sheet.ones[last] >= 0 and sheet.spoils[last] >= ABSENT
+        fused = unshared and block.ones[last] >= 0 and block.excluded[last] >= ABSENT
         links = stop - start - fused
-        _follow(sheet, right, sets.items, start, work.shared[i], links, tally.in_core)
+        _follow(block, right, sets.items, start, work.shared[i], links, counts.in_core)
         on, clear = right.on[np.uint64(links)], right.clear[np.uint64(links)]
-        ones, spoils = (sheet.ones[last], sheet.spoils[last]) if fused else (ABSENT, ABSENT)
-        a, c, lost = _split(sheet, right.words, on, ones, 0, sides)
-        b, d, _ = _split(sheet, right.words, clear, spoils, -1, sides)
+        ones, excluded = (block.ones[last], block.excluded[last]) if fused else (ABSENT, ABSENT)
+        a, c, lost = _split(block, right.words, on, ones, 0, sides)
+        b, d, _ = _split(block, right.words, clear, excluded, -1, sides)
         if fused:
-            tally.in_core[np.uint64(stop - 1)] |= lost
-        tally.cells[i, 0] += a
-        tally.cells[i, 1] += b if work.pure else b - a
-        tally.cells[i, 2] += c
-        tally.cells[i, 3] += d if work.pure else d - c
+            counts.in_core[np.uint64(stop - 1)] |= lost
+        counts.cells[i, 0] += a
+        counts.cells[i, 1] += b if work.pure else b - a
+        counts.cells[i, 2] += c
+        counts.cells[i, 3] += d if work.pure else d - c
 
 
 @inline
-def _sides(sheet: Sheet, chains: _Chains, sets: Sets, i: int, in_core: NDArray) -> _Sides:
-    links, width, words = sets.starts[i + 1] - sets.starts[i], len(sheet.every), chains.words
-    _follow(sheet, chains, sets.items, sets.starts[i], 0, links, in_core)
+def _sides(block: IndexedBlock, chains: _Chains, sets: Sets, i: int, in_core: NDArray) -> _Sides:
+    """Find the rows where response side i is on and off, and flag its core."""
+    links, width, words = sets.starts[i + 1] - sets.starts[i], len(block.every), chains.words
+    _follow(block, chains, sets.items, sets.starts[i], 0, links, in_core)
     on, clear = chains.on[links], chains.clear[links]
     for w in range(0, width, VECTOR):
         store(words, _OFF * width + w, load(words, clear + w) & ~load(words, on + w))
@@ -180,18 +192,19 @@ def _sides(sheet: Sheet, chains: _Chains, sets: Sets, i: int, in_core: NDArray) 
 
 
 @inline
-def _reset(chains: _Chains, sheet: Sheet) -> None:
-    width = len(sheet.every)
+def _reset(chains: _Chains, block: IndexedBlock) -> None:
+    """Write the fixed bitsets for a new block."""
+    width = len(block.every)
     for w in range(0, width, VECTOR):
         store(chains.words, _NONE * width + w, splat(0))
-        store(chains.words, _EVERY * width + w, load(sheet.every, w))
+        store(chains.words, _EVERY * width + w, load(block.every, w))
         store(chains.words, _SCRATCH * width + w, splat(0))
     chains.on[0] = chains.clear[0] = _EVERY * width
 
 
 @inline
 def _follow(
-    sheet: Sheet,
+    block: IndexedBlock,
     chains: _Chains,
     items: NDArray[np.int32],
     start: int,
@@ -200,32 +213,34 @@ def _follow(
     in_core: NDArray[np.bool_],
 ) -> None:
     """Extend both chains from `shared` to `links` links, along the set at `items[start:]`."""
-    width = len(sheet.every)
+    width = len(block.every)
     on, clear = chains.on[np.uint64(shared)], chains.clear[np.uint64(shared)]
     for k in range(shared, links):
         column = np.uint32(items[np.uint64(start + k)])
         link = (_LINKS + 2 * k) * width
         if on != _NONE:
-            before, on = on, _narrow(sheet, chains.words, on, link, sheet.ones[column], 0)
+            before, on = on, _narrow(block, chains.words, on, link, block.ones[column], 0)
             in_core[np.uint64(start + k)] |= on != before
         if clear != _NONE:
-            clear = _narrow(sheet, chains.words, clear, link + width, sheet.spoils[column], -1)
+            clear = _narrow(block, chains.words, clear, link + width, block.excluded[column], -1)
         chains.on[np.uint64(k + 1)], chains.clear[np.uint64(k + 1)] = on, clear
 
 
 @inline
-def _narrow(sheet: Sheet, words: Words, source: int, target: int, slot: int, flip: int) -> int:
+def _narrow(
+    block: IndexedBlock, words: Words, source: int, target: int, slot: int, flip: int
+) -> int:
     """Intersect a non-empty bitset with a column (xor `flip`), and say where the result lies."""
-    width = len(sheet.every)
+    width = len(block.every)
     if slot >= 0:
-        return _intersect(words, source, target, sheet.bits, slot * width, width, flip)
+        return _intersect(words, source, target, block.bits, slot * width, width, flip)
     if slot == ABSENT:
         return source if flip else _NONE
-    first, last = sheet.lists.starts[-2 - slot], sheet.lists.starts[-1 - slot]
-    for row in sheet.lists.items[first:last]:
+    first, last = block.lists.starts[-2 - slot], block.lists.starts[-1 - slot]
+    for row in block.lists.items[first:last]:
         words[np.uint64(_SCRATCH * width + (row >> 6))] |= np.uint64(1) << np.uint64(row & 63)
     result = _intersect(words, source, target, words, _SCRATCH * width, width, flip)
-    for row in sheet.lists.items[first:last]:
+    for row in block.lists.items[first:last]:
         words[np.uint64(_SCRATCH * width + (row >> 6))] = 0
     return result
 
@@ -234,6 +249,7 @@ def _narrow(sheet: Sheet, words: Words, source: int, target: int, slot: int, fli
 def _intersect(
     words: Words, source: int, target: int, bits: Words, at: int, width: int, flip: int
 ) -> int:
+    """Write source & (column ^ flip) to `target`. Returns `source` if equal, _NONE if empty."""
     lost = kept = splat(0)
     for w in range(0, width, VECTOR):
         rows, column = load(words, source + w), load(bits, at + w) ^ splat(flip)
@@ -246,7 +262,7 @@ def _intersect(
 
 @inline
 def _split(
-    sheet: Sheet, words: Words, at: int, slot: int, flip: int, sides: _Sides
+    block: IndexedBlock, words: Words, at: int, slot: int, flip: int, sides: _Sides
 ) -> tuple[int, int, bool]:
     """Count a bitset's rows with the responses on, and with them off.
 
@@ -258,7 +274,7 @@ def _split(
     for w in range(0, sides.width, VECTOR):
         rows = load(words, at + w)
         if slot != ABSENT:
-            column = load(sheet.bits, slot * sides.width + w) ^ splat(flip)
+            column = load(block.bits, slot * sides.width + w) ^ splat(flip)
             lost, rows = lost | rows & ~column, rows & column
         with_on += popcounts(rows & load(sides.words, sides.on + w))
         with_off += popcounts(rows & load(sides.words, sides.off + w))
@@ -285,6 +301,7 @@ def _find_prefixes(sets: Sets, shared: NDArray[np.int32]) -> int:
 
 @lean_kernel
 def _copy_prefixes(sets: Sets, shared: NDArray[np.int32], in_core: NDArray[np.bool_]) -> None:
+    """Copy the core flags of each shared prefix from the pattern before."""
     for i in range(1, len(shared)):
         for k in range(shared[i]):
             in_core[np.uint64(sets.starts[i] + k)] = in_core[np.uint64(sets.starts[i - 1] + k)]

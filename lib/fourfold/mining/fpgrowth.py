@@ -1,4 +1,4 @@
-"""The textbook miner: Spark ML's FPGrowth lists every frequent set, and a join keeps the closed."""
+"""The reference miner: Spark ML's FPGrowth lists all frequent sets, and a join keeps the closed."""
 
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -18,9 +18,9 @@ from fourfold.data.sets import Sets
 from fourfold.errors import InputError
 from fourfold.execution import Partitions, engine, frames
 from fourfold.mining.counting import count
-from fourfold.mining.search_kernels import Branch, Scope, rows_as_lists
-from fourfold.mining.sites import rows_with, sites_of
+from fourfold.mining.tasks import rows_with, search_tasks
 from fourfold.mining.thresholds import least_support, lowest_supports
+from fourfold.mining.tree import Branch, Scope, rows_as_lists
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -34,16 +34,16 @@ def fpgrowth(
     """Every closed frequent pattern, counted, and the minimum support of each response item."""
     threshold, responses = least_support(settings, dataset.rows), scope.variables[: scope.responses]
     blocks = dataset.blocks.flat_map(lambda block: rows_with(block, responses)).cache()
-    # k variables that always go together would multiply the frequent sets by 2^k, so one stands
-    # for them all. Its item is that of the first, and so a response if any of them is.
-    twin, first = blocks.reduce(lambda block: _twins(block, scope), _common_twins)
-    stand_ins = scope.variables[first]
+    # k variables that always go together would multiply the frequent sets by 2^k, so the first
+    # represents them all. It is a response if any of them is.
+    group, first = blocks.reduce(lambda block: _duplicates(block, scope), _common_duplicates)
+    representatives = scope.variables[first]
     with progress.stage("support", "checking the number of frequent sets"):
-        _refuse_too_many(replace(dataset, blocks=blocks), stand_ins, threshold, settings)
-    frequent = _frequent_sets(blocks, stand_ins, threshold)
+        _refuse_too_many(replace(dataset, blocks=blocks), representatives, threshold, settings)
+    frequent = _frequent_sets(blocks, representatives, threshold)
     closed = _collect(_closed(frequent, int(np.searchsorted(first, scope.responses))))
     blocks.release()
-    members = grouped(twin.astype(np.int32), scope.variables, len(first))
+    members = grouped(group.astype(np.int32), scope.variables, len(first))
     with progress.stage("count", "counting the cells"):
         patterns = _patterns(closed, members, responses)
         counted = count(dataset, patterns, settings.contrast, settings.broadcast_limit)
@@ -57,6 +57,7 @@ def fpgrowth(
 def _frequent_sets(
     blocks: Partitions[Block], variables: NDArray[np.int32], threshold: int
 ) -> "DataFrame":
+    """FPGrowth's frequent itemsets. Item i is `variables[i]`."""
     from pyspark.ml.fpm import FPGrowth
 
     def baskets(block: Block) -> pa.RecordBatch:
@@ -72,7 +73,7 @@ def _frequent_sets(
 
 
 def _closed(frequent: "DataFrame", responses: int) -> "DataFrame":
-    """The sets with a response that are not one item short of a set with the same support."""
+    """The sets that have a response, and no superset of one more item with the same support."""
     from pyspark.sql import functions as f
 
     items = f.col("items")
@@ -84,6 +85,8 @@ def _closed(frequent: "DataFrame", responses: int) -> "DataFrame":
 
 
 def _collect(sets: "DataFrame") -> Sets:
+    """Bring a DataFrame's one column of lists to the driver."""
+
     def flat(batch: pa.RecordBatch) -> Sets:
         return Sets.of_sizes(batch.column(0).value_lengths(), batch.column(0).flatten())
 
@@ -91,7 +94,7 @@ def _collect(sets: "DataFrame") -> Sets:
 
 
 def _patterns(closed: Sets, members: Sets, responses: NDArray[np.int32]) -> Patterns:
-    """Put each stand-in's variables back, and split the sets into their two sides."""
+    """Expand each item to the variables that it represents, and split the sets into sides."""
     whole = members.take(closed.items)
     whole = Sets(whole.starts[closed.starts], whole.items)
     is_response = np.isin(whole.items, responses)
@@ -101,24 +104,26 @@ def _patterns(closed: Sets, members: Sets, responses: NDArray[np.int32]) -> Patt
 
 
 def _lists(block: Block, variables: NDArray[np.int32]) -> Sets:
+    """The items of every row of a block."""
     return rows_as_lists([block], [pack(np.ones(block.rows, np.bool_))], variables)
 
 
-def _twins(block: Block, scope: Scope) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """The items grouped by the rows that have them."""
+def _duplicates(block: Block, scope: Scope) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Group the items that are 1 in the same rows of a block."""
     lists = _lists(block, scope.variables)
     rows_of = grouped(lists.items, lists.owners.astype(np.int32), len(scope.variables))
     return group_rows(rank_sets(rows_of)[:, None])
 
 
-def _common_twins(one: tuple, other: tuple) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+def _common_duplicates(one: tuple, other: tuple) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Group the items that are together in both groupings."""
     return group_rows(np.column_stack([one[0], other[0]]))
 
 
 def _refuse_too_many(
     dataset: Dataset, variables: NDArray[np.int32], threshold: int, settings: Settings
 ) -> None:
-    """Count the frequent sets with the other miner's kernel, which takes no time in comparison."""
+    """Raise if FPGrowth would list too many sets. The default miner's walk counts them quickly."""
     seed = len(dataset.variables)  # a made-up response that every row has
 
     def with_seed(block: Block) -> Block:
@@ -132,9 +137,9 @@ def _refuse_too_many(
         variables=replace(dataset.variables, ones=ones),
     )
     scope = Scope(np.append(np.int32(seed), variables), responses=1, unclosed=True)
-    with sites_of(seeded, scope, settings) as sites:
+    with search_tasks(seeded, scope, settings) as tasks:
         everything = [Branch(0, np.empty(0, int), threshold)]
-        [fitting] = lowest_supports(sites, [everything], settings.max_patterns)
+        [fitting] = lowest_supports(tasks, [everything], settings.max_patterns)
     if fitting > threshold:
         raise InputError(
             f"FPGrowth would list more than {settings.max_patterns:,} frequent sets "

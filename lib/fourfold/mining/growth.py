@@ -1,10 +1,7 @@
-"""The default miner: closed pattern growth in compiled code, on every core of the executors."""
+"""The default miner: a parallel search that lists only the closed patterns."""
 
 import copy
-import math
-import time
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,122 +11,103 @@ from fourfold.config import Settings
 from fourfold.data.dataset import Dataset
 from fourfold.data.patterns import Counted, Patterns
 from fourfold.errors import InputError
-from fourfold.execution import in_threads
-from fourfold.execution.jvm import memory_bytes
-from fourfold.mining.counting import count_pieces, cut
-from fourfold.mining.counting_kernels import Columns
-from fourfold.mining.search_kernels import Branch, Scope
-from fourfold.mining.sites import Site, Sites, sites_of
+from fourfold.execution import Partitions, engine, in_threads, memory_bytes
+from fourfold.mining.counting import count_numbered, index_blocks
+from fourfold.mining.counting_kernels import Columns, count_indexed
+from fourfold.mining.rows import blocks_on_driver, fits_broadcast
+from fourfold.mining.tasks import SearchTask, search_tasks
 from fourfold.mining.thresholds import least_support, lowest_supports
+from fourfold.mining.tree import Branch, Scope
 
-_ITEMS_ON_TRUST = 2**26  # that a task keeps before it is known that the whole result is in bounds
-_BYTES_PER_ITEM = 8  # on the driver, as sent and as joined
-
-
-@dataclass(frozen=True)
-class _Spent:
-    """The last thing that a task sends: its seconds, and whether it had to give up."""
-
-    mining: float
-    counting: float = 0.0
-    gave_up: bool = False
+_UNCHECKED_ITEMS = 2**26  # that a task may store before the number of patterns has been checked
+_BYTES_PER_ITEM = 8  # on the driver, in the batches and in their concatenation
 
 
 def grow(dataset: Dataset, scope: Scope, settings: Settings) -> tuple[Counted, NDArray[np.int64]]:
     """Every closed frequent pattern, counted, and the minimum support of each response item."""
     least = least_support(settings, dataset.rows)
-    with sites_of(dataset, scope, settings) as sites:
+    with search_tasks(dataset, scope, settings) as tasks:
         thresholds = np.full(scope.responses, least)
         if settings.auto_support:
             with progress.stage("support", "choosing each response's minimum support"):
                 alone = [[Branch(seed, np.empty(0, int), least)] for seed in range(scope.responses)]
-                thresholds[:] = lowest_supports(sites, alone, settings.auto_patterns // len(alone))
+                thresholds[:] = lowest_supports(tasks, alone, settings.auto_patterns // len(alone))
         # A pattern belongs to the first of its responses, which must have its lowest threshold.
         order = np.argsort(thresholds, kind="stable")
         branches = [Branch(seed, order[:i], thresholds[seed]) for i, seed in enumerate(order)]
-        pieces = _harvest(sites, branches, settings)
-    if not sites.have_all_rows:
+        batches = _mine(tasks, branches, settings)
         with progress.stage("count", "counting the cells"):
-            columns, pure = Columns(scope.variables), settings.contrast == "pure"
-            pieces = cut(Patterns.concatenate(pieces))
-            pieces = count_pieces(dataset, columns, pieces, pure, settings.broadcast_limit)
-    return Counted.concatenate(pieces, in_threads), thresholds
+            counted = _count(batches, dataset, Columns(scope.variables), settings)
+        batches.release()
+    del batches  # on threads, this frees them before the concatenation copies the result
+    return Counted.concatenate(counted, in_threads), thresholds
 
 
-def _harvest(sites: Sites, branches: Sequence[Branch], settings: Settings) -> list:
-    """The pieces of the result: counted where the sites have all the rows, else bare patterns.
+def _mine(
+    tasks: Partitions[SearchTask], branches: Sequence[Branch], settings: Settings
+) -> Partitions:
+    """All the patterns, in cached batches, or an InputError if they are too many.
 
-    Most searches are far below `max_patterns`, so each task first goes ahead with a quota. Only if
-    one passes it are the patterns counted, without being kept, before a search with none.
+    Checking their number first would double the time of every search. So it is checked only if a
+    task finds more than its share of `max_patterns`, and the search is then run again.
     """
-    counts, quota = sites.have_all_rows, settings.max_patterns / sites.number
-    started = time.perf_counter()
-    sent = sites.run(lambda site: _on_trust(site, branches, quota, counts))
-    if any(isinstance(each, _Spent) and each.gave_up for each in sent):
-        sent.clear()
-        with progress.stage("support", "checking the number of patterns"):
-            _refuse_too_many(sites, branches, settings)
-        started = time.perf_counter()
-        room = memory_bytes() / _BYTES_PER_ITEM / sites.number
-        sent = sites.run(lambda site: _in_full(site, branches, room, counts))
-    spent = [each for each in sent if isinstance(each, _Spent)]
-    counting, mining = sum(each.counting for each in spent), sum(each.mining for each in spent)
-    elapsed = time.perf_counter() - started
-    progress.clock().move(elapsed * counting / (counting + mining or math.inf), "mine", "count")
-    return [each for each in sent if not isinstance(each, _Spent)]
 
+    def attempt(most_patterns: float, most_items: float) -> Partitions | None:
+        found = tasks.flat_map(lambda task: _batches(task, branches, most_patterns, most_items))
+        found = found.cache()
+        if all(found.map(lambda batch: batch is not None).gather()):
+            return found
+        found.release()
+        return None
 
-def _found(site: Site, branches: Sequence[Branch]) -> Iterator[Patterns]:
-    for branch in branches:
-        for found in site.search.batches(branch, site.share):
-            yield copy.deepcopy(site.within_limit(found).patterns)
-
-
-def _on_trust(site: Site, branches: Sequence[Branch], quota: float, counts: bool) -> Iterable:
-    started, kept, patterns, items = time.perf_counter(), [], 0, 0
-    for piece in _found(site, branches):
-        kept.append(piece)
-        patterns, items = patterns + len(piece), items + len(piece.explanatory.items)
-        if patterns > quota or items > _ITEMS_ON_TRUST:
-            return [_Spent(time.perf_counter() - started, gave_up=True)]
-    kept.reverse()
-    return _deliver(site, (kept.pop() for _ in range(len(kept))), counts, started)
-
-
-def _in_full(site: Site, branches: Sequence[Branch], room: float, counts: bool) -> Iterator:
-    """Few enough patterns can still be so long that the driver would run out of memory."""
-
-    def within_room() -> Iterator[Patterns]:
-        items = 0
-        for piece in _found(site, branches):
-            if (items := items + len(piece.explanatory.items)) > room:
-                raise InputError(
-                    "The patterns have too many variables to fit the driver's memory. Give a "
-                    "higher --min-support, or leave out columns that repeat each other."
-                )
-            yield piece
-
-    return _deliver(site, within_room(), counts, time.perf_counter())
-
-
-def _deliver(site: Site, pieces: Iterable[Patterns], counts: bool, started: float) -> Iterator:
-    counting = 0.0
-    for piece in pieces:
-        before = time.perf_counter()
-        result = site.count(piece).narrowed() if counts else piece
-        counting += time.perf_counter() - before if counts else 0.0
-        yield result
-    yield _Spent(time.perf_counter() - started - counting, counting)
-
-
-def _refuse_too_many(sites: Sites, branches: Sequence[Branch], settings: Settings) -> None:
-    [fitting] = lowest_supports(sites, [branches], settings.max_patterns)
+    room = memory_bytes() / _BYTES_PER_ITEM / tasks.count
+    if found := attempt(settings.max_patterns / tasks.count, min(room, _UNCHECKED_ITEMS)):
+        return found
+    with progress.stage("support", "checking the number of patterns"):
+        [fitting] = lowest_supports(tasks, [branches], settings.max_patterns)
     if fitting > branches[0].threshold:
         higher = f"--min-support {fitting} or more"
         raise too_many(settings, "a lower --auto-patterns" if settings.auto_support else higher)
+    if found := attempt(np.inf, room):
+        return found
+    raise InputError(
+        "The patterns have too many variables to fit the driver's memory. Give a higher "
+        "--min-support, or leave out columns that repeat each other."
+    )
+
+
+def _batches(
+    task: SearchTask, branches: Sequence[Branch], most_patterns: float, most_items: float
+) -> Iterator[Patterns | None]:
+    """A task's patterns. If they pass either limit, the last element is None."""
+    patterns = items = 0
+    for branch in branches:
+        for found in task.search.batches(branch, task.share):
+            batch = copy.deepcopy(task.within_limit(found).patterns)
+            patterns, items = patterns + len(batch), items + len(batch.explanatory.items)
+            if patterns > most_patterns or items > most_items:
+                yield None
+                return
+            yield batch
+
+
+def _count(
+    batches: Partitions[Patterns], dataset: Dataset, columns: Columns, settings: Settings
+) -> list[Counted]:
+    """Count the batches where they were mined, if the rows can be sent there."""
+    limit, pure = settings.broadcast_limit, settings.contrast == "pure"
+    if not fits_broadcast(dataset, limit):
+        patterns = Patterns.concatenate(batches.gather())
+        return count_numbered(dataset, columns, patterns, settings.contrast, limit)
+    blocks = index_blocks(blocks_on_driver(dataset, columns.variables), columns.variables, pure)
+    with engine().broadcast(blocks) as sent:
+        return batches.map(
+            lambda x: columns.counted(x, count_indexed(sent.value, x, pure))
+        ).gather()
 
 
 def too_many(settings: Settings, remedy: str) -> InputError:
+    """The error for a search with more than `max_patterns` patterns."""
     # Approximate patterns are unions of all the closed ones, so no limit shortens that search.
     shorter = "" if settings.approximate else ", or shorten the patterns with --max-explanatory"
     return InputError(

@@ -1,10 +1,9 @@
-"""Testing, correcting and ranking counted patterns, on the driver.
+"""The last stages of mining: test each pattern, correct for multiplicity, and rank.
 
-Millions of patterns have far fewer distinct tables. Patterns with the same table and class form a
-group, and all the statistics are worked out on groups.
+Millions of patterns have far fewer distinct tables. Patterns with the same table and the same core
+sizes form a group, and the statistics are computed once for each group.
 """
 
-import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,8 +14,8 @@ from numpy.typing import NDArray
 
 from fourfold.config import Settings
 from fourfold.data.dataset import EXPLANATORY, RESPONSE, Dataset
-from fourfold.data.ordering import Integers, group_rows, rank_sets, settle, tiers_of
-from fourfold.data.patterns import Counted, Patterns
+from fourfold.data.ordering import Integers, group_rows, rank_sets, sort_sets
+from fourfold.data.patterns import Counted
 from fourfold.execution import driver_cores, in_threads
 from fourfold.mining.schema import PATTERNS
 from fourfold.mining.table import is_significant, pattern_batch
@@ -28,7 +27,7 @@ _BATCH = 2**16  # patterns
 _BATCH_NAMES = 2**24  # and at most about this many names, far below Arrow's 32-bit offsets
 _GRID = 2.0**-40  # for logarithms, so that equal products of different p and M tie
 
-Shuffled = Callable[[NDArray[np.int32], Floats], Floats]
+PermutationQ = Callable[[NDArray[np.int32], Floats], Floats]
 """Gives ln q by permutation, from each entry's one response and its ln p."""
 
 
@@ -55,6 +54,7 @@ class Ranked:
             yield from in_threads(self._batch, spans[at : at + driver_cores()])
 
     def head(self, size: int) -> pa.Table:
+        """The best `size` patterns."""
         spans = self._spans(min(size, len(self)))
         return pa.Table.from_batches(in_threads(self._batch, spans), PATTERNS)
 
@@ -62,7 +62,7 @@ class Ranked:
         return self.head(len(self))
 
     def longest_approximate(self) -> pa.RecordBatch:
-        """Of the significant approximate patterns, if any, the best with the most variables."""
+        """The significant approximate pattern with the largest core, if there is one."""
         which, approximate = self.order[: self.significant], self.counted.approximate
         sizes = self.counted.core_size[which] * (0 if approximate is None else approximate[which])
         at = int(sizes.argmax()) if sizes.any() else len(self)
@@ -73,6 +73,7 @@ class Ranked:
         return pa.array(self.dataset.variables.name, pa.string())
 
     def _spans(self, size: int) -> list[slice]:
+        """Cut the first `size` ranks into batches."""
         mean_length = len(self.counted.in_core) // max(1, len(self)) + 1
         step = max(1, min(_BATCH, _BATCH_NAMES // mean_length))
         return [slice(start, min(start + step, size)) for start in range(0, size, step)]
@@ -86,13 +87,19 @@ class Ranked:
 
 
 def rank(
-    counted: Counted, dataset: Dataset, settings: Settings, shuffled: Shuffled | None = None
+    counted: Counted,
+    dataset: Dataset,
+    settings: Settings,
+    permutation_q: PermutationQ | None = None,
 ) -> Ranked:
-    """Test each table, charge each class, correct, and put the patterns in order."""
+    """Test, correct and order the patterns: by q, then p × multiplicity, then a, then names.
+
+    If `counted.log_p` is given, it is used in place of a test of the cells.
+    """
     patterns = counted.patterns
     response_size = counted.response_core_size.astype(np.int64)
     response = patterns.responses.items[patterns.responses.starts[:-1]]
-    kind_of_side = response.astype(np.int64) if shuffled else response_size
+    kind_of_side = response.astype(np.int64) if permutation_q else response_size
     tags = (kind_of_side << 32)[patterns.side] | counted.core_size
     keys = counted.cells
     if counted.log_p is not None:
@@ -106,14 +113,15 @@ def rank(
 
     log_p = _test(cells, settings) if counted.log_p is None else counted.log_p[first]
     sizes = np.column_stack([response_size[side], counted.core_size[first]])
-    classes, log_m, log_possible = _charge(sizes, len(counted), dataset, settings)
-    if shuffled:
-        log_q = shuffled(response[side], log_p)
+    classes, log_m, log_possible = _multiplicities(sizes, len(counted), dataset, settings)
+    if permutation_q:
+        log_q = permutation_q(response[side], log_p)
     else:
         log_q = corrections.log_q(log_p, weights, classes, log_m, log_possible, settings.correction)
 
-    log_q, log_charged = np.ceil(log_q / _GRID) * _GRID, np.rint((log_p + log_m[classes]) / _GRID)
-    order = _order(patterns, _tiers(log_q, log_charged, cells[:, 0])[group])
+    log_q, log_weighted = np.ceil(log_q / _GRID) * _GRID, np.rint((log_p + log_m[classes]) / _GRID)
+    ranks = _dense_ranks(log_q, log_weighted, cells[:, 0])[group]
+    order = sort_sets(patterns.explanatory, ranks, rank_sets(patterns.responses)[patterns.side])
     significant = int(weights[is_significant(log_q, settings.alpha)].sum())
     return Ranked(counted, order, group, log_p, log_q, significant, dataset, settings.alpha)
 
@@ -126,10 +134,10 @@ def _test(cells: Integers, settings: Settings) -> Floats:
     return np.concatenate(tested)[table]
 
 
-def _charge(
+def _multiplicities(
     sizes: Integers, reported: int, dataset: Dataset, settings: Settings
 ) -> tuple[Integers, Floats, Floats]:
-    """Each group's class, and for each class ln M and ln of its count of possible patterns."""
+    """Each group's class, and ln of each class's multiplicity and number of possible patterns."""
     if settings.family == "mined":
         log_m = np.log([max(1, reported)])
         return np.zeros(len(sizes), np.int64), log_m, log_m
@@ -143,15 +151,15 @@ def _charge(
     return classes, log_m, log_possible
 
 
-def _tiers(log_q: Floats, log_charged: Floats, a: Integers) -> Integers:
-    """Number the groups by q, then p·M, then larger a. Groups that tie share a number."""
-    order = np.argsort(log_charged)
+def _dense_ranks(log_q: Floats, log_weighted: Floats, a: Integers) -> Integers:
+    """Rank the groups by q, then p × multiplicity, then larger a. Ties share a rank."""
+    order = np.argsort(log_weighted)
     order = order[np.argsort(log_q[order], kind="stable")]
-    keys = _steps(log_q[order], log_charged[order]) * (a.max(initial=0) + 1) - a[order]
+    keys = _steps(log_q[order], log_weighted[order]) * (a.max(initial=0) + 1) - a[order]
     by_a = np.argsort(keys)
-    tiers = np.empty(len(a), np.int64)
-    tiers[order[by_a]] = _steps(keys[by_a])
-    return tiers
+    ranks = np.empty(len(a), np.int64)
+    ranks[order[by_a]] = _steps(keys[by_a])
+    return ranks
 
 
 def _steps(*columns: NDArray) -> Integers:
@@ -160,13 +168,3 @@ def _steps(*columns: NDArray) -> Integers:
     for column in columns:
         changed[1:] |= column[1:] != column[:-1]
     return np.cumsum(changed)
-
-
-def _order(patterns: Patterns, tier: Integers) -> Integers:
-    """The patterns by tier, and within a tier by the names of one side and then the other."""
-    tiers = tiers_of(patterns.explanatory, tier, rank_sets(patterns.responses)[patterns.side])
-    cuts = np.searchsorted(tiers.starts, [*range(0, len(tier), _BATCH), len(tier)]).tolist()
-    in_threads(
-        lambda ends: settle(patterns.explanatory, tiers, *ends), list(itertools.pairwise(cuts))
-    )
-    return tiers.order

@@ -1,27 +1,31 @@
-"""Bringing work and rows together: whichever is smaller is broadcast to the other."""
+"""Running tasks that need every row: the rows are broadcast if they fit, and else the tasks."""
 
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fourfold.config import Settings
 from fourfold.data.blocks import Block
 from fourfold.data.dataset import Dataset
 from fourfold.execution import engine
+from fourfold.execution.threads import Threads
 
-Piece = TypeVar("Piece")
+Batch = TypeVar("Batch")
 Part = TypeVar("Part")
 Answer = TypeVar("Answer")
 
 _BLOCKS_AT_ONCE = 32  # that a task holds while it streams its partition
-_PIECES_AT_ONCE = 16  # that are broadcast to the rows in one job
+_BATCHES_AT_ONCE = 16  # that are broadcast to the rows in one job
 
 
 def fits_broadcast(dataset: Dataset, limit: int) -> bool:
-    return dataset.nbytes <= limit
+    """Whether every task gets all the rows. Threads share them, so only a lowered limit binds."""
+    is_free = isinstance(engine(), Threads) and limit >= Settings.broadcast_limit
+    return is_free or dataset.nbytes <= limit
 
 
 def blocks_on_driver(dataset: Dataset, variables: NDArray[np.int32]) -> list[Block]:
@@ -32,68 +36,46 @@ def blocks_on_driver(dataset: Dataset, variables: NDArray[np.int32]) -> list[Blo
 def over_rows(
     dataset: Dataset,
     variables: NDArray[np.int32],
-    pieces: Sequence[Piece],
-    partial: Callable[[Sequence[Block], Piece], Part],
+    batches: Sequence[Batch],
+    partial: Callable[[Any, Batch], Part],
     merge: Callable[[Part, Part], Part],
-    finish: Callable[[Piece, Part], Answer],
+    finish: Callable[[Batch, Part], Answer],
     limit: int,
+    prepare: Callable[[list[Block]], Any] = list,
 ) -> list[Answer]:
-    """For each piece of work, `finish` the merged `partial` answers of all the rows.
+    """Map and reduce each batch of work over all the rows, and return an answer for each.
 
-    `partial` sees some blocks, with only `variables` in them. Rows of up to `limit` bytes go to the
-    pieces, a task for each core; otherwise the pieces go to the rows, and the parts are shuffled.
+    `partial` computes a batch on some blocks, which hold only `variables` and have been through
+    `prepare` once for all batches. `merge` adds up its results, and `finish` gets their total.
     """
-    if not pieces:
+    if not batches:
         return []
     if fits_broadcast(dataset, limit):
-        with engine().broadcast(blocks_on_driver(dataset, variables)) as blocks:
-            # Dealt in turn, as neighbouring pieces tend to be equally heavy.
-            hands = min(len(pieces), engine().cores)
-            dealt = engine().distribute([list(enumerate(pieces))[i::hands] for i in range(hands)])
-            answers = dealt.flat_map(
-                lambda hand: ((i, finish(each, partial(blocks.value, each))) for i, each in hand)
-            ).gather()
-    else:
-        answers = []
-        for wave in _chunks(enumerate(pieces), _PIECES_AT_ONCE):
-            answers += _at_the_rows(dataset, variables, dict(wave), partial, merge, finish)
-    return [answer for _, answer in sorted(answers, key=lambda numbered: numbered[0])]
+        with engine().broadcast(prepare(blocks_on_driver(dataset, variables))) as rows:
+            return engine().run(lambda batch: finish(batch, partial(rows.value, batch)), batches)
 
-
-def _at_the_rows(
-    dataset: Dataset,
-    variables: NDArray[np.int32],
-    pieces: dict[int, Piece],
-    partial: Callable[[Sequence[Block], Piece], Part],
-    merge: Callable[[Part, Part], Part],
-    finish: Callable[[Piece, Part], Answer],
-) -> list[tuple[int, Answer]]:
-    with engine().broadcast(pieces) as sent:
-        reducers = min(len(pieces), engine().cores)
-
-        def parts(_: int, partition: Iterable[Block]) -> Iterable[tuple[tuple, tuple[int, Part]]]:
-            merged: dict[int, Part] = {}
+    def at_the_rows(some: list[Batch]) -> list[Answer]:
+        def parts(_: int, partition: Iterable[Block]) -> list[tuple[tuple[int], tuple[int, Part]]]:
+            totals: dict[int, Part] = {}
             for chunk in _chunks(partition, _BLOCKS_AT_ONCE):
-                blocks = [block.only(variables) for block in chunk]
-                for i, piece in sent.value.items():
-                    part = partial(blocks, piece)
-                    merged[i] = merge(merged[i], part) if i in merged else part
-            return [((i % reducers, i), (i, part)) for i, part in merged.items()]
+                blocks = prepare([block.only(variables) for block in chunk])
+                for i, batch in enumerate(sent.value):
+                    part = partial(blocks, batch)
+                    totals[i] = merge(totals[i], part) if i in totals else part
+            return [((i,), (i, part)) for i, part in totals.items()]
 
-        def whole(group: list[tuple[int, Part]]) -> tuple[int, Answer]:
-            i = group[0][0]
-            return i, finish(sent.value[i], functools.reduce(merge, (part for _, part in group)))
+        def whole(group: list[tuple[int, Part]]) -> Answer:
+            total = functools.reduce(merge, (part for _, part in group))
+            return finish(sent.value[group[0][0]], total)
 
-        rows = engine().adopt(dataset.blocks)
-        return rows.map_partitions(parts).regroup(reducers).map(whole).gather()
+        with engine().broadcast(some) as sent:
+            by_batch = engine().adopt(dataset.blocks).map_partitions(parts).regroup(len(some))
+            return by_batch.map(whole).gather()
 
-
-def is_slight(dataset: Dataset, bitset_passes: int) -> bool:
-    """Whether so many passes over a column are done on the driver before a Spark job would be."""
-    return dataset.blocks.is_on_driver and bitset_passes * (dataset.rows + 4096) < 2e11
+    return [answer for some in _chunks(batches, _BATCHES_AT_ONCE) for answer in at_the_rows(some)]
 
 
-def _chunks(items: Iterable[Piece], size: int) -> Iterator[list[Piece]]:
+def _chunks(items: Iterable[Batch], size: int) -> Iterator[list[Batch]]:
     stream = iter(items)
     while chunk := list(itertools.islice(stream, size)):
         yield chunk

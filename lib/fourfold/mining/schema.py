@@ -8,7 +8,7 @@ NAMES = pa.list_(pa.dictionary(pa.int32(), pa.string()))
 """Lists of variable names. In memory each name is stored once; Parquet holds plain strings."""
 
 PATTERN_COLUMNS = {
-    "rank": (pa.int64(), "from 1: by q, then p × charge, then larger a, then names"),
+    "rank": (pa.int64(), "from 1: by q, then p × multiplicity, then larger a, then names"),
     "response": (NAMES, "the responses, sorted"),
     "explanatory": (NAMES, "the explanatory variables, sorted"),
     "core": (NAMES, "those of them that imply the rest"),

@@ -1,4 +1,4 @@
-"""All the closed frequent patterns of a table, counted, by whichever miner was chosen."""
+"""The mining stage: all the closed frequent patterns of a table, with their 2×2 tables."""
 
 from dataclasses import dataclass
 
@@ -11,20 +11,22 @@ from fourfold.data.dataset import Dataset
 from fourfold.data.patterns import Counted
 from fourfold.mining.fpgrowth import fpgrowth
 from fourfold.mining.growth import grow, too_many
-from fourfold.mining.search_kernels import Scope
-from fourfold.mining.sites import scope_of
+from fourfold.mining.tasks import scope_of
 from fourfold.mining.thresholds import least_support
+from fourfold.mining.tree import Scope
 
 _MINERS = {"growth": grow, "fpgrowth": fpgrowth}
 
 
 @dataclass(frozen=True)
-class Found:
+class SearchResult:
+    """The patterns that were found, and the thresholds that were used."""
+
     counted: Counted
     min_support: NDArray[np.int64]  # of each variable; 0 unless it is a response that was searched
 
 
-def search(dataset: Dataset, settings: Settings) -> Found:
+def search(dataset: Dataset, settings: Settings) -> SearchResult:
     """Mine and count. `settings.contrast` must be resolved to `pure` or `rest`."""
     least = least_support(settings, dataset.rows)
     with progress.stage("mine", "mining patterns"):
@@ -35,18 +37,18 @@ def search(dataset: Dataset, settings: Settings) -> Found:
             counted, thresholds = miner(dataset, scope, settings)
     min_support = np.zeros(len(dataset.variables), np.int64)
     min_support[scope.variables[: scope.responses]] = thresholds
-    return Found(counted, min_support)
+    return SearchResult(counted, min_support)
 
 
 def _each_alone(
     dataset: Dataset, scope: Scope, settings: Settings
 ) -> tuple[Counted, NDArray[np.int64]]:
-    """Mine each response without the others, as its shuffles will be."""
-    pieces, thresholds = [], []
+    """Mine each response without the others, as a permutation test does."""
+    parts, thresholds = [], []
     for response in scope.variables[: scope.responses]:
         counted, threshold = _MINERS[settings.miner](dataset, scope.alone(response), settings)
-        pieces.append(counted)
+        parts.append(counted)
         thresholds.append(threshold)
-        if sum(map(len, pieces)) > settings.max_patterns:
+        if sum(map(len, parts)) > settings.max_patterns:
             raise too_many(settings, "a higher --min-support")
-    return Counted.concatenate(pieces), np.concatenate(thresholds)
+    return Counted.concatenate(parts), np.concatenate(thresholds)

@@ -1,4 +1,4 @@
-"""Strata: which one each row is in, and patterns tested within them."""
+"""Stratified analysis: assigning rows to strata, and testing patterns within them."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -13,10 +13,9 @@ from fourfold.data.blocks import BLOCK_ROWS, VECTOR, Block, gather_rows, pack, u
 from fourfold.data.dataset import EXPLANATORY, STRATUM, Dataset
 from fourfold.data.ordering import Integers, group_rows
 from fourfold.data.patterns import Counted, Patterns
-from fourfold.execution import driver_cores, in_threads
-from fourfold.mining import rows
-from fourfold.mining.counting_kernels import Columns, tally_sheets
-from fourfold.mining.sheets import Sheet, sheets_of
+from fourfold.mining.counting import in_batches, index_blocks
+from fourfold.mining.counting_kernels import Columns, IndexedBlock, count_indexed
+from fourfold.mining.rows import over_rows
 from fourfold.stats import strata as within
 from fourfold.stats.measures import Floats
 from fourfold.stats.strata import Tables
@@ -24,10 +23,9 @@ from fourfold.stats.strata import Tables
 KNOWN = "@known"
 """The name of a row's count of known explanatory variables, as a stratum."""
 
-_PIECE, _PIECE_BYTES = 2**16, 2**25  # the most patterns in a piece of work, and for their tables
+_BATCH, _BATCH_BYTES = 2**16, 2**25  # the most patterns in a task, and for their tables
 _TESTED_AT_ONCE = 2**18  # 2×2 tables
-_TEST_PASSES = 100  # an exact test takes as long as so many passes over a short column
-_FAN_OUT = 16  # into which rows are parted at a time, as each part costs a pass over them all
+_FAN_OUT = 16  # groups of strata that rows are split into at once; each costs a pass
 _UNPACKED = 1024  # bitsets at a time
 
 
@@ -50,7 +48,7 @@ class _Column:
 
 @dataclass(frozen=True)
 class _Known:
-    """The count of known variables, cut at its quartiles."""
+    """The stratum factor `@known`: a row's count of known variables, cut at its quartiles."""
 
     variables: NDArray[np.int32]  # those with an unknown; the others add the same to every row
     cuts: Integers
@@ -70,6 +68,7 @@ class _Known:
 
 
 def _known(block: Block, variables: NDArray[np.int32]) -> Integers:
+    """How many of `variables` are known in each row."""
     plane = block.unknown.only(variables)
     known = len(variables) - np.bincount(plane.lists.items, minlength=block.rows)
     for start in range(0, len(plane.bits), _UNPACKED):
@@ -117,6 +116,8 @@ class Strata:
         return levels
 
     def _crossed(self, factor: _Column | _Known, dataset: Dataset) -> "Strata":
+        """These strata, subdivided by one more factor."""
+
         def occurring(block: Block) -> tuple[Integers, Integers]:
             codes = self.levels(block) * factor.number + factor.levels(block)
             return np.unique(codes, return_counts=True)
@@ -131,7 +132,7 @@ class Strata:
 
 
 def retest(counted: Counted, dataset: Dataset, strata: Strata, settings: Settings) -> Counted:
-    """The same patterns and summed cells, with the p and the odds ratio from within the strata."""
+    """Add the stratified p-value and the Mantel-Haenszel odds ratio to counted patterns."""
     with progress.stage("test", "testing within strata"):
         if strata.number == 1 or not len(counted):
             tested = [tests_of(counted.cells[:, None], settings)]
@@ -147,7 +148,7 @@ def log_p_of(tables: Tables, settings: Settings) -> Floats:
 
 
 def tests_of(tables: NDArray, settings: Settings) -> tuple[Floats, Floats]:
-    """ln p and the odds ratios. Equal tables that lie near each other are tested once."""
+    """ln p and the odds ratio with its interval, for tables of [patterns, strata, 4]."""
     size, strata, _ = tables.shape
     log_p, odds_ratio = np.empty(size), np.empty((size, 3))
     step = max(1, _TESTED_AT_ONCE // strata)
@@ -163,64 +164,43 @@ def tests_of(tables: NDArray, settings: Settings) -> tuple[Floats, Floats]:
 def _count_and_test(
     counted: Counted, dataset: Dataset, strata: Strata, settings: Settings
 ) -> list[tuple[Floats, Floats]]:
+    """Count the patterns in each stratum, and return `tests_of` each batch of them."""
     columns = Columns.of(counted.patterns, dataset.variables.core_rank)
-    tabulate = _Tabulator(strata, columns, settings.contrast == "pure")
-    share = max(1024, -(-len(counted) // driver_cores()))
-    size = max(1, min(_PIECE, share, _PIECE_BYTES // (4 * strata.number * tabulate.cell.itemsize)))
-    pieces = [
-        counted.take(np.arange(start, min(start + size, len(counted)))).patterns.compacted()
-        for start in range(0, len(counted), size)
-    ]
+    pure, cell = settings.contrast == "pure", np.min_scalar_type(strata.sizes.max())
 
-    def finish(_: Patterns, by_stratum: NDArray) -> tuple[Floats, Floats]:
-        return tests_of(by_stratum.swapaxes(0, 1), settings)
-
-    passes = len(counted.in_core) * (1 + strata.number // 8) + _TEST_PASSES * len(counted)
-    if rows.is_slight(dataset, passes):
-        blocks = dataset.blocks.gather()
-        tabulate.sheets(blocks)
-        return in_threads(lambda piece: finish(piece, tabulate(blocks, piece)), pieces)
-    needed, limit = np.union1d(columns.variables, strata.variables), settings.broadcast_limit
-    return rows.over_rows(dataset, needed, pieces, tabulate, add, finish, limit)
-
-
-@dataclass
-class _Tabulator:
-    """Counts pieces of patterns in each stratum of some blocks, which it regroups only once."""
-
-    strata: Strata
-    columns: Columns
-    pure: bool
-    _latest: tuple[Sequence[Block], list[tuple[int, Sheet]]] | None = None
-
-    @property
-    def cell(self) -> np.dtype:
-        """The narrowest type for a count: where strata are many, they tend to be small."""
-        return np.min_scalar_type(self.strata.sizes.max())
-
-    def __call__(self, blocks: Sequence[Block], piece: Patterns) -> NDArray:
-        """The cells by stratum and pattern."""
-        numbered = self.columns.number(piece)
-        tables = np.zeros((self.strata.number, len(piece), 4), self.cell)
-        for level, sheet in self.sheets(blocks):
-            tables[level] += tally_sheets([sheet], numbered, self.pure).cells.astype(tables.dtype)
+    def tabulate(blocks: list[tuple[int, IndexedBlock]], batch: Patterns) -> NDArray:
+        numbered, tables = columns.number(batch), np.zeros((strata.number, len(batch), 4), cell)
+        for level, block in blocks:
+            tables[level] += count_indexed([block], numbered, pure).cells.astype(cell)
         return tables
 
-    def sheets(self, blocks: Sequence[Block]) -> list[tuple[int, Sheet]]:
-        if self._latest is None or self._latest[0] is not blocks:
-            variables = self.columns.variables
-            leveled = [(block.only(variables), self.strata.levels(block)) for block in blocks]
-            # A stratum of one row has an empty margin, whatever the pattern.
-            present = np.unique(np.concatenate([levels for _, levels in leveled]))
-            parts = list(_regroup(leveled, present[self.strata.sizes[present] > 1]))
-            sheets = sheets_of([block for block, _ in parts], variables, self.pure)
-            masked = [
-                (level, sheet._replace(every=pack(levels == level)))
-                for (_, levels), sheet in zip(parts, sheets)
-                for level in np.unique(levels)
-            ]
-            self._latest = blocks, masked
-        return self._latest[1]
+    most = max(1, min(_BATCH, _BATCH_BYTES // (4 * strata.number * cell.itemsize)))
+    return over_rows(
+        dataset,
+        np.union1d(columns.variables, strata.variables),
+        in_batches(counted.patterns, most),
+        tabulate,
+        add,
+        lambda _, tables: tests_of(tables.swapaxes(0, 1), settings),
+        settings.broadcast_limit,
+        prepare=lambda blocks: _index_by_stratum(blocks, strata, columns, pure),
+    )
+
+
+def _index_by_stratum(
+    blocks: Sequence[Block], strata: Strata, columns: Columns, pure: bool
+) -> list[tuple[int, IndexedBlock]]:
+    """The rows as (stratum, indexed block) pairs. Small strata are masks on a shared block."""
+    leveled = [(block.only(columns.variables), strata.levels(block)) for block in blocks]
+    present = np.unique(np.concatenate([levels for _, levels in leveled]))
+    # A stratum of one row has an empty margin, whatever the pattern.
+    parts = list(_regroup(leveled, present[strata.sizes[present] > 1]))
+    indexed = index_blocks([block for block, _ in parts], columns.variables, pure)
+    return [
+        (level, block._replace(every=pack(levels == level)))
+        for (_, levels), block in zip(parts, indexed)
+        for level in np.unique(levels)
+    ]
 
 
 Leveled = tuple[Block, Integers]
@@ -236,7 +216,7 @@ def _regroup(leveled: Sequence[Leveled], wanted: Integers) -> Iterator[Leveled]:
 
 
 def _gather(leveled: Sequence[Leveled], wanted: Integers) -> Iterator[Leveled]:
-    """The rows of the `wanted` strata, with those of neighbouring blocks together as they fit."""
+    """The rows of the `wanted` strata, packed into as few blocks as keep their order."""
     runs: list[list[tuple[Block, Integers, Integers]]] = []
     room = 0
     for block, levels in leveled:

@@ -1,28 +1,25 @@
-"""Counted and tested patterns as Arrow: the place where numbers become names again."""
+"""The output table of patterns, as Arrow, with variable names in place of their numbers."""
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from fourfold.data.dataset import Variables
+from fourfold.data.patterns import Counted
 from fourfold.data.sets import Sets
 from fourfold.mining.schema import PATTERNS
 from fourfold.stats.measures import Floats, measures
 
-if TYPE_CHECKING:
-    from fourfold.data.patterns import Counted
-
 
 def is_significant(log_q: Floats, alpha: float) -> NDArray[np.bool_]:
-    """q ≤ alpha. A q of exactly alpha, as shuffles give, must not fail by a rounded logarithm."""
+    """q ≤ alpha. A q of exactly alpha, as permutations give, must not fail by rounding."""
     return log_q <= math.log(alpha) + 1e-11
 
 
 def pattern_table(
-    counted: "Counted", variables: Variables, rows: int, log_p: Floats, log_q: Floats, alpha: float
+    counted: Counted, variables: Variables, rows: int, log_p: Floats, log_q: Floats, alpha: float
 ) -> pa.Table:
     """The patterns in the given order, ranked from 1. The logarithms are natural."""
     names = pa.array(variables.name, pa.string())
@@ -30,7 +27,7 @@ def pattern_table(
 
 
 def pattern_batch(
-    counted: "Counted",
+    counted: Counted,
     names: pa.Array,
     rows: int,
     log_p: Floats,
@@ -72,11 +69,13 @@ def pattern_batch(
 
 
 def _names(sets: Sets, names: pa.Array) -> pa.Array:
+    """Sets of variables as lists of dictionary-encoded names."""
     members = pa.DictionaryArray.from_arrays(_array(sets.items), names, safe=False)
     return pa.ListArray.from_arrays(_array(sets.starts.astype(np.int32)), members)
 
 
 def _floats(values: Floats, at: NDArray[np.int64]) -> pa.Array:
+    """`values[at]`, with null for NaN."""
     known = ~np.isnan(values)
     return _array(values.take(at, mode="wrap"), None if known.all() else known[at])
 

@@ -1,4 +1,4 @@
-"""Minimum supports: the one that was given, and the lowest that keep a search within a number."""
+"""Minimum supports: the one that was given, or the lowest that yields at most so many patterns."""
 
 import math
 from collections.abc import Sequence
@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fourfold.config import Settings
-from fourfold.mining.search_kernels import Branch
-from fourfold.mining.sites import Site, Sites
+from fourfold.execution import Partitions
+from fourfold.mining.tasks import SearchTask
+from fourfold.mining.tree import Branch
 from fourfold.options import support_rows
 
 LEAST_AUTO_SUPPORT = 5
@@ -28,13 +29,14 @@ def least_support(settings: Settings, rows: int) -> int:
 
 @dataclass(frozen=True)
 class Histogram:
-    """How many patterns were seen at each support. All of them were, from `floor` upwards."""
+    """The number of patterns found at each support. It is complete from `floor` upwards."""
 
     floor: int
     supports: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
     counts: NDArray[np.float64] = field(default_factory=lambda: np.empty(0))
 
     def merge(self, other: "Histogram") -> "Histogram":
+        """The histogram of two disjoint sets of patterns."""
         supports, at = np.unique(
             np.concatenate([self.supports, other.supports]), return_inverse=True
         )
@@ -42,6 +44,7 @@ class Histogram:
         return Histogram(max(self.floor, other.floor), supports, counts)
 
     def from_support(self, support: float) -> float:
+        """The number of patterns with at least this support."""
         return float(self.counts[self.supports >= support].sum())
 
     def lowest_within(self, most: float) -> int:
@@ -50,20 +53,22 @@ class Histogram:
         return int(self.supports[too_many].max(initial=0)) + 1
 
 
-def lowest_supports(sites: Sites, searches: Sequence[Sequence[Branch]], most: int) -> list[int]:
+def lowest_supports(
+    tasks: Partitions[SearchTask], searches: Sequence[Sequence[Branch]], most: int
+) -> list[int]:
     """For each search, the lowest support at which its branches have at most `most` patterns.
 
-    No answer is below the lowest threshold of its branches. Nothing is kept of the patterns but
-    their supports. Each task goes down until it has its own share of them; where that proves not to
-    have been far enough, the tasks go further.
+    No answer is below the lowest threshold of its branches. Only a histogram of supports is kept.
+    Each task lowers its threshold until it has its share of `most`. If the merged histogram is then
+    not complete down to the answer, the tasks go further.
     """
     answers: dict[int, int] = {}
-    cap = _MARGIN * most / sites.number + 100
+    cap = _MARGIN * most / tasks.count + 100
     while waiting := [i for i in range(len(searches)) if i not in answers]:
-        by_site = _histograms(sites, [searches[i] for i in waiting], min(cap, most))
+        by_task = _histograms(tasks, [searches[i] for i in waiting], min(cap, most))
         for place, i in enumerate(waiting):
             least = Histogram(min(branch.threshold for branch in searches[i]))
-            seen = reduce(Histogram.merge, [each[place] for each in by_site], least)
+            seen = reduce(Histogram.merge, [each[place] for each in by_task], least)
             if (answer := max(least.floor, seen.lowest_within(most))) >= seen.floor:
                 answers[i] = answer
         cap *= 4
@@ -71,21 +76,22 @@ def lowest_supports(sites: Sites, searches: Sequence[Sequence[Branch]], most: in
 
 
 def _histograms(
-    sites: Sites, searches: Sequence[Sequence[Branch]], cap: float
+    tasks: Partitions[SearchTask], searches: Sequence[Sequence[Branch]], cap: float
 ) -> list[list[Histogram]]:
-    return sites.run(lambda site: [[_descend(site, branches, cap) for branches in searches]])
+    """For each task and each search, the histogram of about `cap` most frequent patterns."""
+    return tasks.map(lambda task: [_descend(task, each, cap) for each in searches]).gather()
 
 
-def _descend(site: Site, branches: Sequence[Branch], cap: float) -> Histogram:
+def _descend(task: SearchTask, branches: Sequence[Branch], cap: float) -> Histogram:
     """Search at ever lower thresholds, until more than `cap` patterns are seen or none is lower.
 
     Starting from the lowest would be hopeless: depth-first, the rare patterns come first.
     """
     least = min(branch.threshold for branch in branches)
-    threshold = max(site.search.support(branch.seed) for branch in branches) // 2
+    threshold = max(task.search.support(branch.seed) for branch in branches) // 2
     while True:
         threshold = max(threshold, least)
-        seen = _one_pass(site, branches, threshold, cap)
+        seen = _one_pass(task, branches, threshold, cap)
         if seen.floor > threshold or threshold == least:
             return seen
         # The number of patterns is close to a power of the threshold, over a short range.
@@ -95,18 +101,20 @@ def _descend(site: Site, branches: Sequence[Branch], cap: float) -> Histogram:
         threshold = min(threshold - 1, int(threshold * max(growth ** (-1 / power), 0.4)))
 
 
-def _one_pass(site: Site, branches: Sequence[Branch], threshold: int, cap: float) -> Histogram:
+def _one_pass(
+    task: SearchTask, branches: Sequence[Branch], threshold: int, cap: float
+) -> Histogram:
     """Search from a threshold, and raise it whenever more than `cap` patterns reach it."""
     seen = Histogram(threshold)
     for branch in branches:
         start = branch._replace(threshold=max(branch.threshold, seen.floor))
-        for found in site.search.batches(start, site.share, size=int(cap) // 4 + 64):
-            if site.scope.unclosed:
+        for found in task.search.batches(start, task.share, size=int(cap) // 4 + 64):
+            if task.scope.unclosed:
                 batch = Histogram(0, found.support, found.frequent_sets)
             else:
-                supports, counts = np.unique(site.within_limit(found).support, return_counts=True)
+                supports, counts = np.unique(task.within_limit(found).support, return_counts=True)
                 batch = Histogram(0, supports, counts.astype(np.float64))
             seen = seen.merge(batch)
             seen = Histogram(max(seen.floor, seen.lowest_within(cap)), seen.supports, seen.counts)
-            site.search.raise_threshold(max(branch.threshold, seen.floor))
+            task.search.raise_threshold(max(branch.threshold, seen.floor))
     return seen

@@ -1,4 +1,4 @@
-"""Calibrate the chi-squared of text and items, whose terms are not independent, on shuffles."""
+"""The permutation distribution of chi-squared for text and items, whose terms are dependent."""
 
 from functools import partial
 
@@ -14,36 +14,40 @@ from fourfold.records.terms import Field
 from fourfold.stats.contingency import Counts, Pooled, chi2, summed
 from fourfold.stats.measures import Floats
 
-_FEWEST = 96  # shuffles; a multiple of any vector width
-_WORK = 2**30  # terms found × categories × shuffles, beyond which there are fewer shuffles
-_AT_ONCE = 2**22  # terms × categories × shuffles in one pass
+_FEWEST = 96  # permutations; a multiple of any vector width
+_WORK = 2**30  # terms found × categories × permutations, beyond which there are fewer permutations
+_AT_ONCE = 2**22  # terms × categories × permutations in one pass
 
 
 def shuffled_chi2(
     records: Partitions[Records], field: Field, pooled: Pooled, sizes: Counts, settings: Settings
 ) -> Floats:
-    """The pooled table's chi-squared under each shuffle of its records among the categories.
+    """The pooled table's chi-squared under each permutation of its records among the categories.
 
-    `sizes` has the field's records by category. The shuffles depend only on the seed and on the
+    `sizes` has the field's records by category. The permutations depend only on the seed and on the
     order of the records.
     """
-    from fourfold.records.dealing import ROUNDS, deal
+    from fourfold.records.permutation_kernels import ROUNDS, count_permuted
 
     table, ends = pooled.table, np.cumsum(summed(sizes, pooled.column))
     affordable = _WORK // (int(table.sum()) * (len(ends) - 1))
-    shuffles = min(settings.permutations, max(_FEWEST, affordable))
-    keys = np.random.default_rng(settings.seed).integers(0, 2**32, (shuffles, ROUNDS), np.uint32)
+    permutations = min(settings.permutations, max(_FEWEST, affordable))
+    keys = np.random.default_rng(settings.seed).integers(
+        0, 2**32, (permutations, ROUNDS), np.uint32
+    )
     numbered = records.with_offsets(lambda some: np.count_nonzero(_used(some, field, pooled)))
     totals = table.sum(axis=1)[:, None, None]
     add = partial(np.add, dtype=np.int32 if totals.max() < 2**31 else np.int64)
 
-    def count(keys: NDArray[np.uint32], piece: tuple[int, Records]) -> NDArray[np.int32]:
-        return deal(_rows_of_terms(piece[1], field, pooled), int(piece[0]), ends, keys, len(table))
+    def count(keys: NDArray[np.uint32], batch: tuple[int, Records]) -> NDArray[np.int32]:
+        return count_permuted(
+            _rows_of_terms(batch[1], field, pooled), int(batch[0]), ends, keys, len(table)
+        )
 
     found = []
     step = max(8, _AT_ONCE // table.size // 8 * 8)
-    for first in range(0, shuffles, step):
-        progress.detail(f"{field.name}, {first:,} of {shuffles:,} shuffles")
+    for first in range(0, permutations, step):
+        progress.detail(f"{field.name}, {first:,} of {permutations:,} permutations")
         running = numbered.reduce(partial(count, keys[first : first + step].T.copy()), add)
         last = np.broadcast_to(totals, running[:, :1].shape)
         found.append(chi2(np.diff(running, axis=1, prepend=0, append=last)))
@@ -51,6 +55,7 @@ def shuffled_chi2(
 
 
 def _used(records: Records, field: Field, pooled: Pooled) -> NDArray[np.bool_]:
+    """Which records the pooled table counts."""
     return records.find(field).known & np.append(pooled.column >= 0, False)[records.category]
 
 

@@ -56,13 +56,14 @@ def chi2(tables: NDArray[np.integer]) -> Floats:
 
 
 def summed(counts: Counts, places: NDArray[np.int32]) -> Counts:
-    """The lines of `counts` added up by their places, without those whose place is −1."""
+    """Add up the rows of `counts` that have the same place, leaving out those whose place is −1."""
     sums = np.zeros((places.max(initial=-1) + 2, *counts.shape[1:]), np.int64)
     np.add.at(sums, places, counts)
     return sums[:-1]
 
 
 def _pool_terms(table: Counts, column: NDArray[np.int32]) -> Pooled | None:
+    """Pool the categories as `column` says, and then the rare terms. None if no test is left."""
     table = summed(table.T, column).T
     sizes, totals = table.sum(axis=0), table.sum(axis=1)
     if np.count_nonzero(sizes) < 2:
@@ -78,6 +79,6 @@ def _pool_terms(table: Counts, column: NDArray[np.int32]) -> Pooled | None:
 
 
 def _places(alone: NDArray[np.bool_], pooled: NDArray[np.bool_] | bool) -> NDArray[np.int32]:
-    """A place for each that stands alone, then one for all that are pooled; −1 for the others."""
+    """Number those that stand alone, then give the pooled one shared number, and the rest −1."""
     others = np.where(pooled, np.count_nonzero(alone), -1)
     return np.where(alone, np.cumsum(alone) - 1, others).astype(np.int32)

@@ -16,10 +16,10 @@ def log_choose(sizes: ArrayLike, m: int) -> Floats:
 
 
 def log_multiplicity(sizes: ArrayLike, m: int, limit: int | None = None) -> Floats:
-    """ln of C(m, s) · s(s+1) · L/(L+1), what a core of s out of m variables is charged.
+    """ln of the multiplicity of a core of s out of m variables, C(m, s) · s(s+1) · L/(L+1).
 
-    L is m, or `limit` if that is smaller. The inverse charges of all cores of 1 to L variables
-    sum to 1, so they can weight a correction (Genovese, Roeder and Wasserman 2006).
+    L is m, or `limit` if that is smaller. The reciprocals over all cores of 1 to L variables sum to
+    1, so they can weight a correction (Genovese, Roeder and Wasserman 2006).
     """
     longest = min(m, limit or m)
     s = np.asarray(sizes, np.float64)
@@ -37,7 +37,7 @@ def log_q(
     """ln q, at most 0, under `bonferroni`, `bh` or `by`, with ranks taken within each class.
 
     Entry i stands for `weights[i]` patterns of class `classes[i]` that share one p-value. For each
-    class, `log_m` is ln of its charge M and `log_possible` ln of its count of possible patterns.
+    class, `log_m` is ln of its multiplicity M and `log_possible` ln of its possible patterns.
     """
     q = log_p + np.asarray(log_m)[classes]
     if correction != "bonferroni":

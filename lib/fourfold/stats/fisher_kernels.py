@@ -119,7 +119,8 @@ def _other_tail(a: int, b: int, c: int, d: int, log_observed: float, excess: flo
 
 @inline
 def _two_sided(a: int, b: int, c: int, d: int) -> float:
-    # One of the table's eight images stands for all, so that their p-values are equal to the bit.
+    """The two-sided ln p of a table with no empty margin."""
+    # A table's eight symmetric forms are reduced to one, so that their p-values are identical.
     if float(a) * d < float(b) * c:
         a, b, c, d = b, a, d, c
     a, b, c, d = min(a, d), min(b, c), max(b, c), max(a, d)
@@ -136,6 +137,7 @@ def _two_sided(a: int, b: int, c: int, d: int) -> float:
 
 @inline
 def _greater(a: int, b: int, c: int, d: int) -> float:
+    """ln P(a or more) for a table with no empty margin."""
     if a == 0 or d == 0:
         return 0.0
     above_mean = float(a) * d > float(b) * c
@@ -162,5 +164,6 @@ def fisher_log_p(a: int, b: int, c: int, d: int, alternative: int) -> float:
 
 @lean_kernel
 def fill_fisher_log_p(cells: NDArray[np.int64], alternative: int, out: NDArray[np.float64]) -> None:
+    """Write `fisher_log_p` of each row of `cells` to `out`."""
     for i in range(len(cells)):
         out[i] = fisher_log_p(cells[i, 0], cells[i, 1], cells[i, 2], cells[i, 3], alternative)

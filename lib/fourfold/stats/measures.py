@@ -65,11 +65,13 @@ def columns(cells: NDArray[np.int64]) -> Floats:
 
 @np.errstate(invalid="ignore")
 def phi(a: Floats, b: Floats, c: Floats, d: Floats) -> Floats:
+    """The correlation of the two sides."""
     return (a * d - b * c) / np.sqrt(((a + b) * (c + d)) * ((a + c) * (b + d)))
 
 
 @np.errstate(divide="ignore", invalid="ignore")
 def likelihood_ratio(a: Floats, b: Floats, c: Floats, d: Floats) -> Floats:
+    """P(explanatory side on | response on) / P(explanatory side on | response off)."""
     return a * (c + d) / (c * (a + b))
 
 
@@ -93,7 +95,8 @@ def without_zeros(a: Floats, b: Floats, c: Floats, d: Floats) -> tuple[Floats, .
 
 
 def _woolf_interval(*cells: Floats) -> tuple[Floats, Floats]:
+    """Woolf's 95% interval for the odds ratio."""
     a, b, c, d = without_zeros(*cells)
     ad, bc = a * d, b * c
-    ratio, spread = ad / bc, np.exp(Z_95 * np.sqrt((a + d) / ad + (b + c) / bc))
-    return ratio / spread, ratio * spread
+    ratio, factor = ad / bc, np.exp(Z_95 * np.sqrt((a + d) / ad + (b + c) / bc))
+    return ratio / factor, ratio * factor

@@ -52,6 +52,7 @@ def odds_ratio(tables: Tables) -> Floats:
 
 
 def _corrected(excess: Floats, variance: Floats, alternative: str) -> Floats:
+    """ln p of the Cochran-Mantel-Haenszel test with a continuity correction."""
     low, high = {"two-sided": (-0.5, 0.5), "greater": (0.5, 0.5), "less": (-0.5, -0.5)}[alternative]
     half = np.clip(excess, low, high)
     return tests.normal_log_p((excess - half) / np.sqrt(variance), alternative)

@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fourfold.execution.jit import inline, kernel, lean_kernel
-from fourfold.stats.fisher_kernels import GREATER, TIE, TWO_SIDED, fisher_log_p
-from fourfold.stats.tilting import (
+from fourfold.stats.convolution_kernels import (
     Floats,
     Margins,
     Tilted,
@@ -21,6 +20,7 @@ from fourfold.stats.tilting import (
     room_for,
     tilt,
 )
+from fourfold.stats.fisher_kernels import GREATER, TIE, TWO_SIDED, fisher_log_p
 
 Tables = NDArray[np.int64]
 
@@ -32,6 +32,7 @@ def _informative(a: int, b: int, c: int, d: int) -> bool:
 
 @inline
 def _excess_and_variance(strata: Tables) -> tuple[float, float]:
+    """The summed a less its mean, and its variance, for one entry."""
     excess = variance = 0.0
     for j in range(len(strata)):
         a, b, c, d = strata[j, 0], strata[j, 1], strata[j, 2], strata[j, 3]
@@ -74,8 +75,8 @@ def fill_odds_ratios(tables: Tables, z: float, out: Floats) -> None:
         out[i, 0] = centre
         if used and not 0 < centre < math.inf:
             centre, variance, _ = _odds_ratio(tables[i], 0.5 / used)
-        spread = math.exp(z * math.sqrt(variance))
-        out[i, 1], out[i, 2] = centre / spread, centre * spread
+        factor = math.exp(z * math.sqrt(variance))
+        out[i, 1], out[i, 2] = centre / factor, centre * factor
 
 
 @kernel
@@ -100,9 +101,11 @@ def exact_log_p(tables: Tables, alternative: int) -> Floats:
 
 @inline
 def _collect(strata: Tables, margins: Margins, slots: NDArray[np.int64]) -> tuple[int, int, int]:
-    """Fill `margins`, and return how many kinds there are, their summed a and their largest n.
+    """Fill `margins` with the distinct margins. Returns their number, the summed a and the largest
+    n.
 
-    Thousands of small strata are of few kinds. `slots` is a hash table of the kinds met so far.
+    Thousands of small strata have few distinct margins. `slots` is a hash table of those seen so
+    far.
     """
     kinds = observed = largest = 0
     for j in range(len(slots)):
@@ -130,7 +133,7 @@ def _is_kind(kind: Margins, top: int, left: int, n: int) -> bool:
 
 @inline
 def _guess(excess: float, variance: float) -> float:
-    """The size of the tilt that would move a Poisson count by `excess`; none near the mean."""
+    """A starting value for |θ|: what would move a Poisson mean by `excess`, or 0 near the mean."""
     return math.log1p(abs(excess) / variance) if excess**2 > variance else 0.0
 
 
@@ -138,6 +141,7 @@ def _guess(excess: float, variance: float) -> float:
 def _test(
     margins: Margins, observed: int, excess: float, guess: float, alternative: int, weights: Floats
 ) -> float:
+    """The exact ln p of the sum `observed`, which is `excess` above its mean."""
     way = 1 if excess > 0 else -1
     wanted = way if alternative == TWO_SIDED else 1 if alternative == GREATER else -1
     end = extreme(margins, way)
@@ -168,7 +172,7 @@ def _other_tail(
     at = round(way * (2 * mean - observed))
     while outside - inside > 1:
         at = max(inside + 1, min(outside - 1, at))
-        if not _serves(tilted, way * at, way):
+        if not _is_accurate(tilted, way * at, way):
             tilted = tilt(margins, way * at, way, abs(tilted.theta), weights)
         gap = log_point(tilted, way * at) - limit
         inside, outside = (at, outside) if gap > 0 else (inside, at)
@@ -176,12 +180,12 @@ def _other_tail(
         at += math.ceil(gap / max(fall, 0.5 / (tilted.variance + 1)))
     if outside > way * end:
         return -math.inf
-    if not _serves(tilted, way * outside, way):
+    if not _is_accurate(tilted, way * outside, way):
         tilted = tilt(margins, way * outside, way, abs(tilted.theta), weights)
     return log_tail(tilted, way * outside, way, end)
 
 
 @inline
-def _serves(tilted: Tilted, s: int, way: int) -> bool:
+def _is_accurate(tilted: Tilted, s: int, way: int) -> bool:
     """Whether a tilt gives the probability of s, and of the tail beyond it, accurately."""
     return way * tilted.theta >= 0 and not math.isnan(log_point(tilted, s))

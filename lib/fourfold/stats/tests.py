@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from fourfold.stats.measures import Floats, columns, contribution, phi
 
-_FEWEST_TO_FIT = 50  # shuffles
+_FEWEST_TO_FIT = 50  # permutations
 
 
 def log_p(cells: NDArray[np.int64], test: str = "fisher", alternative: str = "two-sided") -> Floats:
@@ -35,6 +35,7 @@ def normal_log_p(z: Floats, alternative: str = "two-sided") -> Floats:
 
 
 def _fisher(cells: NDArray[np.int64], alternative: str) -> Floats:
+    """ln p of Fisher's exact test for each table."""
     from fourfold.stats.fisher_kernels import ALTERNATIVES, fill_fisher_log_p
 
     # One array type, so that the kernel is compiled once.
@@ -57,17 +58,18 @@ def chi2_log_p(chi2: float, df: float) -> float:
     return shape * math.log(x) - x - math.lgamma(shape) - math.log(x + 1 - shape + fraction)
 
 
-def permutation_log_p(observed: float, shuffled: Floats) -> float:
-    """ln p of a statistic like chi-squared: (1 + the shuffles that reach it) / (1 + shuffles).
+def permutation_log_p(observed: float, permuted: Floats) -> float:
+    """ln of the permutation p-value, (1 + permutations that reach `observed`) / (1 + all).
 
-    Where none does, p is the tail of a shifted and scaled chi-squared distribution with their mean,
-    variance and skew, if that is smaller. It is never less skewed than an unshifted one.
+    If none reaches it, p is the tail of a shifted and scaled chi-squared distribution with their
+    mean, variance and skewness, where that is smaller. The fit is never less skewed than an
+    unshifted one.
     """
-    reached = np.count_nonzero(shuffled >= observed * (1 - 1e-9) - 1e-9)
-    counted = math.log((1 + reached) / (1 + len(shuffled)))
-    if reached or len(shuffled) < _FEWEST_TO_FIT or not shuffled.std() > 1e-6:
+    reached = np.count_nonzero(permuted >= observed * (1 - 1e-9) - 1e-9)
+    counted = math.log((1 + reached) / (1 + len(permuted)))
+    if reached or len(permuted) < _FEWEST_TO_FIT or not permuted.std() > 1e-6:
         return counted
-    mean, deviation = shuffled.mean(), shuffled.std(ddof=1)
-    skew = max(np.mean(((shuffled - mean) / deviation) ** 3), 2 * deviation / mean)
+    mean, deviation = permuted.mean(), permuted.std(ddof=1)
+    skew = max(np.mean(((permuted - mean) / deviation) ** 3), 2 * deviation / mean)
     df = 8 / skew**2
     return min(counted, chi2_log_p(df + (observed - mean) / deviation * math.sqrt(2 * df), df))

@@ -1,11 +1,12 @@
-"""The state of a depth-first walk over closed sets, kept in arrays so that it can pause.
+"""The state of a depth-first walk over closed itemsets, kept in arrays so that it can pause.
 
-Each node on the current path is a *level*. A level lists *entries*, the items that are frequent in
-its rows but not in all of them. Taking an entry leads to a child. The entries before it are then
-*blocked*: if one is in all the child's rows, another branch owns that closed set (the
-prefix-preserving test of Uno, Kiyomi and Arimura's LCM). The entries after it stay *open*.
+The algorithm is LCM (Uno, Kiyomi and Arimura 2004). Each node on the current path is a *level*. A
+level lists *entries*: the items that are frequent in its rows but not in all of them. Taking an
+entry leads to a child. The entries before it are then *blocked*: if one is in all the child's rows,
+the closed set belongs to another branch (the prefix-preserving test). The entries after it stay
+*open*.
 
-A level holds its rows either as a bitset, or (width 0) as a list of row numbers.
+A level holds its rows either as a bitset or, if its width is 0, as a list of row numbers.
 """
 
 from typing import Any, NamedTuple
@@ -41,7 +42,7 @@ LEVEL = _record(
     *("response_steps", "explanatory_steps"),  # entries taken on the way here, the seed apart
     *("path", "budget"),  # a hash of those entries; every task walks a level with budget left
     *("words_top", "ints_top"),  # where the free space begins
-    "ready",  # whether its entries' rows have been laid out
+    "ready",  # whether its rows are laid out for visiting its children
 )
 
 RULES = _record(
@@ -53,13 +54,16 @@ RULES = _record(
     *("part", "parts"),  # which share of the tree this walk reports
     *("response_cost", "explanatory_cost"),  # what a step takes from a level's budget
     *("depth", "sides"),  # the current level, and the response sides met so far
-    *("words_needed", "ints_needed", "entries_needed"),  # set on returning NEEDS_ROOM
+    *("words_needed", "ints_needed", "entries_needed"),  # stack sizes, at NEEDS_ROOM
 )
 
-DONE, BATCH_FULL, NEEDS_ROOM = range(3)
+DONE, BATCH_FULL, NEEDS_ROOM, AT_NODE = range(4)
+"""Why a walk has returned."""
 
 
 class Walk(NamedTuple):
+    """All the memory of a walk. Kernels allocate nothing, and return when a stack must grow."""
+
     rules: NDArray[np.void]  # one record
     levels: NDArray[np.void]
     entries: NDArray[np.void]  # these three are stacks, with a part for each level
@@ -70,12 +74,12 @@ class Walk(NamedTuple):
     counts: NDArray[np.int32]  # scratch for each item, all 0 between steps
     touched: NDArray[np.int32]  # scratch
     marks: Words  # scratch for sorting
-    witnesses: Words  # some items' bitsets over all the table's rows, then scratch: for cores
+    core_bits: Words  # some items' bitsets over all the table's rows, then scratch: for cores
 
 
 @inline
 def has_room(walk: Walk, words: int, ints: int, entries: int) -> bool:
-    """Whether the stacks reach so far. If not, the rules say how far they must."""
+    """Whether the stacks have these sizes. If not, the sizes are left in the rules."""
     if words <= len(walk.words) and ints <= len(walk.ints) and entries <= len(walk.entries):
         return True
     rules = walk.rules[0]
@@ -85,6 +89,7 @@ def has_room(walk: Walk, words: int, ints: int, entries: int) -> bool:
 
 @inline
 def inherit_pattern(walk: Walk, level: Record, child: Record) -> None:
+    """Start the child's pattern as a copy of its parent's."""
     ints, source, target = walk.ints, np.uint64(level.pattern), np.uint64(level.ints_top)
     for k in range(np.uint64(level.size)):
         ints[target + k] = ints[source + k]

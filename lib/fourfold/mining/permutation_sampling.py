@@ -1,4 +1,8 @@
-"""Shuffles of one response, packed side by side so that one pass over a row serves them all."""
+"""Random permutations of a binary response, packed so that one pass over rows counts them all.
+
+`records/permutation_kernels.py` has a second generator, which can place any one row without the
+others. This one needs all the rows in order, and is 6.7 times as fast.
+"""
 
 from typing import NamedTuple
 
@@ -10,35 +14,46 @@ from fourfold.data.ordering import GOLDEN
 from fourfold.data.simd import load, lowest_bit, popcount, prefetch, splat, store
 from fourfold.execution.jit import inline, kernel
 
-SIDE_BY_SIDE = 64 * VECTOR
-"""Shuffles in a vector. Number 64k + i of them is bit k of its byte i, which suits `add_rows`."""
+PER_VECTOR = 64 * VECTOR
+"""Permutations in a vector. Number 64k + i is bit k of byte i, which suits `add_rows`."""
 
 _BYTE_FULL = 255  # rows that a counter of one byte can take
 
 
-class Shuffles(NamedTuple):
-    """Rows are sorted by stratum, and every shuffle keeps each stratum's number of 1s."""
+class Permutations(NamedTuple):
+    """Permutations of a response within strata. The rows are sorted by stratum."""
 
     strata: NDArray[np.int64]  # the first row of each, and then the end
     ones: NDArray[np.int64]  # in each
     by_row: Words  # [rows, vectors × 8]
-    by_shuffle: Words  # [shuffles, words]: the same bits, as a bitset for each shuffle
+    by_permutation: Words  # [permutations, words]: the same bits, as a bitset for each permutation
     pending: NDArray[np.int64]  # scratch: rows yet to be added
-    sums: Words  # scratch: a byte for each shuffle
+    sums: Words  # scratch: a byte for each permutation
     octets: NDArray[np.uint8]  # the same memory as `sums`
 
 
-def draw(strata: NDArray[np.int64], ones: NDArray[np.int64], seeds: Words, width: int) -> Shuffles:
-    """A shuffle for each seed, with bitsets of `width` words, and more to fill the last vector."""
-    size = -(-len(seeds) // SIDE_BY_SIDE) * SIDE_BY_SIDE
+def draw(
+    strata: NDArray[np.int64], ones: NDArray[np.int64], seeds: Words, width: int
+) -> Permutations:
+    """Draw a permutation for each seed, repeating some to fill the last vector.
+
+    `strata` has the first row of each stratum and then the end, `ones` the 1s in each, and `width`
+    is the length of a bitset in words.
+    """
+    size = -(-len(seeds) // PER_VECTOR) * PER_VECTOR
     by_row, sums = aligned(strata[-1] * size // 64).reshape(-1, size // 64), aligned(size // 8)
-    by_shuffle, pending = aligned(size * width).reshape(size, width), np.empty(_BYTE_FULL, np.int64)
-    _draw(strata, ones, np.resize(seeds, size), by_row.view(np.uint8), by_shuffle)
-    return Shuffles(strata, ones, by_row, by_shuffle, pending, sums, sums.view(np.uint8))
+    by_permutation, pending = (
+        aligned(size * width).reshape(size, width),
+        np.empty(_BYTE_FULL, np.int64),
+    )
+    _draw(strata, ones, np.resize(seeds, size), by_row.view(np.uint8), by_permutation)
+    return Permutations(strata, ones, by_row, by_permutation, pending, sums, sums.view(np.uint8))
 
 
 @kernel
-def _draw(strata: NDArray, ones: NDArray, seeds: Words, by_row: NDArray, by_shuffle: Words) -> None:
+def _draw(
+    strata: NDArray, ones: NDArray, seeds: Words, by_row: NDArray, by_permutation: Words
+) -> None:
     """Selection sampling: a row is 1 with the chance (1s left) / (rows left) of its stratum."""
     left, word = np.zeros(len(seeds)), np.zeros(len(seeds), np.uint64)
     taken = np.zeros(len(seeds), np.uint8)
@@ -52,12 +67,12 @@ def _draw(strata: NDArray, ones: NDArray, seeds: Words, by_row: NDArray, by_shuf
                 word[j] |= np.uint64(is_one) << bit
                 taken[j] = is_one
             for j in range(0, len(seeds), 64):
-                octets, flags = by_row[row, j // SIDE_BY_SIDE * 64 :], taken[j:]
+                octets, flags = by_row[row, j // PER_VECTOR * 64 :], taken[j:]
                 for i in range(64):
                     octets[i] |= flags[i] << (j // 64 % 8)
             if bit == 63 or row == strata[-1] - 1:
                 for j in range(len(seeds)):
-                    by_shuffle[j, row >> 6], word[j] = word[j], 0
+                    by_permutation[j, row >> 6], word[j] = word[j], 0
 
 
 @inline
@@ -69,45 +84,48 @@ def _uniform(state: np.uint64) -> float:
 
 
 @inline
-def add_rows(shuffles: Shuffles, rows: Words, counts: NDArray[np.int32], sign: int) -> None:
-    """Add `sign` × each shuffle's 1s among `rows` to `counts`: [strata × shuffles], flat."""
-    size = len(shuffles.octets)
-    for k in range(len(shuffles.ones)):
-        start, stop, pending = shuffles.strata[k], shuffles.strata[k + 1], 0
+def add_rows(permutations: Permutations, rows: Words, counts: NDArray[np.int32], sign: int) -> None:
+    """Add `sign` × each permutation's 1s among `rows` to `counts`: [strata × permutations]."""
+    size = len(permutations.octets)
+    for k in range(len(permutations.ones)):
+        start, stop, pending = permutations.strata[k], permutations.strata[k + 1], 0
         for w in range(start >> 6, (stop + 63) >> 6):
             word = _between(rows, w, start, stop)
             while word:
-                at = shuffles.pending[pending] = (w * 64 + lowest_bit(word)) * (size // 64)
-                prefetch(shuffles.by_row, at)
-                prefetch(shuffles.by_row, at + VECTOR)
+                at = permutations.pending[pending] = (w * 64 + lowest_bit(word)) * (size // 64)
+                prefetch(permutations.by_row, at)
+                prefetch(permutations.by_row, at + VECTOR)
                 word, pending = word & (word - np.uint64(1)), pending + 1
                 if pending == _BYTE_FULL:
-                    _add_pending(shuffles, pending, counts[k * size :], sign)
+                    _add_pending(permutations, pending, counts[k * size :], sign)
                     pending = 0
         if pending:
-            _add_pending(shuffles, pending, counts[k * size :], sign)
+            _add_pending(permutations, pending, counts[k * size :], sign)
 
 
 @inline
-def _add_pending(shuffles: Shuffles, pending: int, counts: NDArray[np.int32], sign: int) -> None:
-    low_bits, octets = splat(0x0101010101010101), shuffles.octets
-    for vector in range(0, shuffles.by_row.shape[1], VECTOR):
+def _add_pending(
+    permutations: Permutations, pending: int, counts: NDArray[np.int32], sign: int
+) -> None:
+    """Add the 1s of the pending rows to `counts`, through a byte-wide counter for each."""
+    low_bits, octets = splat(0x0101010101010101), permutations.octets
+    for vector in range(0, permutations.by_row.shape[1], VECTOR):
         for k in range(0, 8, 2):
             even = odd = splat(0)
             for i in range(pending):
-                bits = load(shuffles.by_row, shuffles.pending[i] + vector) >> splat(k)
+                bits = load(permutations.by_row, permutations.pending[i] + vector) >> splat(k)
                 even += bits & low_bits
                 odd += bits >> splat(1) & low_bits
-            store(shuffles.sums, (vector + k) * VECTOR, even)
-            store(shuffles.sums, (vector + k + 1) * VECTOR, odd)
+            store(permutations.sums, (vector + k) * VECTOR, even)
+            store(permutations.sums, (vector + k + 1) * VECTOR, odd)
     for j in range(len(octets)):
         counts[j] += np.int32(sign) * np.int32(octets[j])
 
 
 @inline
-def rows_in(shuffles: Shuffles, rows: Words, k: int) -> int:
+def rows_in(permutations: Permutations, rows: Words, k: int) -> int:
     """How many of `rows` are in stratum k."""
-    start, stop, count = shuffles.strata[k], shuffles.strata[k + 1], 0
+    start, stop, count = permutations.strata[k], permutations.strata[k + 1], 0
     first, last = start >> 6, (stop - 1) >> 6
     for w in range(np.uint64(first + 1), np.uint64(last)):
         count += popcount(rows[w])

@@ -1,6 +1,7 @@
-"""Closed frequent patterns of some packed rows, found in batches.
+"""The search for closed frequent patterns within one task: it sets up and resumes the kernels.
 
-Here variables are *items*: the responses in core order, then the explanatory variables in theirs.
+Variables are renumbered as *items*: the responses in core order, then the explanatory variables in
+core order.
 """
 
 import math
@@ -14,26 +15,26 @@ from fourfold.data.blocks import VECTOR, Block, Plane, Words, aligned, count_bit
 from fourfold.data.patterns import Patterns
 from fourfold.data.set_kernels import grouped, marks_for
 from fourfold.data.sets import Sets
-from fourfold.mining.walk import DONE, ENTRY, LEVEL, NEEDS_ROOM, RULES, Walk
-from fourfold.mining.walk_lists import BITS_ADVANTAGE
-from fourfold.mining.walk_loop import FILL, Batch, advance
+from fourfold.mining.tree_kernels import FILL, Output, advance
+from fourfold.mining.tree_nodes import BITS_ADVANTAGE
+from fourfold.mining.tree_state import DONE, ENTRY, LEVEL, NEEDS_ROOM, RULES, Walk
 
 BATCH = 2**15
 """The most patterns in a batch. It stays in the cache until it has been counted."""
 
 _NO_LIMIT = 2**31
-_SUBTREES = 128  # that the top of the tree is cut into, for each task that shares it
+_SUBTREES = 128  # for each task, into which the top of the tree is cut
 
 
 class Scope(NamedTuple):
-    """Which patterns a search is about."""
+    """The variables of a search, and its limits."""
 
     variables: NDArray[np.int32]  # of each item
-    responses: int  # how many of the items are
-    max_explanatory: int | None = None  # bounds the steps only: cores need the other rows too
+    responses: int  # how many of the items are responses
+    max_explanatory: int | None = None  # prunes the tree; the caller checks the cores
     max_responses: int | None = None
-    witnesses: Words | None = None  # for max_responses: the responses in every distinct row
-    unclosed: bool = False  # only to count all the frequent sets, with `Found.frequent_sets`
+    core_bits: Words | None = None  # bitsets by which a limit on cores is checked
+    unclosed: bool = False  # only to count all the frequent sets, with `PatternBatch.frequent_sets`
 
     def alone(self, response: int) -> "Scope":
         """The same search, with this variable as the only response."""
@@ -42,7 +43,7 @@ class Scope(NamedTuple):
 
 
 class Share(NamedTuple):
-    """One task's part of the patterns: those that start with one of some items, then by hash."""
+    """One task's part of the tree: a range of first explanatory items, and part i of n by hash."""
 
     part: int = 0
     parts: int = 1
@@ -57,20 +58,25 @@ class Branch(NamedTuple):
     threshold: int
 
 
-class Found(NamedTuple):
+class PatternBatch(NamedTuple):
+    """Some patterns that a search found, with their supports."""
+
     patterns: Patterns  # in terms of items
     support: NDArray[np.int64]
-    steps: NDArray[np.int32]
+    steps: NDArray[np.int32]  # how many explanatory items were added, and not implied by closure
 
     @property
     def frequent_sets(self) -> NDArray[np.float64]:
-        """In an `unclosed` search, a pattern stands for its steps with any of its implied items."""
+        """How many frequent sets each pattern of an `unclosed` search stands for.
+
+        They are its added items together with any subset of its implied ones.
+        """
         implied = self.patterns.explanatory.sizes - self.steps
         return 2.0 ** np.minimum(implied, 100) - (self.steps == 0)
 
 
-class Search:
-    """Searches the given rows, one branch at a time."""
+class TreeSearch:
+    """Searches the given rows, one branch at a time. `as_bitsets` rules out row lists."""
 
     def __init__(self, blocks: Sequence[Block], scope: Scope, as_bitsets: bool = False) -> None:
         self._scope, items = scope, len(scope.variables)
@@ -84,13 +90,13 @@ class Search:
         by_lists = (ones / items) * (ones / rows)  # the items read for an average child
         if as_bitsets or items * self._width / VECTOR < BITS_ADVANTAGE * by_lists + 1024:
             # The rows with a response, their shifts (all 0), and then a bitset for each item.
-            words, lists = stacked(planes, scope.variables, spare=2).ravel(), Sets.of([])
+            words, lists = bit_matrix(planes, scope.variables, spare=2).ravel(), Sets.of([])
             words[: self._width] = np.concatenate(kept)
         else:
             words, lists = aligned(0), rows_as_lists(blocks, kept, scope.variables)
-            self._width, self._owners = 0, _seed_rows(lists, scope.responses)
+            self._width, self._response_rows = 0, _rows_of_responses(lists, scope.responses)
         self._words_top = len(words)
-        witnesses = np.zeros((0, 1), np.uint64) if scope.witnesses is None else scope.witnesses
+        core_bits = np.zeros((0, 1), np.uint64) if scope.core_bits is None else scope.core_bits
         self._walk = Walk(
             rules=np.zeros(1, RULES),
             levels=np.zeros(min(items, rows) + 3, LEVEL),
@@ -102,7 +108,7 @@ class Search:
             counts=np.zeros(items, np.int32),
             touched=np.zeros(items + 1, np.int32),
             marks=marks_for(items),
-            witnesses=np.vstack([witnesses, np.zeros(witnesses.shape[1], np.uint64)]),
+            core_bits=np.vstack([core_bits, np.zeros(core_bits.shape[1], np.uint64)]),
         )
         self._batch = _empty_batch(items)
 
@@ -113,7 +119,7 @@ class Search:
         """Go on with a higher minimum support, from the next batch of the running branch."""
         self._walk.rules["threshold"] = threshold
 
-    def batches(self, branch: Branch, share: Share, size: int = BATCH) -> Iterator[Found]:
+    def batches(self, branch: Branch, share: Share, size: int = BATCH) -> Iterator[PatternBatch]:
         """The patterns of a branch that fall to a share. The next batch overwrites this one."""
         self.start(branch, share)
         batch, status = self._batch, -1
@@ -125,10 +131,10 @@ class Search:
                 responses = _head(batch.responses, sides)
                 explanatory = _head(batch.explanatory, patterns)
                 found = Patterns(responses, batch.side[:patterns], explanatory)
-                yield Found(found, batch.support[:patterns], batch.steps[:patterns])
+                yield PatternBatch(found, batch.support[:patterns], batch.steps[:patterns])
 
     def start(self, branch: Branch, share: Share) -> None:
-        """Make a root whose one child is the seed."""
+        """Reset the walk to a root whose only child is the branch's seed."""
         scope, walk, items = self._scope, self._walk, len(self._scope.variables)
         first_items = share.first_items or range(scope.responses, items)
         stage = np.full(items, 2, np.int8)
@@ -143,7 +149,7 @@ class Search:
         if self._width:
             entries["at"], root["shifts"] = (order + 2) * self._width, self._width
         else:
-            rows = self._owners.at(branch.seed)
+            rows = self._response_rows.at(branch.seed)
             entries["at"], walk.ints[1 : 1 + len(rows)] = 1, rows
         root["cursor"], root["stop"], root["end"] = seed, seed + 1, items
         root["width"], root["merged_on"], root["ready"] = self._width, _NO_LIMIT, True
@@ -160,12 +166,13 @@ class Search:
         rules["explanatory_cost"] = _cost(max(2, (items - scope.responses) / 6))
 
     def resume(self, kernel: Callable[..., int], *arguments: object) -> int:
-        """Run a walking kernel to its next pause, with as much room as it asks for."""
+        """Run a walking kernel until it is done or its output is full, growing the stacks."""
         while (status := kernel(self._walk, *arguments)) == NEEDS_ROOM:
             self._grow()
         return status
 
     def _grow(self) -> None:
+        """Enlarge the stacks that the kernel found too small."""
         for name in ("words", "ints", "entries"):
             old, needed = getattr(self._walk, name), int(self._walk.rules[f"{name}_needed"][0])
             if needed > len(old):
@@ -176,10 +183,11 @@ class Search:
 
 
 def _cost(ways: float) -> int:
+    """What a split into so many subtrees takes from a level's budget: 100 for each halving."""
     return round(100 * math.log2(ways))
 
 
-def stacked(planes: Sequence[Plane], variables: NDArray[np.int32], spare: int = 0) -> Words:
+def bit_matrix(planes: Sequence[Plane], variables: NDArray[np.int32], spare: int = 0) -> Words:
     """A bitset for each variable over the rows of all the planes, after `spare` empty ones."""
     ends = np.cumsum([plane.bits.shape[1] for plane in planes])
     matrix = aligned((spare + len(variables)) * ends[-1]).reshape(-1, ends[-1])
@@ -201,20 +209,21 @@ def rows_as_lists(blocks: Sequence[Block], kept: list[Words], variables: NDArray
     return Sets.concatenate(parts)
 
 
-def _seed_rows(lists: Sets, responses: int) -> Sets:
+def _rows_of_responses(lists: Sets, responses: int) -> Sets:
     """The rows of each response."""
     at = np.flatnonzero(lists.items < responses)
     rows = np.searchsorted(lists.starts, at, side="right") - 1
     return grouped(lists.items[at], rows.astype(np.int32), responses)
 
 
-def _empty_batch(items: int) -> Batch:
+def _empty_batch(items: int) -> Output:
+    """Output buffers for `BATCH` patterns of up to `items` items."""
     responses, explanatory = (
         Sets(np.zeros(BATCH + 1, np.int64), np.empty(32 * BATCH + 2 * items, np.int32))
         for _ in range(2)
     )
     side, support = np.empty(BATCH, np.int32), np.empty(BATCH, np.int64)
-    return Batch(np.zeros(1, FILL), responses, side, explanatory, support, side.copy())
+    return Output(np.zeros(1, FILL), responses, side, explanatory, support, side.copy())
 
 
 def _head(sets: Sets, number: int) -> Sets:

@@ -1,8 +1,8 @@
-"""The exact distribution of a sum of hypergeometric counts, accurate however far out one looks.
+"""The exact distribution of a sum of hypergeometric counts, accurate far into the tails.
 
-Weighing each value s by exp(θs) tilts every term of the sum alike, and a θ can be found that makes
-any s typical. The tilted sum is one of independent Bernoulli variables, so its characteristic
-function is below exp(−σ²(1 − cos t)): some fifty Fourier coefficients describe it at any size.
+Exponential tilting weights each value s by exp(θs), with θ chosen so that the value of interest is
+typical. The tilted sum is one of independent Bernoulli variables, so its characteristic function is
+below exp(−σ²(1 − cos t)), and about fifty Fourier coefficients describe it at any size.
 """
 
 import cmath
@@ -20,7 +20,7 @@ Margins = NDArray[np.int64]
 """A row (a + b, a + c, n, how many strata have these margins) for each kind of stratum."""
 
 _NEGLIGIBLE = 1e-17
-_TRUSTED = 1e-3  # a tilted probability this far below the peak still has ten digits
+_ACCURATE = 1e-3  # a tilted probability this far below the peak still has ten digits
 
 
 class Tilted(NamedTuple):
@@ -38,6 +38,7 @@ class Tilted(NamedTuple):
 
 @inline
 def _extremes(margins: Margins) -> tuple[int, int]:
+    """The smallest and the largest sum that the margins allow."""
     lowest = highest = 0
     for i in range(len(margins)):
         top, left, n, times = margins[i, 0], margins[i, 1], margins[i, 2], margins[i, 3]
@@ -69,7 +70,9 @@ def _mode(top: int, left: int, n: int, odds: float) -> int:
 
 
 @inline
-def _weigh(top: int, left: int, n: int, odds: float, weights: Floats) -> tuple[int, int, int]:
+def _fill_weights(
+    top: int, left: int, n: int, odds: float, weights: Floats
+) -> tuple[int, int, int]:
     """Lay out one stratum's tilted weights, with 1 for its mode in the middle of `weights`.
 
     Returns the mode, and the first and last places that hold a weight.
@@ -96,10 +99,13 @@ def _weigh(top: int, left: int, n: int, odds: float, weights: Floats) -> tuple[i
 
 @kernel
 def _moments(margins: Margins, theta: float, weights: Floats) -> tuple[float, float]:
+    """The mean and the variance of the sum, tilted by `theta`."""
     mean = variance = 0.0
     odds, middle = math.exp(theta), len(weights) // 2
     for i in range(len(margins)):
-        mode, first, last = _weigh(margins[i, 0], margins[i, 1], margins[i, 2], odds, weights)
+        mode, first, last = _fill_weights(
+            margins[i, 0], margins[i, 1], margins[i, 2], odds, weights
+        )
         total = shift = square = 0.0
         for j in range(first, last + 1):
             weight = weights[np.uint64(j)]
@@ -133,6 +139,7 @@ def tilt(margins: Margins, target: int, way: int, guess: float, weights: Floats)
 def _transform(
     margins: Margins, theta: float, mean: float, variance: float, weights: Floats
 ) -> Tilted:
+    """The Fourier coefficients of the tilted sum: the product of those of its strata."""
     lowest, highest = _extremes(margins)
     period = min(highest - lowest + 1, 2 * int(9 * math.sqrt(variance) + 12)) | 1
     reach = math.acos(max(-1.0, 1 - 33 / variance))  # beyond it the spectrum is below e^−33
@@ -145,7 +152,7 @@ def _transform(
     log_scale, origin, odds = 0.0, 0, math.exp(theta)
     for i in range(len(margins)):
         top, left, n, times = margins[i, 0], margins[i, 1], margins[i, 2], margins[i, 3]
-        mode, first, last = _weigh(top, left, n, odds, weights)
+        mode, first, last = _fill_weights(top, left, n, odds, weights)
         total = _horner(weights, first, last, parts)
         for k in range(size):
             spectrum[k] *= _power(complex(parts[2, k] / total, parts[3, k] / total), times)
@@ -174,6 +181,7 @@ def _horner(weights: Floats, first: int, last: int, parts: Floats) -> float:
 
 @inline
 def _power(base: complex, exponent: int) -> complex:
+    """A positive integer power, by repeated squaring."""
     result, exponent = base, exponent - 1
     while exponent:
         if exponent & 1:
@@ -183,7 +191,7 @@ def _power(base: complex, exponent: int) -> complex:
 
 
 @inline
-def _wave(tilted: Tilted, coefficients: NDArray[np.complex128], s: int) -> float:
+def _invert(tilted: Tilted, coefficients: NDArray[np.complex128], s: int) -> float:
     """The inverse transform at s, of coefficients from k = 1 and their conjugates."""
     turn = cmath.rect(1.0, -math.tau * ((s - tilted.origin) % tilted.period) / tilted.period)
     total = 0j
@@ -194,21 +202,22 @@ def _wave(tilted: Tilted, coefficients: NDArray[np.complex128], s: int) -> float
 
 @inline
 def _untilted(tilted: Tilted, s: int, weight: float) -> float:
+    """ln of the probability whose tilted value at s is `weight`."""
     return math.log(weight) + tilted.log_scale - tilted.theta * (s - tilted.origin)
 
 
 @kernel
 def log_point(tilted: Tilted, s: int) -> float:
     """ln P(sum = s), or NaN if s is too far from typical under this tilt to tell."""
-    spread = 1 + math.sqrt(tilted.variance)
-    weight = 1 / tilted.period + _wave(tilted, tilted.spectrum, s)
-    near = abs(s - tilted.mean) <= 3 * spread and weight * spread > _TRUSTED
+    scale = 1 + math.sqrt(tilted.variance)
+    weight = 1 / tilted.period + _invert(tilted, tilted.spectrum, s)
+    near = abs(s - tilted.mean) <= 3 * scale and weight * scale > _ACCURATE
     return _untilted(tilted, s, weight) if near else math.nan
 
 
 @kernel
 def log_tail(tilted: Tilted, s: int, way: int, end: int) -> float:
-    """ln P(sum is from s to `end`, the extreme on that `way`). The tilt may not lean the other.
+    """ln P(sum is from s to `end`, the extreme in direction `way`). θ must not have the other sign.
 
     Undoing the tilt makes each Fourier term a geometric series, which is summed in closed form.
     """
@@ -219,5 +228,5 @@ def log_tail(tilted: Tilted, s: int, way: int, end: int) -> float:
         gap = 1 - ratio * complex(tilted.roots[k].real, way * tilted.roots[k].imag)
         series[k] = tilted.spectrum[k] * gap * (1 / (gap.real**2 + gap.imag**2))
     constant = math.expm1(-decay * terms) / math.expm1(-decay) if decay else terms
-    beyond = math.exp(-decay * terms) * _wave(tilted, series, s + way * terms)
-    return _untilted(tilted, s, constant / tilted.period + _wave(tilted, series, s) - beyond)
+    beyond = math.exp(-decay * terms) * _invert(tilted, series, s + way * terms)
+    return _untilted(tilted, s, constant / tilted.period + _invert(tilted, series, s) - beyond)

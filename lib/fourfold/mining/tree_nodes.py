@@ -1,19 +1,89 @@
-"""Steps of the walk on lists of rows, which win where the data is sparse."""
+"""Computing a child node: its closure, and the supports of the items that can extend it.
+
+Dense data is faster as bitsets, by intersection, and sparse data as lists of rows, by LCM's
+occurrence deliver. A subtree changes from lists to bitsets as soon as that is cheaper.
+"""
 
 import numpy as np
 
-from fourfold.data.blocks import VECTOR
+from fourfold.data.blocks import VECTOR, Words
 from fourfold.data.set_kernels import sort_distinct
+from fourfold.data.simd import any_set, load, popcounts, store, total
 from fourfold.execution.jit import inline
-from fourfold.mining.walk import Record, Walk, add_item, has_room, inherit_pattern, set_entry
+from fourfold.mining.tree_state import Record, Walk, add_item, has_room, inherit_pattern, set_entry
 
 BITS_ADVANTAGE = 2.0
-"""How many vectors of a bitset are counted in the time that one item of a row takes."""
+"""How many vectors of a bitset are counted in the time that one item of a row list takes."""
 
 
 @inline
-def enter_by_lists(walk: Walk, level: Record, taken: int, child: Record) -> bool:
-    """Make `child` the closed set that entry `taken` leads to, unless another branch owns it."""
+def close_by_bitsets(walk: Walk, level: Record, taken: int, child: Record) -> bool:
+    """Make `child` the closure of entry `taken`. False if it belongs to another branch."""
+    words, entries, threshold = walk.words, walk.entries, walk.rules[0].threshold
+    width, shifts, rows = level.width, level.shifts, level.words_top
+    entry = entries[np.uint64(taken)]
+    support, source, column = entry.support, level.rows, entry.at
+    for w in range(0, width, VECTOR):
+        store(words, rows + w, load(words, source + w) & load(words, column + w))
+    for i in range(taken - 1, (taken if walk.rules[0].unclosed else level.first) - 1, -1):
+        blocked = entries[np.uint64(i)]
+        if blocked.support >= support and covers(words, blocked.at, rows, width):
+            return False
+
+    inherit_pattern(walk, level, child)
+    add_item(walk, child, entry.item)
+    cursor = end = level.end + taken - level.first  # room for the blocked entries comes first
+    for i in range(taken + 1, level.end):
+        other = entries[np.uint64(i)]
+        count = _support(words, other.at, rows, shifts, width)
+        set_entry(walk, end, other.item, count, other.at)
+        end += (count >= threshold) & (count < support)
+        if count == support:
+            add_item(walk, child, other.item)
+    child.cursor, child.end, child.words_top = cursor, end, rows + width
+    child.rows, child.width, child.shifts, child.merged_on = rows, width, shifts, level.merged_on
+    return True
+
+
+@inline
+def inherit_blocked(walk: Walk, level: Record, child: Record) -> None:
+    """Pass to `child` the blocked entries that may still be frequent in its rows."""
+    entries, threshold, first = walk.entries, walk.rules[0].threshold, child.cursor
+    rows, shifts, width = child.rows, child.shifts, child.width
+    # Counting drops most of them for good, but costs more than a few children's tests would.
+    worth_counting = child.stop - child.cursor > min(1 + width // VECTOR, 8)
+    for i in range(level.cursor - 2, level.first - 1, -1):
+        blocked = entries[np.uint64(i)]
+        count = blocked.support
+        if worth_counting:
+            count = _support(walk.words, blocked.at, rows, shifts, width)
+        set_entry(walk, first - 1, blocked.item, count, blocked.at)
+        first -= count >= threshold
+    child.first = first
+
+
+@inline
+def covers(words: Words, column: int, rows: int, width: int) -> bool:
+    """Whether the bitset at `column` has every row of the one at `rows`."""
+    w = 0
+    while w < width and not any_set(load(words, rows + w) & ~load(words, column + w)):
+        w += VECTOR
+    return w == width
+
+
+@inline
+def _support(words: Words, column: int, rows: int, shifts: int, width: int) -> int:
+    """The support of the intersection of two bitsets. A bit in word w weighs 2^shifts[w] rows."""
+    counts = popcounts(load(words, rows) & load(words, column)) << load(words, shifts)
+    for w in range(VECTOR, width, VECTOR):
+        both = load(words, rows + w) & load(words, column + w)
+        counts += popcounts(both) << load(words, shifts + w)
+    return total(counts)
+
+
+@inline
+def close_by_lists(walk: Walk, level: Record, taken: int, child: Record) -> bool:
+    """`close_by_bitsets`, for a level whose rows are a list."""
     entry, counts, touched = walk.entries[taken], walk.counts, walk.touched
     support, place = entry.support, walk.place[entry.item]
     frequent = _count_items(walk, level, entry)
@@ -82,6 +152,7 @@ def lay_out(walk: Walk, level: Record) -> bool:
 
 @inline
 def _as_lists(walk: Walk, level: Record, listed: int) -> bool:
+    """Give each open entry its list of rows. `listed` is their total length."""
     if not has_room(walk, 0, level.ints_top + listed, 0):
         return False
     ends, ints, entries = walk.counts, walk.ints, walk.entries[level.cursor : level.end]
@@ -101,7 +172,7 @@ def _as_lists(walk: Walk, level: Record, listed: int) -> bool:
 
 @inline
 def _as_bitsets(walk: Walk, level: Record, width: int) -> bool:
-    """The layout is: spare, the level's rows, their shifts, and a bitset for each entry."""
+    """Turn a level into bitsets: a spare one, its rows, their shifts, and one for each entry."""
     words, columns, entries = walk.words, walk.counts, walk.entries[level.first : level.end]
     base, top = level.words_top, level.words_top + (len(entries) + 3) * width
     if not has_room(walk, top, 0, 0):

@@ -1,16 +1,15 @@
-"""Where the search runs: which rows each task gets, and which patterns it is to find.
+"""Dividing a search into tasks: which rows each one gets, and which patterns it must find.
 
-Only rows with a response can support a pattern. While those fit a broadcast, every task gets them
-all and a share of the search tree. Beyond that, the explanatory items are cut into ranges, and each
+Only rows with a response can support a pattern. If those fit a broadcast, every task gets them all,
+and a share of the search tree. Otherwise the explanatory items are cut into ranges, and each
 range's task gets the rows that have one of its items, as in parallel FP-growth (Li et al. 2008).
 """
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,64 +17,45 @@ from numpy.typing import NDArray
 from fourfold.config import Settings
 from fourfold.data.blocks import Block, Words, pack, unpack
 from fourfold.data.dataset import EXPLANATORY, RESPONSE, Dataset
-from fourfold.data.patterns import Counted, Patterns
 from fourfold.execution import Partitions, engine
 from fourfold.mining import rows
-from fourfold.mining.counting_kernels import Columns, core_sizes, tally_sheets
-from fourfold.mining.search_kernels import Found, Scope, Search, Share
-from fourfold.mining.sheets import Sheet, sheets_of
-
-T = TypeVar("T")
+from fourfold.mining.counting import index_blocks
+from fourfold.mining.counting_kernels import IndexedBlock, core_sizes, count_indexed
+from fourfold.mining.tree import PatternBatch, Scope, Share, TreeSearch
 
 _RANGES_PER_CORE = 2  # more would balance the tasks better, but send each row to more of them
 _TASK_BYTES = 2**30  # of packed rows that one task is expected to hold
 
 
 @dataclass(frozen=True)
-class Site:
-    """One task's rows, and its share of the patterns."""
+class SearchTask:
+    """One task's rows, and its share of the search tree."""
 
     blocks: list[Block]
     scope: Scope
     share: Share
-    pure: bool
 
     @cached_property
-    def search(self) -> Search:
-        return Search(self.blocks, self.scope)
+    def search(self) -> TreeSearch:
+        return TreeSearch(self.blocks, self.scope)
 
     @cached_property
-    def _sheets(self) -> list[Sheet]:
-        return sheets_of(self.blocks, self.scope.variables, self.pure)
+    def _indexed(self) -> list[IndexedBlock]:
+        return index_blocks(self.blocks, self.scope.variables, pure=False)
 
-    def count(self, patterns: Patterns) -> Counted:
-        """The tables of patterns of items. Right only where the site has all the rows."""
-        tally = tally_sheets(self._sheets, patterns, self.pure)
-        return Columns(self.scope.variables).counted(patterns, tally)
-
-    def within_limit(self, found: Found) -> Found:
-        """Drop the patterns whose explanatory core is too large, which steps alone do not show."""
+    def within_limit(self, found: PatternBatch) -> PatternBatch:
+        """Drop the patterns whose explanatory core exceeds the limit. Pruning leaves some in."""
         limit, patterns = self.scope.max_explanatory, found.patterns
         if limit is None:
             return found
         fits = patterns.explanatory.sizes <= limit
         unsure = patterns.take(np.flatnonzero(~fits))
-        in_core = tally_sheets(self._sheets, unsure, self.pure).in_core
-        in_core[unsure.explanatory.starts[:-1]] = True  # its witnesses may be at other sites
+        in_core = count_indexed(self._indexed, unsure, pure=False).in_core
+        in_core[unsure.explanatory.starts[:-1]] = True  # the rows without it may be elsewhere
         fits[~fits] = core_sizes(unsure.explanatory, in_core) <= limit
-        return Found(patterns.take(np.flatnonzero(fits)), found.support[fits], found.steps[fits])
-
-
-@dataclass(frozen=True)
-class Sites:
-    """The tasks of a search."""
-
-    sites: Partitions[Site]
-    number: int
-    have_all_rows: bool
-
-    def run(self, function: Callable[[Site], Iterable[T]]) -> list[T]:
-        return self.sites.flat_map(function).gather()
+        return PatternBatch(
+            patterns.take(np.flatnonzero(fits)), found.support[fits], found.steps[fits]
+        )
 
 
 def scope_of(dataset: Dataset, least: int, settings: Settings) -> Scope:
@@ -96,25 +76,26 @@ def scope_of(dataset: Dataset, least: int, settings: Settings) -> Scope:
 
 
 @contextmanager
-def sites_of(dataset: Dataset, scope: Scope, settings: Settings) -> Iterator[Sites]:
-    pure, limit = settings.contrast == "pure", settings.broadcast_limit
+def search_tasks(
+    dataset: Dataset, scope: Scope, settings: Settings
+) -> Iterator[Partitions[SearchTask]]:
+    """The tasks of a search, one in each partition. They are valid within the context."""
+    limit = settings.broadcast_limit
     variables, responses = scope.variables, scope.variables[: scope.responses]
-    have_all_rows = rows.fits_broadcast(dataset, limit)
-    # A core's witnesses may be rows without a response, so a limit on cores needs them too.
-    keep_all = have_all_rows or scope.max_explanatory is not None
+    fits = rows.fits_broadcast(dataset, limit)
+    # Cores are defined on all the rows, so a limit on them needs those without a response too.
+    keep_all = fits or scope.max_explanatory is not None
     share_kept = 1 if keep_all else min(1, dataset.variables.ones[responses].sum() / dataset.rows)
     blocks = dataset.blocks.flat_map(
         lambda block: (
             [block.only(variables)] if keep_all else rows_with(block.only(variables), responses)
         )
     )
-    if dataset.nbytes * share_kept <= limit:
+    if fits or dataset.nbytes * share_kept <= limit:
         with engine().broadcast(blocks.gather()) as sent:
-            parts = engine().cores
+            parts = engine().cores  # no more, as each task builds its own bitsets to search
             shares = engine().distribute([Share(part, parts) for part in range(parts)])
-            yield Sites(
-                shares.map(lambda it: Site(sent.value, scope, it, pure)), parts, have_all_rows
-            )
+            yield shares.map(lambda share: SearchTask(sent.value, scope, share))
         return
 
     ranges = _ranges(dataset, scope, dataset.nbytes * share_kept)
@@ -123,11 +104,11 @@ def sites_of(dataset: Dataset, scope: Scope, settings: Settings) -> Iterator[Sit
         for i, items in enumerate(ranges):
             yield from (((i,), x) for x in rows_with(block, variables[items.start : items.stop]))
 
-    def settle(i: int, received: Iterable[list[Block]]) -> list[Site]:
-        return [Site(blocks, scope, Share(first_items=ranges[i]), pure) for blocks in received]
+    def receive(i: int, received: Iterable[list[Block]]) -> list[SearchTask]:
+        return [SearchTask(blocks, scope, Share(first_items=ranges[i])) for blocks in received]
 
     shuffled = engine().adopt(blocks).flat_map(send).regroup(len(ranges))
-    yield Sites(shuffled.map_partitions(settle), len(ranges), have_all_rows=False)
+    yield shuffled.map_partitions(receive)
 
 
 def rows_with(block: Block, variables: NDArray[np.int32]) -> list[Block]:
@@ -149,7 +130,7 @@ def _ranges(dataset: Dataset, scope: Scope, nbytes: float) -> list[range]:
 
 
 def _distinct_rows(dataset: Dataset, variables: NDArray[np.int32]) -> Words:
-    """The variables' bitsets over the distinct ways in which a row has them."""
+    """The variables' bitsets over the distinct rows of their columns, which give the same cores."""
 
     def distinct(block: Block) -> NDArray[np.uint8]:
         flags = unpack(block.ones.bitsets(variables), block.rows)

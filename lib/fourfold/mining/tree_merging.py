@@ -1,8 +1,9 @@
-"""Shrinking a level's bitsets: its own rows only, and those that are alike merged into one.
+"""Database reduction, as in LCM: rebuild a node's bitsets from its own rows, merging equal ones.
 
-Rows that agree on every open entry stay together in the whole subtree. Of a blocked entry it only
-matters whether all of them have it. A merged row of weight 5 is then written twice, among the rows
-that count once and among those that count four times.
+Rows that agree on every open entry stay together in the whole subtree, so they become one row with
+a weight. A blocked entry is kept for it only if all of them have that item. Weights are stored in
+binary: a row of weight 5 is written among the rows that count once, and again among those that
+count four times.
 """
 
 import math
@@ -14,7 +15,7 @@ from fourfold.data.blocks import VECTOR, Words
 from fourfold.data.ordering import GOLDEN
 from fourfold.data.simd import any_set, load, lowest_bit, popcounts, splat, store, total
 from fourfold.execution.jit import inline
-from fourfold.mining.walk import Record, Walk, has_room
+from fourfold.mining.tree_state import Record, Walk, has_room
 
 _TILE = 64 * VECTOR  # the words of 64 entries in a vector of rows, or of those rows when transposed
 _TABLE_BITS = 16  # a table that stays in the cache; a collision only loses a merge
@@ -34,7 +35,7 @@ class _Scratch(NamedTuple):
 
 @inline
 def merge_if_worthwhile(walk: Walk, level: Record) -> bool:
-    """Lay the level out anew if that will repay itself. False if there is no room to."""
+    """Reduce the level if its subtree is large enough to pay. False if a stack is too small."""
     opened = level.end - level.cursor
     if level.width < _LEAST_WIDTH or opened < 7:
         return True
@@ -72,6 +73,7 @@ def _likely_nodes(walk: Walk, level: Record) -> float:
 
 @inline
 def _entry(walk: Walk, level: Record, column: int) -> Record:
+    """The entry of a record's bit: the open entries come first, then the blocked ones."""
     opened = level.end - level.cursor
     return walk.entries[level.cursor + column if column < opened else level.first + column - opened]
 
@@ -104,7 +106,7 @@ def _merge_rows(walk: Walk, level: Record, scratch: _Scratch) -> int:
 def _add_record(
     words: Words, scratch: _Scratch, row: int, weight: np.uint64, opened: int, kept: int
 ) -> bool:
-    """Merge a row of the tiles into its like, or else make it record number `kept`."""
+    """Merge a transposed row into an equal record, or else add record `kept` and return True."""
     length, mixed = scratch.length, np.uint64(0)
     for j in range((opened + 63) // 64):
         mixed = (mixed ^ words[np.uint64(row + j * _TILE)] & _low_bits(opened - 64 * j)) * GOLDEN
@@ -163,6 +165,7 @@ def _write_rows(walk: Walk, level: Record, scratch: _Scratch, kept: int) -> None
 def _write_row(
     walk: Walk, level: Record, scratch: _Scratch, record: int, row: int, bit: int
 ) -> None:
+    """Put a record in the tiles as row `row`, with the weight 2^bit."""
     words, word = walk.words, row >> 6
     place = scratch.tiles + (row & 63) * VECTOR + (word & VECTOR - 1)
     for j in range(scratch.length):

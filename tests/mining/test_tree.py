@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import oracle
-from fourfold.mining import search_kernels as search
-from fourfold.mining.search_kernels import Branch, Scope, Search, Share
+from fourfold.mining import tree as search
+from fourfold.mining.tree import Branch, Scope, Share, TreeSearch
 from tables import dataset_of, random_matrix
 
 
@@ -16,7 +16,7 @@ def searched(matrix, responses, threshold, shares=None, size=search.BATCH):
     rank = dataset.variables.core_rank
     sides = [dataset.variables.usable(role) for role in ("response", "explanatory")]
     variables = np.concatenate([side[np.argsort(rank[side])] for side in sides])
-    walker = Search(dataset.blocks.gather(), Scope(variables, len(sides[0])))
+    walker = TreeSearch(dataset.blocks.gather(), Scope(variables, len(sides[0])))
     found = []
     for share in shares or [Share()]:
         for seed in range(len(sides[0])):

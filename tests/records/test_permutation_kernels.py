@@ -3,18 +3,18 @@ import pytest
 from scipy import stats
 
 from fourfold.data.sets import Sets
-from fourfold.records.dealing import ROUNDS, deal
+from fourfold.records.permutation_kernels import ROUNDS, count_permuted
 
 
-def categories(ends, shuffles):
-    """[record, shuffle]: where each record goes, seen by giving it a term of its own."""
-    keys = np.random.default_rng(0).integers(0, 2**32, (ROUNDS, shuffles), np.uint32)
+def categories(ends, permutations):
+    """[record, permutation]: where each record goes, seen by giving it a term of its own."""
+    keys = np.random.default_rng(0).integers(0, 2**32, (ROUNDS, permutations), np.uint32)
     own = Sets.of([i] for i in range(ends[-1]))
-    return len(ends) - 1 - deal(own, 0, np.array(ends), keys, ends[-1]).sum(axis=1)
+    return len(ends) - 1 - count_permuted(own, 0, np.array(ends), keys, ends[-1]).sum(axis=1)
 
 
 @pytest.mark.parametrize("records", [2, 40, 49, 50, 101])
-def test_each_shuffle_is_a_permutation(records):
+def test_each_key_gives_a_bijection(records):
     places = categories(range(1, records + 1), 20)
     assert (np.arange(records) == np.sort(places, axis=0).T).all()
 

@@ -1,0 +1,313 @@
+"""One walk of the pattern tree for many permutations, to find the smallest p-value of each.
+
+A pattern that is closed among a permutation's 1s is closed among all the rows too, so the walk is
+over all the rows, and descends while some permutation has enough support. Lower bounds on p rule
+out nearly every pair of node and permutation. The caller tests the tables that remain.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fourfold.data.blocks import VECTOR, Words
+from fourfold.data.simd import load, popcounts, splat, store, total
+from fourfold.execution.jit import inline, lean_kernel
+from fourfold.mining.permutation_sampling import Permutations, add_rows, rows_in
+from fourfold.mining.tree_kernels import core_fits, descend, is_reported, next_node
+from fourfold.mining.tree_nodes import covers
+from fourfold.mining.tree_state import AT_NODE, BATCH_FULL, Record, Walk
+from fourfold.stats.fisher_kernels import log_probability
+from fourfold.stats.measures import Floats
+
+
+class Workspace(NamedTuple):
+    """The smallest p-values so far, and scratch space for the current node."""
+
+    threshold: int  # the minimum support
+    best: Floats  # each permutation's best ln p so far
+    attainable: Floats  # by support: no table with that many rows on, or fewer, has a lower ln p
+    exact: bool  # whether p is at least the probability of the observed table, as Fisher's is
+    excluded: Words  # [items, words]: the rows that an item keeps out of b and d
+    rows: Words  # [2, words]: the node's off rows, and scratch
+    sizes: NDArray[np.int64]  # [2, strata]: its rows on and off
+    support: NDArray[np.int32]  # a, over all strata
+    b: NDArray[np.int32]  # [strata × permutations]
+    excess: Floats  # of a over its mean
+    variance: Floats
+    bound_at: Floats  # by a, where b has not been counted; NaN if not known yet
+
+
+class Candidates(NamedTuple):
+    """Tables that may lower their permutation's smallest p-value."""
+
+    number: NDArray[np.int64]  # of them, in an array of one
+    permutation: NDArray[np.int64]
+    tables: NDArray[np.int64]  # [room, strata, 4]
+
+
+@lean_kernel
+def advance_permuted(
+    walk: Walk, permutations: Permutations, work: Workspace, candidates: Candidates
+) -> int:
+    """Collect candidate tables until DONE, BATCH_FULL or NEEDS_ROOM. Call again to resume.
+
+    Each level stores its cell a, by stratum and permutation, after its pattern.
+    """
+    rules, size = walk.rules[0], len(work.b)
+    while candidates.number[0] + len(work.best) <= len(candidates.permutation):
+        status = next_node(walk, size)
+        if status != AT_NODE:
+            return status
+        level, child = walk.levels[rules.depth], walk.levels[rules.depth + 1]
+        a = walk.ints[child.ints_top : child.ints_top + size]
+        child.ints_top += size
+        _count_a(walk, permutations, work, level, child, a)
+        if _can_improve(work, child, a):
+            descend(walk)
+            child.ready = True  # rows are not merged, as each has its own permuted responses
+            if is_reported(walk, child):
+                _find_candidates(walk, permutations, work, child, a, candidates)
+    return BATCH_FULL
+
+
+@inline
+def _count_a(
+    walk: Walk,
+    permutations: Permutations,
+    work: Workspace,
+    level: Record,
+    child: Record,
+    a: NDArray,
+) -> None:
+    """Count cell a for every permutation: by subtraction, if the node kept most rows."""
+    from_parent = 2 * child.support > level.support > 0
+    inherited, rows = walk.ints[level.ints_top - len(a) :], work.rows[1]
+    for j in range(len(a)):
+        a[j] = inherited[j] if from_parent else 0
+    for w in range(0, child.width, VECTOR):
+        kept = load(walk.words, child.rows + w)
+        store(rows, w, kept ^ load(walk.words, level.rows + w) if from_parent else kept)
+    add_rows(permutations, rows, a, -1 if from_parent else 1)
+
+
+@inline
+def _can_improve(work: Workspace, child: Record, a: NDArray[np.int32]) -> bool:
+    """Whether the node or a descendant could lower some permutation's smallest p-value."""
+    support, best, size = work.support, work.best, len(work.best)
+    for j in range(size):
+        support[j] = a[j]
+    for start in range(size, len(a), size):
+        stratum = a[start:]
+        for j in range(size):
+            support[j] += stratum[j]
+    threshold, attainable, alive = work.threshold, work.attainable[child.support], False
+    for j in range(size):
+        alive |= (support[j] >= threshold) & (attainable < best[j])
+    return alive
+
+
+@inline
+def _find_candidates(
+    walk: Walk,
+    permutations: Permutations,
+    work: Workspace,
+    child: Record,
+    a: NDArray,
+    candidates: Candidates,
+) -> None:
+    """Add the node's table under each permutation for which no bound rules it out."""
+    on, off = child.support, _find_off(walk, permutations, work, child)
+    neither = permutations.strata[-1] - on - off
+    if not off:  # an empty margin
+        return
+    # Counting b for all permutations would dominate where many rows are off and many are not.
+    lazy = len(permutations.ones) == 1 and (not neither or min(off, neither) > 4 * on + 256)
+    if lazy:
+        for value in work.support:
+            work.bound_at[value] = np.nan
+    else:
+        _count_b(walk, permutations, work, child, a, neither < off)
+        _moments(work, a)
+    threshold, slack, fits = work.threshold, 0.5 * math.log(1 + 6 * on), False
+    for j in range(len(work.best)):
+        best = work.best[j]
+        if work.support[j] < threshold:
+            continue
+        if lazy:
+            if _lazy_bound(permutations, work, a[j], on, off) >= best:
+                continue
+            work.b[j] = (
+                _ones_among(permutations, work.rows[0], j)
+                if neither
+                else permutations.ones[0] - a[j]
+            )
+        elif rules_out(work.excess[j], work.variance[j], -best - slack, work.exact):
+            continue
+        if (
+            len(permutations.ones) == 1
+            and least_log_p(a[j], work.b[j], on, off, work.exact) >= best
+        ):
+            continue
+        fits = fits or core_fits(
+            walk, child.pattern + 1, child.size - 1, walk.rules[0].max_explanatory
+        )
+        if not fits:
+            return
+        if _is_closed(walk, child, permutations.by_permutation[j]):
+            _add_candidate(work, a, j, candidates)
+
+
+@inline
+def _find_off(walk: Walk, permutations: Permutations, work: Workspace, child: Record) -> int:
+    """Find the rows where the explanatory side is off, fill `sizes`, and return their number."""
+    off, known = work.rows[0], walk.levels[1].rows
+    for w in range(0, child.width, VECTOR):
+        rows = load(walk.words, known + w) & ~load(walk.words, child.rows + w)
+        for item in walk.ints[child.pattern + 1 : child.pattern + child.size]:
+            rows &= ~load(work.excluded, item * child.width + w)
+        store(off, w, rows)
+    count = 0
+    for k in range(len(permutations.ones)):
+        work.sizes[0, k] = rows_in(permutations, walk.words[child.rows :], k)
+        work.sizes[1, k] = rows_in(permutations, off, k)
+        count += work.sizes[1, k]
+    return count
+
+
+@inline
+def _count_b(
+    walk: Walk,
+    permutations: Permutations,
+    work: Workspace,
+    child: Record,
+    a: NDArray,
+    by_the_rest: bool,
+) -> None:
+    """Count cell b for every permutation: directly, or from the rows that are in no cell."""
+    rows, size, known = work.rows[1], len(work.best), walk.levels[1].rows
+    for k in range(len(permutations.ones)):
+        ones, stratum_a, stratum_b = permutations.ones[k], a[k * size :], work.b[k * size :]
+        for j in range(size):
+            stratum_b[j] = ones - stratum_a[j] if by_the_rest else 0
+    for w in range(0, child.width, VECTOR):
+        not_on = load(walk.words, known + w) & ~load(walk.words, child.rows + w)
+        store(rows, w, load(work.rows, w) ^ not_on if by_the_rest else load(work.rows, w))
+    add_rows(permutations, rows, work.b, -1 if by_the_rest else 1)
+
+
+@inline
+def _moments(work: Workspace, a: NDArray[np.int32]) -> None:
+    """Each permutation's a less its mean, and a lower bound on its variance, given the margins."""
+    excess, variance, size = work.excess, work.variance, len(work.best)
+    for j in range(size):
+        excess[j] = variance[j] = 0.0
+    for k in range(work.sizes.shape[1]):
+        on, off = work.sizes[0, k], work.sizes[1, k]
+        if on and off:
+            n, share = float(on + off), on / (on + off)
+            scale, stratum_a, stratum_b = (
+                share * (1 - share) / n,
+                a[k * size :],
+                work.b[k * size :],
+            )
+            for j in range(size):
+                ones = float(stratum_a[j] + stratum_b[j])
+                excess[j] += stratum_a[j] - share * ones
+                variance[j] += scale * ones * (n - ones)
+
+
+@inline
+def _lazy_bound(permutations: Permutations, work: Workspace, a: int, on: int, off: int) -> float:
+    """A lower bound on ln p from a alone, taking b at the worse end of its likely range."""
+    if math.isnan(work.bound_at[a]):
+        rows, ones = permutations.strata[-1] - on, permutations.ones[0] - a
+        mean = off * ones / rows
+        far = max_deviation(mean * (1 - ones / rows) * (rows - off) / max(1, rows - 1))
+        low, high = max(0, off - (rows - ones), int(mean - far)), min(off, ones, int(mean + far))
+        work.bound_at[a] = min(
+            least_log_p(a, low, on, off, work.exact), least_log_p(a, high, on, off, work.exact)
+        )
+    return work.bound_at[a]
+
+
+@inline
+def _ones_among(permutations: Permutations, rows: Words, j: int) -> int:
+    """How many of `rows` are 1 under permutation j."""
+    counts = splat(0)
+    for w in range(0, len(rows), VECTOR):
+        counts += popcounts(load(rows, w) & load(permutations.by_permutation, j * len(rows) + w))
+    return total(counts)
+
+
+@inline
+def _is_closed(walk: Walk, child: Record, ones: Words) -> bool:
+    """Whether no further item is in all of the node's rows that a permutation makes 1."""
+    words, rows, closed = walk.words, child.words_top, True
+    for w in range(0, child.width, VECTOR):
+        store(words, rows + w, load(words, child.rows + w) & load(ones, w))
+    for entry in walk.entries[child.first : child.end]:
+        closed = closed and not covers(words, entry.at, rows, child.width)
+    return closed
+
+
+@inline
+def _add_candidate(work: Workspace, a: NDArray[np.int32], j: int, candidates: Candidates) -> None:
+    """Append the node's table, by stratum, under permutation j."""
+    table = candidates.tables[candidates.number[0]]
+    for k in range(len(table)):
+        table[k, 0], table[k, 1] = a[k * len(work.best) + j], work.b[k * len(work.best) + j]
+        table[k, 2], table[k, 3] = (
+            work.sizes[0, k] - table[k, 0],
+            work.sizes[1, k] - table[k, 1],
+        )
+    candidates.permutation[candidates.number[0]] = j
+    candidates.number[0] += 1
+
+
+@inline
+def rules_out(excess: float, variance: float, room: float, exact: bool) -> bool:
+    """Whether z²/2 · (1 + |excess| / variance) is within `room`.
+
+    Given the margins, a is a sum of independent Bernoulli variables. While |excess| ≤ variance,
+    that bounds the large-deviation rate of a, and ½ ln(1 + 24 variance) the rest of −ln P(a).
+    """
+    size = abs(excess)
+    holds = (size <= variance) | (not exact)
+    return holds & (size * size * (variance + size) <= 2 * room * variance * variance)
+
+
+@inline
+def least_log_p(a: int, b: int, on: int, off: int, exact: bool) -> float:
+    """A lower bound on ln p of a table with `on` = a + c and `off` = b + d."""
+    c, d = on - a, off - b
+    if a + b == 0 or c + d == 0:
+        return 0.0
+    if exact:
+        return min(log_probability(a, b, c, d) + _log_tail(a, b, c, d), -0.7) - 1e-6
+    chi2 = (float(a) * d - float(b) * c) ** 2 * (on + off) / (float(on) * off * (a + b) * (c + d))
+    return -chi2 / 2 - math.log(math.sqrt(chi2) + 1) - 1  # below the normal tail, by Mills's ratio
+
+
+@inline
+def _log_tail(a: float, b: float, c: float, d: float) -> float:
+    """ln of how many times the table's own probability its tail holds, at least.
+
+    Each table further out is less probable by a ratio that only falls, so the last ratio of half a
+    standard deviation's worth of them gives a geometric series below their sum.
+    """
+    a, b, c, d = float(a), float(b), float(c), float(d)
+    if a * d < b * c:
+        a, b, c, d = b, a, d, c
+    steps = math.floor(0.5 / math.sqrt(1 / (a + 1) + 1 / (b + 1) + 1 / (c + 1) + 1 / (d + 1)))
+    if steps < 2:
+        return 0.0
+    ratio = (b - steps) * (c - steps) / ((a + steps) * (d + steps))
+    return math.log((1 - ratio**steps) / (1 - ratio))
+
+
+@lean_kernel
+def max_deviation(variance: float) -> float:
+    """A distance from its mean that a count exceeds with a chance below 1e-13 (Bernstein)."""
+    return 8 * math.sqrt(variance) + 22
