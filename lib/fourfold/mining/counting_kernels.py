@@ -13,29 +13,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fourfold.data.blocks import BLOCK_ROWS, VECTOR, Words, aligned, words_for
+from fourfold.data.blocks import BLOCK_ROWS, VECTOR, Block, Words, aligned, words_for
 from fourfold.data.patterns import Counted, Patterns
 from fourfold.data.set_kernels import relabel
 from fourfold.data.sets import Sets
 from fourfold.data.simd import any_set, load, popcounts, splat, store, total
 from fourfold.execution.jit import inline, lean_kernel
-
-ABSENT = -1
-"""The slot of a column with no set bit. A slot s ≥ 0 is `bits[s]`; s < −1 is `lists.at(−2 − s)`."""
-
-
-class IndexedBlock(NamedTuple):
-    """A block's bitsets and row lists, with an index from column to slot.
-
-    A column excludes a row from the cells b and d where it is unknown and, under `pure`, where it
-    is 1.
-    """
-
-    every: Words  # the bitset of all the rows
-    bits: Words
-    lists: Sets
-    ones: NDArray[np.int32]  # slots
-    excluded: NDArray[np.int32]
+from fourfold.mining.indexing import ABSENT, IndexedBlock, index_blocks
 
 
 class Counts(NamedTuple):
@@ -83,6 +67,15 @@ class Columns(NamedTuple):
             core_sizes(explanatory, in_core),
             core_sizes(numbered.responses, counts.in_response_core),
         )
+
+
+def count_blocks(
+    blocks: Sequence[Block], patterns: Patterns, core_rank: NDArray[np.int32], pure: bool
+) -> Counted:
+    """Count any patterns in the given blocks, within the calling task."""
+    columns = Columns.of(patterns, core_rank)
+    numbered, indexed = columns.number(patterns), index_blocks(blocks, columns.variables, pure)
+    return columns.counted(numbered, count_indexed(indexed, numbered, pure))
 
 
 def count_indexed(blocks: Sequence[IndexedBlock], numbered: Patterns, pure: bool) -> Counts:

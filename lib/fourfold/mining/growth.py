@@ -12,8 +12,9 @@ from fourfold.data.dataset import Dataset
 from fourfold.data.patterns import Counted, Patterns
 from fourfold.errors import InputError
 from fourfold.execution import Partitions, engine, in_threads, memory_bytes
-from fourfold.mining.counting import count_numbered, index_blocks
+from fourfold.mining.counting import count_numbered
 from fourfold.mining.counting_kernels import Columns, count_indexed
+from fourfold.mining.indexing import index_blocks
 from fourfold.mining.rows import blocks_on_driver, fits_broadcast
 from fourfold.mining.tasks import SearchTask, search_tasks
 from fourfold.mining.thresholds import least_support, lowest_supports

@@ -12,6 +12,7 @@ from fourfold.config import Settings
 from fourfold.data.blocks import Block
 from fourfold.data.dataset import Dataset
 from fourfold.execution import engine
+from fourfold.execution.partitions import Key
 from fourfold.execution.threads import Threads
 
 Batch = TypeVar("Batch")
@@ -55,7 +56,7 @@ def over_rows(
             return engine().run(lambda batch: finish(batch, partial(rows.value, batch)), batches)
 
     def at_the_rows(some: list[Batch]) -> list[Answer]:
-        def parts(_: int, partition: Iterable[Block]) -> list[tuple[tuple[int], tuple[int, Part]]]:
+        def parts(_: int, partition: Iterable[Block]) -> list[tuple[Key, tuple[int, Part]]]:
             totals: dict[int, Part] = {}
             for chunk in _chunks(partition, _BLOCKS_AT_ONCE):
                 blocks = prepare([block.only(variables) for block in chunk])

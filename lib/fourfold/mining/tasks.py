@@ -18,9 +18,10 @@ from fourfold.config import Settings
 from fourfold.data.blocks import Block, Words, pack, unpack
 from fourfold.data.dataset import EXPLANATORY, RESPONSE, Dataset
 from fourfold.execution import Partitions, engine
+from fourfold.execution.partitions import Key
 from fourfold.mining import rows
-from fourfold.mining.counting import index_blocks
-from fourfold.mining.counting_kernels import IndexedBlock, core_sizes, count_indexed
+from fourfold.mining.counting_kernels import core_sizes, count_indexed
+from fourfold.mining.indexing import IndexedBlock, index_blocks
 from fourfold.mining.tree import PatternBatch, Scope, Share, TreeSearch
 
 _RANGES_PER_CORE = 2  # more would balance the tasks better, but send each row to more of them
@@ -100,7 +101,7 @@ def search_tasks(
 
     ranges = _ranges(dataset, scope, dataset.nbytes * share_kept)
 
-    def send(block: Block) -> Iterator[tuple[tuple[int], Block]]:
+    def send(block: Block) -> Iterator[tuple[Key, Block]]:
         for i, items in enumerate(ranges):
             yield from (((i,), x) for x in rows_with(block, variables[items.start : items.stop]))
 
