@@ -1,3 +1,0 @@
-from fourfold.execution.threads import memory_bytes
-
-__all__ = ["memory_bytes"]
