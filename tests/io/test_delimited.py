@@ -4,6 +4,7 @@ import gzip
 import io
 import lzma
 import random
+import re
 import zipfile
 
 import pyarrow as pa
@@ -11,6 +12,7 @@ import pytest
 
 from fourfold.config import Settings
 from fourfold.errors import InputError
+from fourfold.io.dialect import _is_strict
 from fourfold.io.reading import read
 
 PLAIN = "y,x,c\n1,0,a\n0,1,b\n"
@@ -147,6 +149,10 @@ def test_a_cell_reads_the_same_in_any_row_and_block(write, monkeypatch, seed):
     assert rows_of(write(text))[1:] == [[meant[u], "1", meant[v]] for u, v in pairs]
 
 
+def test_a_last_row_of_totals_is_mentioned(loaded, write):
+    assert "starts with 'Total'" in loaded(write("c,y\na,1\nb,0\na,0\nTotal,\n,\n")).notes
+
+
 def test_no_header(write):
     assert rows_of(write("1,0,a\n0,1,b\n"), columns="y,x,c") == ROWS
     assert rows_of(write(PLAIN), columns="y,x,c") == ROWS
@@ -225,3 +231,12 @@ def test_any_text_is_read_or_refused(loaded, write, seed):
     except InputError:
         return
     assert values.get("y", values.get("y=1"))[:2] == [1, 0]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_quick_check_of_quoting_follows_the_standard(seed):
+    rng, cell = random.Random(seed), r'("([^"\n]|"")*"|[^",\n]*)'
+    for _ in range(400):
+        text = "a," * rng.randint(25, 33) + "".join(rng.choices('""",,a\n', k=rng.randint(0, 12)))
+        expected = re.fullmatch(rf"({cell}[,\n])*{cell}", text) is not None
+        assert _is_strict(text.encode(), ",") == expected

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from statistics import mode
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -85,6 +86,8 @@ class Dialect:
         is_open = False
         for block in text.blocks():
             if b'"' in block or self.escape:
+                if not (is_open or self.escape) and _is_strict(block, self.delimiter):
+                    continue
                 content = pa.array([b'"' + block if is_open else block]).view(pa.string())
                 is_open = not _matches(content, f"{before}{cell}$")
                 if is_open and not _matches(content, f"{before}{opening}$"):
@@ -123,6 +126,29 @@ def unquoted(cells: pa.Array) -> pa.Array:
     """Cells that were split without regard to quoting, with the well-formed ones unquoted."""
     inner = pc.replace_substring(pc.replace_substring_regex(cells, _QUOTED_CELL, r"\1"), '""', '"')
     return pc.if_else(pc.match_substring_regex(cells, _QUOTED_CELL), inner, cells)
+
+
+def _is_strict(block: bytes, delimiter: str) -> bool:
+    """Whether quote marks only enclose whole cells of one line, or are doubled inside them.
+
+    This common case is decided on bitmaps, several times faster than by the regular expression.
+    A byte is inside quotes if the marks up to it are odd in number.
+    """
+    octets = np.frombuffer(block + b"\n" * (64 - len(block) % 64), np.uint8)
+    quote, mark, lf, cr = (
+        np.packbits(octets == ord(each), bitorder="little").view("<u8")
+        for each in ('"', delimiter, "\n", "\r")
+    )
+    inside = quote.copy()
+    for shift in (1, 2, 4, 8, 16, 32):
+        inside ^= inside << shift
+    inside[1:] ^= -np.bitwise_xor.accumulate(inside[:-1] >> 63)
+    text = ~(quote | mark | lf | cr)
+    after_text, before_text = text << 1, text >> 1
+    after_text[1:] |= text[:-1] >> 63
+    before_text[:-1] |= text[1:] << 63
+    wrong = inside & (lf | cr | quote & after_text) | ~inside & quote & before_text
+    return delimiter.isascii() and not wrong.any()
 
 
 def _matches(content: pa.Array, pattern: str) -> bool:

@@ -23,7 +23,8 @@ from fourfold.errors import InputError
 
 _BATCH_CELLS = 2**24
 _HEAD_BYTES = 2**26  # how much of a file its encoding is detected from
-_BLOCK_BYTES = 2**20
+_SAMPLE_BYTES = 2**16
+_BLOCK_BYTES = 2**18
 _CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"\x04\x22\x4d\x18": "lz4"}
 _BINARY = ("PK\x03\x04", "PAR1\x15", "%PDF-")
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".lz4", ".zip")
@@ -114,10 +115,14 @@ class Text:
     def of(cls, file: File, encoding: str | None) -> "Text":
         """The file in the given encoding, or else in the one that chardet detects."""
         head = file.head(_HEAD_BYTES)
-        encoding = encoding or (
-            chardet.detect(head, max_bytes=_HEAD_BYTES, include_encodings=_ENCODINGS)["encoding"]
-            or "utf-8"
-        )
+        if not encoding:
+            # Plain ASCII tells chardet nothing, and it would take as long over it as parsing does.
+            starts = range(0, len(head), _SAMPLE_BYTES)
+            start = next((at for at in starts if not head[at : at + _SAMPLE_BYTES].isascii()), 0)
+            found = chardet.detect(
+                head[start : start + 3 * _SAMPLE_BYTES], include_encodings=_ENCODINGS
+            )
+            encoding = found["encoding"] or "utf-8"
         try:
             "".encode(encoding)  # which also refuses codecs that are not for text
         except LookupError:

@@ -22,6 +22,7 @@ SAMPLE_ROWS = 200
 """How many rows the header is found from."""
 
 _MOST_TITLES = 50
+_TOTALS = ("total", "totals", "grand total", "sum")
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ class Header:
         self, batches: Iterable[pa.RecordBatch], source: str, notes: list[str]
     ) -> Iterator[pa.RecordBatch]:
         """Drop empty rows, and count them in `notes`. A row that repeats the header is refused."""
-        before = skipped = 0
+        before, skipped, last = 0, 0, ""
         named = ["" if name == _unnamed(i) else name for i, name in enumerate(self.names)]
         may_be_values = len(named) < 3 and max(map(len, named)) < 2  # such as "x,y" or "0,1"
         for batch in batches:
@@ -77,9 +78,12 @@ class Header:
                     "Delete that row; tables in separate files can be given as a folder."
                 )
             before += batch.num_rows
+            last = batch[0][-1].as_py().strip() if batch.num_rows else last
             yield batch
-        if skipped and (note := f"Skipped {count(skipped, 'empty row')}.") not in notes:
-            notes.append(note)
+        found = [f"Skipped {count(skipped, 'empty row')}."] if skipped else []
+        if last.lower().rstrip(":") in _TOTALS:  # it is kept, as the word may also be a category
+            found.append(f"The last row starts with {last!r}. Delete it if it is not a record.")
+        notes.extend(note for note in found if note not in notes)
 
 
 def wanted_among(cells: Iterable[str], settings: Settings) -> int:

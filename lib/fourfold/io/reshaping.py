@@ -173,12 +173,16 @@ def _by_key(
 
         start = partition << _ROW_BITS
         for batch in batches:
-            texts = Column.of(batch[key], na).texts()
-            keys = pc.replace_substring_regex(texts, r"^(-?\d+)\.0$", r"\1")  # as pandas writes ids
+            column = Column.of(batch[key], na)
+            labels = column.labels
+            if pc.any(pc.ends_with(labels, ".0")).as_py():  # as pandas writes ids
+                labels = pc.replace_substring_regex(labels, r"^(-?\d+)\.0$", r"\1")
+            keys = labels.take(pa.array(column.codes, mask=column.blank))
             numbers = pa.array(np.arange(start, start := start + len(batch)))
             numbered = batch.append_column(_KEY, keys).append_column(_ROW, numbers)
-            hashes = hash_array(keys.fill_null("").to_numpy(zero_copy_only=False), categorize=False)
-            for bucket, rows in _split(numbered, (hashes % buckets).astype(np.int32)):
+            hashes = hash_array(labels.to_numpy(zero_copy_only=False), categorize=False)
+            of_label = (hashes % buckets).astype(np.min_scalar_type(buckets))
+            for bucket, rows in _split(numbered, column.lookup(of_label, 0)):
                 yield (bucket % partitions, bucket), (side, rows)
 
     sides: list[Partitions] = [t.map_partitions(partial(scatter, i)) for i, t in enumerate(tables)]
