@@ -25,7 +25,6 @@ class Table:
     notes: list[str] = field(default_factory=list)  # how it was read; scanning may add to them
     decimal: str = "."  # the decimal mark that the format suggests, if the cells are ambiguous
     advice: str = ""  # what to try if a column is not found
-    check: Callable[[], None] = lambda: None  # does nothing: errors in tasks propagate
     locate: Callable[[int], str] | None = None  # where a row is in its file, such as "line 18"
 
     def __post_init__(self) -> None:
