@@ -18,6 +18,14 @@ class Loaded:
         self.kinds = dict(zip(variables.column, variables.kind))
         self.left_out = {each.column: each.why for each in dataset.left_out}
         self.notes = " ".join(dataset.notes)
+        self.design = dataset.design
+        numbers = np.concatenate([block.values for block in blocks], axis=1)
+        self.measured = {each.column: each for each in dataset.measured}
+        self.numbers = {
+            name: [None if np.isnan(value) else value for value in row.tolist()]
+            for name, row in zip(self.measured, numbers, strict=True)
+        }
+        assert list(self.measured) == sorted(self.measured)
         assert variables.name == sorted(set(variables.name))
         assert dataset.rows == len(matrix)
         for value, counts in [(1, variables.ones), (0, variables.zeros), (-1, variables.unknown)]:

@@ -31,11 +31,23 @@ class Settings:
 
     _roles = Heading("Which columns")
     response: tuple[str, ...] = option((), o.strings, _LEARN, "COL",
-        "the outcome: a column name, a glob or column=value")
+        "the outcome: a column name, a glob, column=value, or a cut such as 'bwt<=2500'")
     explanatory: tuple[str, ...] = option((), o.strings, _LEARN, "COL",
         "the columns to relate it to, named likewise (default: every other column)")
     ignore: tuple[str, ...] = option((), o.strings, _LEARN, "COL",
         "the columns to leave out, named likewise")
+
+    _design = Heading("The study design")
+    adjust: tuple[str, ...] = option((), o.strings, "mine", "COL",
+        "a column to account for, of any kind: a name or a glob")
+    time: str | None = option(None, o.string, "mine", "COL",
+        "the time to the response, or to the end of follow-up where the response is 0")
+    treatment: str | None = option(None, o.string, "mine", "COL",
+        "ask who responds differently to an arm than to the others: a column, or column=value")
+    subject: str | None = option(None, o.string, _LEARN, "COL",
+        "rows with one value belong together, or none (default: an id whose values repeat)")
+    weight: str | None = option(None, o.string, _LEARN, "COL",
+        "each row stands for this many rows, or none (default: detected in a table of counts)")
 
     _reading = Heading("How to read the input")
     format: str | None = option(None, o.choice(*FORMATS), _ALL, "FORMAT",
@@ -66,6 +78,8 @@ class Settings:
         "also add the variable 'not column'")
     bins: int = option(2, o.whole(2), _LEARN, "N",
         "cut numbers at N - 1 quantiles (2 is the median)")
+    cut: tuple[str, ...] = option((), o.pairs, _LEARN, "COL=A,B",
+        "cut this number at these values, and nowhere else")
     missing: str = option("unknown", o.choice("unknown", "absent", "flag"), _LEARN, "HOW",
         "a blank is unknown, is absent (0), or is unknown and sets a flag 'column is blank'")
     na: tuple[str, ...] = option((), o.strings, _ALL, "TEXT",
@@ -116,6 +130,8 @@ class Settings:
         "the most findings for one response; 0 skips the search for findings")
     expected: str | None = option(None, o.path, "mine", "FILE",
         "associations that you expect (response, variables, direction), to mark the findings")
+    holdout: float | None = option(None, o.probability, "mine", "SHARE",
+        "search without a seeded share of the subjects, and check the findings on them")
     recheck: str = option("auto", o.choice("auto", "findings", "patterns"), "check", "WHAT",
         "findings, or the significant patterns; auto takes these only where there are no findings")
 
@@ -153,6 +169,8 @@ class Settings:
             if f"{one}_tolerance" in values:
                 values.setdefault(f"{other}_tolerance", values[f"{one}_tolerance"])
         settings = cls(command=command, **values)
+        for each in settings.cut:
+            cuts_of(each)
         for violated, message in _constraints(settings):
             if violated:
                 raise InputError(message)
@@ -167,6 +185,13 @@ class Settings:
     def approximate(self) -> bool:
         """Whether patterns may tolerate errors."""
         return bool(self.row_tolerance or self.column_tolerance)
+
+    @property
+    def needs_independent_rows(self) -> str | None:
+        """The option, if any, that is defined only for plain counts of independent rows."""
+        if self.approximate:
+            return "--row-tolerance" if self.row_tolerance else "--column-tolerance"
+        return "--correction permutation" if self.correction == "permutation" else None
 
     def as_json(self) -> dict[str, Any]:
         """The command's options as JSON values, which `Settings.of` reads back."""
@@ -183,6 +208,23 @@ def belongs_to(name: str) -> str:
     """A sentence that names the commands with this option, or "" if there are none."""
     owners = [command for command in COMMANDS if name in options_of(command)]
     return f" It belongs to {', '.join(owners)}." if owners else ""
+
+
+def is_none(column: str | None) -> bool:
+    """Whether --subject or --weight is turned off."""
+    return column is not None and column.lower() == "none"
+
+
+def cuts_of(cut: str) -> tuple[str, tuple[float, ...]]:
+    """The column and the numbers of one --cut."""
+    column, _, listed = cut.rpartition("=")
+    try:
+        numbers = tuple(float(each) + 0.0 for each in listed.split(","))
+    except ValueError:
+        numbers = (math.nan,)
+    if not column or not all(map(math.isfinite, numbers)):
+        raise InputError(f"--cut is {cut!r}; give a column and its cuts, as in age=40,62.5.")
+    return column, numbers
 
 
 def _json(name: str, value: Any) -> Any:
@@ -227,6 +269,9 @@ def _constraints(s: Settings) -> list[tuple[Any, str]]:
     permuted = s.correction == "permutation"
     both = next((n for n in s.response if n in s.explanatory and not set(n) & set("*?")), None)
     bad_type = next((t for t in s.type if "=" not in t or t.rpartition("=")[2] not in KINDS), None)
+    of_model = {"adjust": s.adjust, "time": s.time, "treatment": s.treatment,
+                "subject": not is_none(s.subject) and s.subject}  # fmt: skip
+    model = next((flag(name) for name, value in of_model.items() if value), None)
     give_support = "Give --min-support a number of rows or a share."
     return [
         (s.command in _LEARN.split() and not s.response,
@@ -239,6 +284,11 @@ def _constraints(s: Settings) -> list[tuple[Any, str]]:
         ((s.join is None) != (s.on is None), "--join FILE and --on COL go together; give both."),
         (s.command == "mine" and s.test == "contribution",
          "--test contribution belongs to fields; mine takes fisher or chi2."),
+        (model and s.needs_independent_rows,
+         f"{model} tests by regression, and {s.needs_independent_rows} is defined for plain counts "
+         "of independent rows. Leave out one or the other."),
+        (s.holdout and not s.max_findings,
+         "--holdout checks the findings, and --max-findings 0 skips them. Leave out one of them."),
         (s.miner == "fpgrowth" and s.auto_support,
          f"--miner fpgrowth has one threshold for all responses. {give_support}"),
         (s.approximate and s.auto_support,

@@ -25,11 +25,17 @@ class FindingFeatures(Estimator[FindingFeaturesModel], _Stage):
     response: Param[Any]
     explanatory: Param[Any]
     ignore: Param[Any]
+    adjust: Param[Any]
+    time: Param[Any]
+    treatment: Param[Any]
+    subject: Param[Any]
+    weight: Param[Any]
     id: Param[Any]
     text: Param[Any]
     type: Param[Any]
     negate: Param[Any]
     bins: Param[Any]
+    cut: Param[Any]
     missing: Param[Any]
     na: Param[Any]
     min_support: Param[Any]
@@ -50,6 +56,7 @@ class FindingFeatures(Estimator[FindingFeaturesModel], _Stage):
     strata: Param[Any]
     seed: Param[Any]
     max_findings: Param[Any]
+    holdout: Param[Any]
     broadcast_limit: Param[Any]
     quiet: Param[Any]
 
@@ -60,11 +67,17 @@ class FindingFeatures(Estimator[FindingFeaturesModel], _Stage):
         response: str | Sequence[str] = (),
         explanatory: str | Sequence[str] = (),
         ignore: str | Sequence[str] = (),
+        adjust: str | Sequence[str] = (),
+        time: str | None = None,
+        treatment: str | None = None,
+        subject: str | None = None,
+        weight: str | None = None,
         id: str | None = None,
         text: str | Sequence[str] = (),
         type: str | Sequence[str] | Mapping[str, Any] = (),
         negate: str | Sequence[str] = (),
         bins: int = 2,
+        cut: str | Sequence[str] | Mapping[str, Any] = (),
         missing: Literal["unknown", "absent", "flag"] = "unknown",
         na: str | Sequence[str] = (),
         min_support: int | float | str = "auto",
@@ -85,6 +98,7 @@ class FindingFeatures(Estimator[FindingFeaturesModel], _Stage):
         strata: str | Sequence[str] = (),
         seed: int = 0,
         max_findings: int = 10,
+        holdout: float | str | None = None,
         broadcast_limit: int = 268435456,
         quiet: bool = False,
     ) -> None: ...
@@ -95,11 +109,17 @@ class FindingFeatures(Estimator[FindingFeaturesModel], _Stage):
         response: str | Sequence[str] = (),
         explanatory: str | Sequence[str] = (),
         ignore: str | Sequence[str] = (),
+        adjust: str | Sequence[str] = (),
+        time: str | None = None,
+        treatment: str | None = None,
+        subject: str | None = None,
+        weight: str | None = None,
         id: str | None = None,
         text: str | Sequence[str] = (),
         type: str | Sequence[str] | Mapping[str, Any] = (),
         negate: str | Sequence[str] = (),
         bins: int = 2,
+        cut: str | Sequence[str] | Mapping[str, Any] = (),
         missing: Literal["unknown", "absent", "flag"] = "unknown",
         na: str | Sequence[str] = (),
         min_support: int | float | str = "auto",
@@ -120,6 +140,7 @@ class FindingFeatures(Estimator[FindingFeaturesModel], _Stage):
         strata: str | Sequence[str] = (),
         seed: int = 0,
         max_findings: int = 10,
+        holdout: float | str | None = None,
         broadcast_limit: int = 268435456,
         quiet: bool = False,
     ) -> Self: ...

@@ -90,9 +90,13 @@ def comma_list(value: str | Sequence[str]) -> tuple[str, ...]:
 
 
 def pairs(value: str | Sequence[str] | Mapping[str, Any]) -> tuple[str, ...]:
-    """`KEY=VALUE` strings, also given as a mapping."""
+    """`KEY=VALUE` strings, also given as a mapping. A list of values is joined by commas."""
     if isinstance(value, Mapping):
-        return tuple(f"{key}={each}" for key, each in value.items())
+        lists = {
+            k: [v] if isinstance(v, str) or not hasattr(v, "__iter__") else v
+            for k, v in value.items()
+        }
+        return tuple(f"{key}={','.join(map(str, each))}" for key, each in lists.items())
     return strings(str(value) if isinstance(value, float) else value)
 
 

@@ -165,7 +165,9 @@ def test_columns_left_out(loaded, small_blocks, values, why):
 
 def test_nearly_distinct_integers_are_an_identifier_only_by_name(loaded):
     values = [*range(10, 29), 10]
-    result = loaded(table(values, patient_id=values, PatientID=values, valid=values))
+    result = loaded(
+        table(values, patient_id=values, PatientID=values, valid=values), subject="none"
+    )
     assert result.left_out == {"patient_id": "identifier", "PatientID": "identifier"}
 
 
@@ -198,27 +200,40 @@ def test_accents_are_one_value_and_case_is_reported(loaded):
 
 
 @pytest.mark.parametrize(
-    ("values", "stray"),
+    ("values", "invalid"),
     [
         (["0", "1"] * 10, "maybe"),
-        (["0", "1"] * 10, "2"),
+        (["0", "1"] * 10, "9"),
         (["yes", "no"] * 10, "yse"),
         (["y", "n"] * 10, "f"),
         ([f"{i}.5" for i in range(20)], "<0.1"),
     ],
 )
-def test_a_stray_cell_names_column_row_value_and_remedy(loaded, small_blocks, values, stray):
-    data = table([*values[:15], stray, *values[15:]])
-    with pytest.raises(InputError, match=rf"'x'.*'{stray}' in row 16.*--na.*--type x=category"):
+def test_an_invalid_cell_names_column_row_value_and_remedy(loaded, small_blocks, values, invalid):
+    data = table([*values[:15], invalid, *values[15:]])
+    with pytest.raises(InputError, match=rf"'x'.*'{invalid}' in row 16.*--na.*--type x=category"):
         loaded(data)
-    assert f"x={stray}" in loaded(data, type="x=category").names
-    assert all(column[15] == -1 for column in of_x(loaded(data, na=stray)).values())
+    assert f"x={invalid}" in loaded(data, type="x=category").names
+    assert all(column[15] == -1 for column in of_x(loaded(data, na=invalid)).values())
 
 
-def test_strays_are_under_one_per_cent(loaded):
+def test_invalid_cells_are_under_one_per_cent(loaded):
     with pytest.raises(InputError, match="row 200"):
         loaded(table(["0", "1"] * 99 + ["1", "x", "x"]))
     assert loaded(table(["0", "1"] * 99 + ["x", "x"])).kinds["x"] == "category"
+
+
+@pytest.mark.parametrize("spell", [int, str, float])
+def test_a_rare_third_genotype_is_a_level(loaded, spell):
+    result = loaded(table([spell(v) for v in [0, 1] * 100 + [2]]))
+    assert list(of_x(result)) == ["x=0", "x=1", "x=2"]
+    assert "third level" in result.notes
+
+
+@pytest.mark.parametrize("bins", [2, 3])
+def test_a_number_whose_median_is_its_maximum_is_cut_below_it(loaded, small_blocks, bins):
+    result = loaded(table([100] * 20 + [40, 50, 60, 70, 80.5]), bins=bins)
+    assert of_x(result) == {"x<=80.5": [0] * 20 + [1] * 5, "x>80.5": [1] * 20 + [0] * 5}
 
 
 def test_doses_as_binary(loaded):

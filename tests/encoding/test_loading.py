@@ -86,7 +86,7 @@ def test_a_stem_s_commonest_spelling(small_blocks):
 
 
 def test_blanks_that_would_fill_the_memory_are_refused(loaded, monkeypatch):
-    monkeypatch.setattr("fourfold.encoding.loading._MOST_UNKNOWN_BYTES", 100)
+    monkeypatch.setattr("fourfold.encoding.refusals._MOST_UNKNOWN_BYTES", 100)
     data = {"y": [0, 1] * 40, "note": [f"w{i}" if i % 2 else None for i in range(80)]}
     with pytest.raises(InputError, match="40 variables, each unknown in 40 rows"):
         loaded(data, text="note")

@@ -224,7 +224,7 @@ def test_an_empty_dataframe(on_spark, spark, loaded):
 
 def test_a_large_file_is_read_in_a_task(on_driver, loaded, write, monkeypatch):
     monkeypatch.setattr("fourfold.io.reading.DRIVER_BYTES", 10)
-    monkeypatch.setattr("fourfold.encoding.profiling._ROWS_PER_TASK", 10)
+    monkeypatch.setattr("fourfold.encoding.parsed._ROWS_PER_TASK", 10)
     monkeypatch.setattr("fourfold.execution.threads.driver_cores", lambda: 2)
     y, x = np.random.default_rng(0).integers(0, 2, (2, 70_000)).tolist()
     result = loaded(write("y,x\n" + "".join(map("{},{}\n".format, y, x))))

@@ -146,11 +146,16 @@ class Plane(NamedTuple):
 
 @dataclass(frozen=True)
 class Block:
-    """Up to `BLOCK_ROWS` consecutive rows of the table. A value that is in neither plane is 0."""
+    """Up to `BLOCK_ROWS` consecutive rows of the table. A value that is in neither plane is 0.
+
+    `values` are for regressions, not for counting: `nbytes` leaves them out, and `only`, `take` and
+    `gather_rows` drop them.
+    """
 
     rows: int
     ones: Plane
     unknown: Plane
+    values: NDArray[np.float64] | None = None  # [len(Dataset.measured), rows]; NaN is blank
 
     @classmethod
     def of_matrix(cls, values: NDArray[np.integer]) -> "Block":

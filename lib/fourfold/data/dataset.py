@@ -11,6 +11,7 @@ from fourfold.data.blocks import Block
 from fourfold.execution import Partitions
 
 RESPONSE, EXPLANATORY, STRATUM = "response", "explanatory", "stratum"
+ADJUSTED, TIME, TREATMENT, SUBJECT, WEIGHT = "adjusted", "time", "treatment", "subject", "weight"
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class Variables:
     name: list[str]
     column: list[str]
     kind: NDArray[np.str_]  # of its column: binary, category, number, text or items
-    role: NDArray[np.str_]  # RESPONSE, EXPLANATORY or STRATUM
+    role: NDArray[np.str_]  # RESPONSE, EXPLANATORY, STRATUM or ADJUSTED
     ones: NDArray[np.int64]
     zeros: NDArray[np.int64]
     unknown: NDArray[np.int64]
@@ -52,10 +53,42 @@ class LeftOut:
 
 
 @dataclass(frozen=True)
+class Measured:
+    """A column that the blocks hold as numbers, in one row of `Block.values`.
+
+    Under the roles EXPLANATORY, RESPONSE, ADJUSTED, STRATUM and TIME, a value is the cell's number.
+    Under TREATMENT it is 1 for the arm and 0 for the others. Under SUBJECT it is a whole number
+    below 2**53 that depends only on the text of the id.
+    """
+
+    column: str
+    role: str
+    cuts: tuple[float, ...] = ()  # those that the option `cut` fixed, ascending
+    levels: tuple[str, ...] = ()  # of a treatment: the label of the others, and that of the arm
+
+
+@dataclass(frozen=True)
+class Design:
+    """The columns that describe the study, whether they were given or detected."""
+
+    adjust: tuple[str, ...] = ()  # sorted; without those that are constant or empty
+    time: str | None = None
+    treatment: str | None = None
+    subject: str | None = None
+    weight: str | None = None  # already applied: the rows have been repeated
+
+    @property
+    def has_model(self) -> bool:
+        """Whether a plain 2×2 test would ignore something that the design calls for."""
+        return bool(self.adjust or self.time or self.treatment or self.subject)
+
+
+@dataclass(frozen=True)
 class Dataset:
     """An encoded table. The blocks are in the order of the input's rows.
 
     A stratum column gives disjoint variables with the role STRATUM, one for each of its levels.
+    An adjusted column gives variables with the role ADJUSTED or, if it is a number, is `measured`.
     """
 
     variables: Variables
@@ -65,3 +98,5 @@ class Dataset:
     left_out: tuple[LeftOut, ...] = ()
     notes: tuple[str, ...] = ()  # a few sentences on how the input was read
     encoding: dict[str, Any] = field(default_factory=dict)  # JSON: how to encode new records alike
+    measured: tuple[Measured, ...] = ()  # the rows of each block's `values`, by column name
+    design: Design = Design()

@@ -7,14 +7,14 @@ from dataclasses import replace
 import pyarrow as pa
 
 from fourfold.config import Settings
-from fourfold.data.dataset import EXPLANATORY, RESPONSE, STRATUM
+from fourfold.data.dataset import ADJUSTED, EXPLANATORY, RESPONSE, STRATUM
 from fourfold.encoding.encoder import IS_BLANK, NOT
 from fourfold.encoding.profiling import ProfiledTable
-from fourfold.encoding.roles import FLAGS, IGNORED, Choice, matching, two_roles
+from fourfold.encoding.roles import FLAGS, IGNORED, WHOLE_ROLES, Choice, two_roles
 from fourfold.encoding.rules import Rule
 from fourfold.errors import InputError, nearest
-from fourfold.io.table import quoted
-from fourfold.io.values import binary_word, number_labels
+from fourfold.io.table import matching, quoted
+from fourfold.io.values import binary_word, number_label, number_labels
 
 _MOST_COMPARED = 100_000  # names, in looking for a near one
 
@@ -45,14 +45,19 @@ class Catalogue:
         """Add `column is blank` for strata that have blanks, or for any column that has."""
         profiled = self.profiled
         for name, rule in self.rules.items():
-            if (everywhere or rule.stratum) and profiled.profiles[name].filled < profiled.rows:
-                role = profiled.roles.of_column[name]
+            role = profiled.roles.of_column[name]
+            is_wanted = rule.stratum or (everywhere and role != ADJUSTED)
+            if is_wanted and profiled.profiles[name].filled < profiled.rows:
                 self._add([name + IS_BLANK], name, IGNORED if role == RESPONSE else role)
 
     def _add_negations(self, patterns: Sequence[str]) -> set[str]:
         """Add `not x` for each x that a pattern picks, by its column or its name; return the x."""
-        rules = [r for r in self.rules.values() if r.kind != "number" and not r.stratum]
-        negatable = {name: rule.column for rule in rules if patterns for name in rule.names}
+        negatable = {
+            name: column
+            for column, rule in (self.rules.items() if patterns else ())
+            if rule.kind != "number" and self.profiled.roles.of_column[column] not in WHOLE_ROLES
+            for name in rule.names
+        }
         picked: set[str] = set()
         for pattern in patterns:
             columns = set(matching(pattern, self.profiled.table.names))
@@ -69,7 +74,7 @@ class Catalogue:
         by_glob: dict[str, str] = {}
         exact: dict[str, str] = {}
         for choice in self.profiled.roles.choices:
-            if choice.role == STRATUM:
+            if choice.role in WHOLE_ROLES:
                 continue
             names = list(self._named(choice))
             for name in names:
@@ -103,7 +108,7 @@ class Catalogue:
             self.column[name], self.role[name] = column, role
 
     def _named(self, choice: Choice) -> Iterator[str]:
-        """The variables that a pattern names: as they are called, or as `column=value`."""
+        """The variables that a pattern names: as they are called, by a value, or by a cut."""
         if choice.pattern in self.column:
             yield choice.pattern
             return
@@ -111,7 +116,10 @@ class Catalogue:
             is_own = choice.pattern.startswith(f"{rule.column}=")
             start = len(rule.column) if is_own else choice.pattern.rfind("=")
             value = choice.pattern[start + 1 :].strip()
-            if rule.kind == "binary" and (meaning := binary_word(value)):
+            if choice.comparison:
+                operator, cut = choice.comparison
+                yield from {rule.column + operator + number_label(cut)} & self.column.keys()
+            elif rule.kind == "binary" and (meaning := binary_word(value)):
                 name = rule.column if meaning[1] else NOT + rule.column
                 if name not in self.column:
                     self._add([name], rule.column, IGNORED)

@@ -6,7 +6,7 @@ at a time, so that a column costs almost no Python. Each other column becomes a 
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
 
@@ -64,6 +64,27 @@ class Cells:
     flagged: dict[str, int]  # a column's position in `flags`
     flags: Flags
     coded: dict[str, Column]
+    origin: NDArray[np.intp] | None = None  # each row's number in the input, where rows have moved
+
+    def select(self, names: Sequence[str]) -> "Cells":
+        """Some of the columns."""
+        if len(names) == len(self.flagged) + len(self.coded):
+            return self
+        flagged = [name for name in names if name in self.flagged]
+        at = [self.flagged[name] for name in flagged]
+        return replace(
+            self,
+            flagged={name: i for i, name in enumerate(flagged)},
+            flags=Flags._make(each[at] for each in self.flags),
+            coded={name: self.coded[name] for name in names if name in self.coded},
+        )
+
+    def take(self, rows: NDArray[np.intp], first_row: int) -> "Cells":
+        """Some rows, which may repeat, of a batch that starts at the input's row `first_row`."""
+        spelling, ones, blank = self.flags
+        ones, blank = (_take_bits(bits, self.rows, rows) for bits in (ones, blank))
+        coded = {name: column.take(rows) for name, column in self.coded.items()}
+        return Cells(len(rows), self.flagged, Flags(spelling, ones, blank), coded, first_row + rows)
 
     def spelling(self, name: str) -> tuple[str, str] | None:
         """The words for 0 and 1 of a column that holds no others."""
@@ -99,6 +120,15 @@ def cells_of(batch: pa.RecordBatch, parsing: Parsing) -> Cells:
         if name not in place
     }
     return Cells(rows, place, Flags(*map(np.concatenate, zip(*parts))), coded)
+
+
+def _take_bits(bits: Words, rows: int, at: NDArray[np.intp]) -> Words:
+    """The bits `at` of each bitset. A few are unpacked at a time, as a table may be very wide."""
+    taken = np.empty((len(bits), words_for(len(at))), np.uint64)
+    step = max(1, _MATRIX_CELLS // max(rows, len(at)))
+    for i in range(0, len(bits), step):
+        taken[i : i + step] = pack(unpack(bits[i : i + step], rows).take(at, axis=1))
+    return taken
 
 
 def _column(name: str, array: pa.Array, parsing: Parsing) -> Column:

@@ -25,7 +25,7 @@ class Column:
     codes: NDArray[np.int32]  # each entry's position in `values`, or −1 for a blank
     blank: NDArray[np.bool_]  # for each row
     sizes: NDArray[np.integer] | None = None
-    words: tuple[pa.Array, NDArray[np.int64]] | None = None  # of text: unstemmed, and counted
+    words: tuple[pa.Array, NDArray[np.int32]] | None = None  # `values` and `codes` before stemming
 
     @classmethod
     def of(cls, array: pa.Array, na: tuple[str, ...]) -> "Column":
@@ -68,6 +68,16 @@ class Column:
         """Each entry as a string, or null."""
         return self.labels.take(pa.array(self.codes, mask=self.codes < 0))
 
+    def take(self, rows: NDArray[np.intp]) -> "Column":
+        """Some rows, which may repeat. Values that none of them holds are dropped."""
+        entries: NDArray[np.integer] = rows
+        if self.sizes is not None:
+            every = Sets.of_sizes(self.sizes, np.arange(len(self.codes), dtype=np.int32))
+            entries = every.take(rows).items
+        sizes = None if self.sizes is None else self.sizes[rows]
+        words = self.words and _used(self.words[0], self.words[1][entries])
+        return Column(*_used(self.values, self.codes[entries]), self.blank[rows], sizes, words)
+
     def as_stems(self) -> "Column":
         """The same rows, with the stem of each word of their text as an entry."""
         words, by_value = _words(self.labels)
@@ -75,8 +85,7 @@ class Column:
         sizes = np.bincount(self.owners, entries.sizes, len(self.blank)).astype(np.int32)
         stemmed = stems(words).dictionary_encode()
         codes = stemmed.indices.to_numpy().take(entries.items)
-        counts = np.bincount(entries.items, minlength=len(words))
-        return Column(stemmed.dictionary, codes, self.blank, sizes, (words, counts))
+        return Column(stemmed.dictionary, codes, self.blank, sizes, (words, entries.items))
 
     def as_items(self, na: tuple[str, ...]) -> "Column":
         """The same rows, with text such as `a, b`, `a|b` or `['a', 'b']` cut into its items."""
@@ -100,6 +109,12 @@ def is_nested(kind: pa.DataType) -> bool:
 _LISTS = {
     make(pa.null()).id for make in (pa.list_, pa.large_list, pa.list_view, pa.large_list_view)
 } | {pa.list_(pa.null(), 1).id}
+
+
+def _used(values: pa.Array, codes: NDArray[np.int32]) -> tuple[pa.Array, NDArray[np.int32]]:
+    """The values that some code points to, and the codes renumbered for them."""
+    used = np.bincount(codes + 1, minlength=len(values) + 1)[1:] > 0
+    return values.filter(used), np.append(np.cumsum(used) - 1, -1).astype(np.int32)[codes]
 
 
 def _dictionary_encoded(array: pa.Array) -> pa.DictionaryArray:

@@ -31,7 +31,10 @@ class Vocabulary(NamedTuple):
 
     @classmethod
     def of(cls, column: Column) -> "Vocabulary":
-        return cls((column.words or (column.values, column.counts()),))
+        """The values of a column or, of text, its words before stemming."""
+        if column.words:
+            column = Column(*column.words, column.blank)
+        return cls(((column.values, column.counts()),))
 
     @property
     def is_empty(self) -> bool:

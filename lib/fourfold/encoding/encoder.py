@@ -1,7 +1,7 @@
 """Apply the columns' rules to parsed batches, which gives packed blocks of numbered variables."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from fourfold.data.blocks import Block, Plane, Words, pack, words_for
+from fourfold.data.dataset import Measured
 from fourfold.encoding.cells import Cells, Parsing, cells_of
 from fourfold.encoding.column import Column
+from fourfold.encoding.measured import Reader
 from fourfold.encoding.rules import Rule
 
 NOT, IS_BLANK = "not ", " is blank"
@@ -40,6 +42,7 @@ class Encoder:
     rules: dict[str, Rule]  # of every column that is needed
     sources: tuple[Source, ...]  # for the columns that are not in `binary`
     negations: dict[int, int]  # what each `not x` negates: past `variables`, if x was not asked for
+    readers: tuple[Reader, ...] = ()  # one for each row of a block's `values`, by column name
 
     @classmethod
     def of(
@@ -74,15 +77,24 @@ class Encoder:
         return cls(len(names), parsing, unknown, binary, needed, tuple(sources), negations)
 
     @classmethod
-    def of_json(cls, encoding: dict[str, Any], names: Sequence[str]) -> "Encoder":
-        """For some of the variables of a `Dataset`, from its `encoding`."""
+    def of_json(
+        cls, encoding: dict[str, Any], names: Sequence[str], measured: Collection[str] = ()
+    ) -> "Encoder":
+        """For some of the variables and measured columns of a `Dataset`, from its `encoding`."""
         rules = map(Rule.of_json, encoding["columns"])
-        return cls.of(rules, names, encoding["na"], encoding["missing"])
+        stored = {each["column"]: each for each in encoding.get("measured", ())}
+        readers = tuple(Reader.of_json(stored[column]) for column in sorted(set(measured)))
+        return replace(cls.of(rules, names, encoding["na"], encoding["missing"]), readers=readers)
+
+    @property
+    def measured(self) -> tuple[Measured, ...]:
+        """What each row of a block's `values` is."""
+        return tuple(reader.measured for reader in self.readers)
 
     @property
     def columns(self) -> list[str]:
-        """The columns that the variables come from."""
-        return list(self.rules)
+        """The columns that the variables and the values come from."""
+        return list(dict.fromkeys([*self.rules, *(each.column for each in self.measured)]))
 
     def __call__(self, batch: pa.RecordBatch) -> Block:
         """Encode a batch that has `columns`. A cell that its rule cannot read is unknown."""
@@ -105,7 +117,10 @@ class Encoder:
         for source in (*unpacked, *self.sources):
             self._add(source, cells.column(source.rule.column), ones, unknown)
         block = Block(cells.rows, ones.plane(), unknown.plane())
-        return self._with_negations(block) if self.negations else block
+        values = np.empty((len(self.readers), cells.rows))
+        for row, reader in zip(values, self.readers):
+            row[:] = reader(cells)
+        return replace(self._with_negations(block) if self.negations else block, values=values)
 
     def _add(
         self, source: Source, column: Column, ones: "_PlaneBuilder", unknown: "_PlaneBuilder"

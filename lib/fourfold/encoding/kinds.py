@@ -36,7 +36,8 @@ def guess(name: str, profile: Profile, decimal: str, distinct: int) -> Guess:
     zeros, ones, (_, word) = _binary_cells(profile)
     invalid = filled - zeros - ones
     # Without both bits, a lone 2 among 1s or "t" among "n"s is more likely a rare category.
-    if not invalid or (_few(invalid, filled) and ((zeros and ones) or len(word) > 1)):
+    has_errors = _few(invalid, filled) and ((zeros and ones) or len(word) > 1)
+    if not invalid or (has_errors and not _is_genotype(profile, decimal)):
         return Guess("binary", has_invalid=invalid > 0)
     if numbers == filled:
         fractions = cells.point_fractions if decimal == "." else cells.comma_fractions
@@ -49,6 +50,12 @@ def guess(name: str, profile: Profile, decimal: str, distinct: int) -> Guess:
         return Guess("date")
     mostly_distinct = distinct > max(FEW_VALUES, filled / 2) or distinct == filled > 3
     return Guess("identifier" if mostly_distinct else "category")
+
+
+def has_rare_third_level(profile: Profile, decimal: str) -> bool:
+    """Whether a column of 0s and 1s has so few 2s that any other value would have been refused."""
+    zeros, ones, _ = _binary_cells(profile)
+    return _few(profile.filled - zeros - ones, profile.filled) and _is_genotype(profile, decimal)
 
 
 def has_zero(profile: Profile) -> bool:
@@ -103,6 +110,12 @@ class Decimals:
         """Whether a column holds commas whose meaning no cell of the table settles."""
         cells = profile.cells
         return cells.with_comma > 0 and cells.point == cells.comma and len(self.certain) != 1
+
+
+def _is_genotype(profile: Profile, decimal: str) -> bool:
+    """Whether a column's values are 0, 1 and 2: three levels, however rare the 2 is."""
+    is_short = profile.complete and len(profile.counts) <= 4 * FEW_VALUES
+    return is_short and sorted(number_levels(profile.counts, decimal)) == ["0", "1", "2"]
 
 
 def _few(invalid: int, filled: int) -> bool:

@@ -1,5 +1,6 @@
 """Learn each column's rule from its profile, with another pass over the rows only where needed."""
 
+import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -9,102 +10,128 @@ import numpy as np
 import pyarrow as pa
 
 from fourfold.config import KINDS, Settings
-from fourfold.data.dataset import STRATUM
+from fourfold.data.dataset import ADJUSTED, STRATUM
 from fourfold.encoding import kinds
 from fourfold.encoding.cells import Cells
 from fourfold.encoding.column import stems
-from fourfold.encoding.column_profile import (
-    Profile,
-    Vocabulary,
-    count_distinct,
-    hashes,
-    vocabularies,
-)
-from fourfold.encoding.kinds import Decimals, Guess
-from fourfold.encoding.quantiles import quantiles
-from fourfold.encoding.roles import IGNORED, Roles
+from fourfold.encoding.column_profile import Profile, Vocabulary, vocabularies
+from fourfold.encoding.invalid import refuse_unreadable
+from fourfold.encoding.kinds import Guess
+from fourfold.encoding.parsed import ParsedTable
+from fourfold.encoding.quantiles import cut_points
+from fourfold.encoding.roles import IGNORED, SINGLE_ROLES, Roles
 from fourfold.encoding.rules import Rule
 from fourfold.errors import InputError
-from fourfold.execution import Partitions
+from fourfold.io.table import Table
 
 _STRATA_BINS = 4
 
 
+def learn_rules(
+    parsed: ParsedTable, roles: Roles, settings: Settings
+) -> tuple[dict[str, Rule], dict[str, str]]:
+    """A rule for each column that gives variables, and for each of the others why it does not."""
+    learner = _Learner(parsed, roles, settings)
+    guesses = learner.guesses()
+    reasons = {
+        name: guesses[name].kind if name in guesses else "nested"
+        for name, role in roles.of_column.items()
+        if role not in SINGLE_ROLES and (name not in guesses or guesses[name].kind not in KINDS)
+    }
+    for name, why in reasons.items():
+        is_asked = name in roles.named and roles.of_column[name] == ADJUSTED
+        if is_asked and why not in ("constant", "empty"):
+            remedy = f", or --type {shlex.quote(f'{name}=category')}" * (why != "nested")
+            raise InputError(
+                f"--adjust {name!r} is neither numbers nor categories ({why}). "
+                f"Give a column that is{remedy}."
+            )
+    rules = learner.rules({name: guess for name, guess in guesses.items() if name not in reasons})
+    options = {c: "--cut" if c in roles.cuts else f"--type {k}" for c, k in roles.forced.items()}
+    suspects = [rule for name, rule in rules.items() if guesses[name].has_invalid]
+    refuse_unreadable(parsed.table, parsed.cells, suspects, options)
+    return rules | learner.with_cuts(rules.values()), reasons
+
+
+def is_declared_category(table: Table, roles: Roles, column: str) -> bool:
+    """Whether --type or the table's schema says that a column's values are levels."""
+    kind = table.schema.field(column).type
+    return roles.forced.get(column) == "category" or pa.types.is_dictionary(kind)
+
+
 @dataclass(frozen=True)
-class Learner:
+class _Learner:
     """Combines the columns' profiles with the options: first into kinds, then into rules."""
 
-    cells: Partitions[Cells]
-    rows: int
-    profiles: Mapping[str, Profile]
-    decimals: Decimals
+    parsed: ParsedTable
     roles: Roles
-    types: Mapping[str, pa.DataType]
     settings: Settings
 
     def guesses(self) -> dict[str, Guess]:
         """Each column's kind. Distinct values are counted exactly only if that could change it."""
-        guesses, undecided = {}, {}
-        for name, profile in self.profiles.items():
-            least, most = profile.distinct_bounds
-            guesses[name] = found = self._kind(name, least)
-            if least < most and found != self._kind(name, most):
-                undecided[name] = self.decimals.of(profile) if found.numeric else None
-        exact = count_distinct(self.cells, partial(_hashes, undecided)) if undecided else {}
-        return guesses | {name: self._kind(name, distinct) for name, distinct in exact.items()}
+        guesses, undecided = {}, []
+        for name, role in self.roles.of_column.items():
+            if role not in SINGLE_ROLES and name in self.parsed.profiles:
+                least, most = self.parsed.profiles[name].distinct_bounds
+                guesses[name] = self._kind(name, least)
+                if least < most and guesses[name] != self._kind(name, most):
+                    undecided.append(name)
+        exact = self.parsed.with_distinct_counts(undecided).profiles
+        return guesses | {name: self._kind(name, exact[name].distinct[0]) for name in undecided}
 
     def rules(self, guesses: Mapping[str, Guess]) -> dict[str, Rule]:
-        """A rule for each column that is not left out. Those of numbers have no cuts yet."""
-        kept = {name: guess for name, guess in guesses.items() if guess.kind in KINDS}
-        long = [
-            n for n, g in kept.items() if g.kind == "category" and not self.profiles[n].complete
-        ]
-        listed = dict(zip(long, vocabularies(self.cells, long))) if long else {}
-        rules = {name: self._rule(name, guess, listed.get(name)) for name, guess in kept.items()}
-        return rules | {
-            name: _as_stratum(rule)
-            for name, rule in rules.items()
-            if self.roles.of_column[name] == STRATUM
-        }
+        """A rule for each column. Those of numbers have only the cuts that the options give."""
+        profiles = self.parsed.profiles
+        long = [n for n, g in guesses.items() if g.kind == "category" and not profiles[n].complete]
+        listed = dict(zip(long, vocabularies(self.parsed.cells, long))) if long else {}
+        rules = {name: self._rule(name, guess, listed.get(name)) for name, guess in guesses.items()}
+        strata = [name for name in rules if self.roles.of_column[name] == STRATUM]
+        return rules | {name: _as_stratum(rules[name]) for name in strata}
 
     def with_cuts(self, rules: Iterable[Rule]) -> dict[str, Rule]:
         """The rules of numbers, cut at the quantiles of `bins`, or at quartiles for strata."""
         by_bins: dict[int, list[Rule]] = {}
         for rule in rules:
-            if rule.kind == "number":
-                bins = _STRATA_BINS if rule.stratum else min(self.settings.bins, self.rows)
+            if rule.kind == "number" and not rule.fixed:
+                bins = _STRATA_BINS if rule.stratum else min(self.settings.bins, self.parsed.rows)
                 by_bins.setdefault(bins, []).append(rule)
         completed = {}
         for bins, alike in by_bins.items():
             shares = [Fraction(i, bins) for i in range(1, max(2, bins))]
-            for rule, cuts in zip(alike, quantiles(self.cells, partial(_numbers, alike), shares)):
-                completed[rule.column] = replace(rule, cuts=tuple(sorted(set(cuts))))
+            found = cut_points(self.parsed.cells, partial(_numbers, alike), shares)
+            for rule, cuts in zip(alike, found):
+                completed[rule.column] = replace(rule, cuts=tuple(sorted({*cuts, *rule.cuts})))
         return completed
 
     def _kind(self, name: str, distinct: int) -> Guess:
         """The kind that the cells suggest, unless the options or the schema say more."""
-        profile, roles = self.profiles[name], self.roles
-        found = kinds.guess(name, profile, self.decimals.of(profile), distinct)
+        profile, roles = self.parsed.profiles[name], self.roles
+        found, role = self.parsed.guess(name, distinct), roles.of_column[name]
         if profile.vocabulary and profile.vocabulary.is_empty:
             return Guess("empty")
         if profile.filled and (name in roles.forced or name in roles.lists):
             kind = roles.forced.get(name, "items")
             return Guess(kind, found.numeric, has_invalid=kind in ("binary", "number"))
+        if roles.comparisons(name) and profile.filled in profile.cells[:2]:
+            return Guess("number", numeric=True) if profile.filled else found
         if found.kind in ("binary", "category", "empty") or found.has_invalid:
             return found
         is_cut = found.kind in ("number", "identifier") and found.numeric
         if (
             name in self._picked_by_value
-            or (is_cut and pa.types.is_dictionary(self.types[name]))  # declared as levels
-            or (roles.of_column[name] == STRATUM and (not is_cut or kinds.is_id_name(name)))
-            or (found.kind == "constant" and self._blanks_count(profile))
+            or (is_cut and is_declared_category(self.parsed.table, roles, name))
+            or (role == STRATUM and (not is_cut or kinds.is_id_name(name)))
+            or (role == ADJUSTED and found.kind == "number" and kinds.is_id_name(name))
+            or (found.kind == "constant" and self._blanks_count(profile, role))
         ):
             return found._replace(kind="category")
-        return found._replace(kind="number") if is_cut and name in roles.named else found
+        is_wanted = name in roles.named or (role == ADJUSTED and not kinds.is_id_name(name))
+        return found._replace(kind="number") if is_cut and is_wanted else found
 
-    def _blanks_count(self, profile: Profile) -> bool:
-        """Whether a column has blanks that `missing` turns into a value."""
-        return profile.filled < self.rows and self.settings.missing != "unknown"
+    def _blanks_count(self, profile: Profile, role: str) -> bool:
+        """Whether a column has blanks that its role or `missing` turns into a value."""
+        is_value = role == ADJUSTED or self.settings.missing != "unknown"
+        return is_value and profile.filled < self.parsed.rows
 
     @cached_property
     def _picked_by_value(self) -> set[str]:
@@ -114,17 +141,31 @@ class Learner:
 
     def _rule(self, name: str, guess: Guess, listed: Vocabulary | None) -> Rule:
         """One column's rule. `listed` holds the levels that were too many for its profile."""
-        profile, is_forced = self.profiles[name], name in self.roles.forced
+        profile, is_forced = self.parsed.profiles[name], name in self.roles.forced
         if guess.kind == "binary":
-            decimal = self.decimals.of(profile) if is_forced else None
+            decimal = self.parsed.decimal(name) if is_forced else None
             return Rule(name, "binary", kinds.binary_levels(profile), decimal=decimal)
         if guess.kind == "number":
-            return Rule(name, "number", decimal=self.decimals.of(profile))
+            return self._number(name)
         if profile.vocabulary:
             return _terms(name, guess.kind, profile.vocabulary)
         labels = listed.listed()[0].to_pylist() if listed else list(profile.counts)
-        return _category(
-            name, labels, self.decimals.of(profile) if guess.numeric else None, is_forced
+        decimal = self.parsed.decimal(name) if guess.numeric else None
+        return _category(name, labels, decimal, is_forced)
+
+    def _number(self, name: str) -> Rule:
+        """A number's rule, with the cuts that the options give. An adjusted one is not cut."""
+        role, decimal = self.roles.of_column[name], self.parsed.decimal(name)
+        if role == ADJUSTED:
+            return Rule(name, "number", decimal=decimal, fixed=True)
+        given, named = self.roles.cuts.get(name, ()), self.roles.comparisons(name)
+        return Rule(
+            name,
+            "number",
+            cuts=tuple(sorted({*given, *(each.cut for each in named)})),
+            decimal=decimal,
+            fixed=bool(given or (named and role == IGNORED)),
+            strict=tuple(sorted({each.value for each in named if each.is_strict})),
         )
 
 
@@ -159,7 +200,3 @@ def _as_stratum(rule: Rule) -> Rule:
 
 def _numbers(rules: list[Rule], cells: Cells) -> list[np.ndarray]:
     return [cells.column(rule.column).numbers(rule.decimal or ".") for rule in rules]
-
-
-def _hashes(decimals: Mapping[str, str | None], cells: Cells) -> dict[str, np.ndarray]:
-    return {name: hashes(cells.column(name), decimal) for name, decimal in decimals.items()}

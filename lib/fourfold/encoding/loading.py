@@ -1,8 +1,7 @@
 """Load any input as a `Dataset`: with rules learnt from it, or with those of an earlier run."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import asdict, replace
 from operator import add
 from typing import Any
 
@@ -11,58 +10,93 @@ import numpy as np
 from fourfold import progress
 from fourfold.config import Settings
 from fourfold.data.blocks import Block
-from fourfold.data.dataset import EXPLANATORY, RESPONSE, STRATUM, Dataset, Variables
+from fourfold.data.dataset import (
+    ADJUSTED,
+    EXPLANATORY,
+    RESPONSE,
+    STRATUM,
+    Dataset,
+    Design,
+    Measured,
+    Variables,
+)
+from fourfold.encoding import refusals
 from fourfold.encoding.catalogue import Catalogue
 from fourfold.encoding.cells import Cells, Parsing
+from fourfold.encoding.design import repeating, subject_note, weight_note
 from fourfold.encoding.encoder import IS_BLANK, NOT, Encoder
 from fourfold.encoding.invalid import refuse_unreadable
-from fourfold.encoding.profiling import ProfiledTable, parse, profile_table
-from fourfold.errors import InputError
+from fourfold.encoding.measured import Reader, refuse_invalid_times
+from fourfold.encoding.parsed import ParsedTable, counted_rows, parse
+from fourfold.encoding.profiling import ProfiledTable, profile_table
+from fourfold.encoding.roles import IGNORED
 from fourfold.execution import Partitions
 from fourfold.io.reading import read
 from fourfold.io.table import Table, quoted
-
-_MOST_UNKNOWN_BYTES = 2**32
 
 
 def load(data: Any, settings: Settings) -> Dataset:
     """Read a path, or a Spark, pandas or Arrow table, and turn its columns into variables."""
     profiled = profile_table(data, settings)
+    table, design = profiled.table, profiled.design
     with progress.stage("read", "encoding the table"):
         catalogue = Catalogue.of(profiled, settings)
         names = sorted(catalogue.role)
         if settings.missing != "absent":
-            _refuse_too_many_unknowns(profiled, catalogue)
+            refusals.refuse_too_many_unknowns(catalogue)
+        if design.time:
+            refusals.refuse_non_events(catalogue)
         encoder = Encoder.of(catalogue.rules.values(), names, profiled.parsing.na, settings.missing)
-        dataset = _encode(
-            profiled.table, profiled.cells, encoder, names, catalogue.column, catalogue.role
-        )
-        _refuse_useless(dataset.variables, profiled)
-        encoding = {
-            "na": list(profiled.parsing.na),
-            "missing": settings.missing,
-            "columns": [rule.as_json() for rule in encoder.rules.values()],
-            "responses": [name for name in names if catalogue.role[name] == RESPONSE],
-        }
-    return replace(dataset, left_out=profiled.left_out, notes=profiled.notes, encoding=encoding)
+        if settings.max_findings or design.has_model:
+            readers = [*_number_readers(profiled, catalogue), *profiled.readers.values()]
+            readers.sort(key=lambda reader: reader.measured.column)
+            encoder = replace(encoder, readers=tuple(readers))
+        dataset = _encode(table, profiled.cells, encoder, names, catalogue.column, catalogue.role)
+        dataset = replace(dataset, design=design, left_out=profiled.left_out)
+        refusals.refuse_unfit_for_design(dataset, table.source)
+        refusals.refuse_useless(dataset, profiled)
+    encoding = {
+        "na": list(profiled.parsing.na),
+        "missing": settings.missing,
+        "columns": [rule.as_json() for rule in encoder.rules.values()],
+        "responses": [name for name in names if catalogue.role[name] == RESPONSE],
+        "adjusted": [name for name in names if catalogue.role[name] == ADJUSTED],
+        "design": asdict(design) | {"adjust": list(design.adjust)},
+        "measured": [reader.as_json() for reader in encoder.readers],
+    }
+    return replace(dataset, notes=(*profiled.notes, *_censoring_note(dataset)), encoding=encoding)
 
 
 def load_like(
-    data: Any, settings: Settings, encoding: dict[str, Any], names: Sequence[str]
+    data: Any,
+    settings: Settings,
+    encoding: dict[str, Any],
+    names: Sequence[str],
+    measured: Collection[str] = (),
 ) -> Dataset:
-    """Encode new records into the named variables of an earlier `Dataset.encoding`.
+    """Encode new records into the named variables and measured columns of a `Dataset.encoding`.
 
-    The cuts and the roles are the earlier ones. A category that was not seen then is 0 in each of
-    its column's variables. The variables are numbered in name order, as always.
+    The cuts, the roles and the design are the earlier ones. The adjusted variables, and the
+    measured columns that are neither explanatory nor responses, are included unasked. A category
+    that was not seen then is 0 in each of its column's variables. The variables are numbered in
+    name order, as always.
     """
     with progress.stage("read", "reading the table"):
-        ordered = sorted(set(names))
-        encoder = Encoder.of_json(encoding, ordered)
         table = read(data, settings)
+        design = _design_in(table, encoding)
+        ordered = sorted({*names, *encoding.get("adjusted", ())})
+        stored = encoding.get("measured", ())
+        implied = {each["column"] for each in stored if each["role"] not in (EXPLANATORY, RESPONSE)}
+        if not design.subject:
+            implied.discard(encoding.get("design", {}).get("subject"))
+        encoder = Encoder.of_json(encoding, ordered, {*measured, *implied})
         table.require(encoder.columns, "the earlier result's variables")
         na = Parsing.of((), (*encoding["na"], *settings.na)).na
-        cells = parse(table, encoder.columns, replace(encoder.parsing, na=na))
-        refuse_unreadable(table, cells, encoder.rules.values())
+        columns = [*encoder.columns, *filter(None, [design.weight])]
+        cells = parse(table, columns, replace(encoder.parsing, na=na))
+        cells, design, encoder, notes = _with_design(table, cells, design, encoder)
+        numbers = [reader.rule for reader in encoder.readers]
+        refuse_unreadable(table, cells, [*encoder.rules.values(), *numbers])
         column = {
             name: rule.column
             for rule in encoder.rules.values()
@@ -70,7 +104,52 @@ def load_like(
         } | {name: rule.column for rule in encoder.rules.values() for name in rule.names}
         role = {n: STRATUM if encoder.rules[column[n]].stratum else EXPLANATORY for n in ordered}
         role |= dict.fromkeys(encoding["responses"], RESPONSE)
-        return _encode(table, cells, encoder, ordered, column, role)
+        role |= dict.fromkeys(encoding.get("adjusted", ()), ADJUSTED)
+        dataset = replace(_encode(table, cells, encoder, ordered, column, role), design=design)
+        refusals.refuse_unfit_for_design(dataset, table.source)
+    return replace(dataset, notes=(*table.notes, *notes, *_censoring_note(dataset)))
+
+
+def _number_readers(profiled: ProfiledTable, catalogue: Catalogue) -> Iterator[Reader]:
+    """The readers of the numbers, and of explanatory categories of numbers, that are used whole."""
+    for name, rule in catalogue.rules.items():
+        role = profiled.roles.of_column[name]
+        is_wanted = role == EXPLANATORY or (role != IGNORED and rule.kind == "number")
+        if is_wanted and profiled.is_numeric(name):
+            measured = Measured(name, role, profiled.roles.cuts.get(name, ()))
+            if all(catalogue.role.get(each) == role for each in rule.names):
+                yield Reader.of_numbers(measured, rule.decimal)
+
+
+def _design_in(table: Table, encoding: Mapping[str, Any]) -> Design:
+    """An earlier design, without a weight or a subject that the new table lacks."""
+    stored = encoding.get("design", {})
+    lacking = {key: None for key in ("weight", "subject") if stored.get(key) not in table.names}
+    return Design(**stored | lacking | {"adjust": tuple(stored.get("adjust", ()))})
+
+
+def _with_design(
+    table: Table, cells: Partitions[Cells], design: Design, encoder: Encoder
+) -> tuple[Partitions[Cells], Design, Encoder, list[str]]:
+    """Apply an earlier design to new rows. A subject whose values do not repeat is dropped."""
+    required = [name for name in (design.time, design.treatment) if name]
+    if not (columns := [*required, *filter(None, [design.subject, design.weight])]):
+        return cells, design, encoder, []
+    written = ParsedTable.of(table, cells, columns)
+    parsed, notes = counted_rows(written, design.weight, required)
+    if design.weight:
+        notes.append(weight_note(design.weight, written.rows, parsed.rows))
+    readers = {reader.measured.column: reader for reader in encoder.readers}
+    if design.time:
+        refuse_invalid_times(parsed, design.time, readers[design.time].rule.decimal or ".")
+    if design.subject:
+        parsed, subject = repeating(parsed, [design.subject])
+        if subject:
+            notes.append(subject_note(parsed, subject))
+        else:
+            del readers[design.subject]
+        design = replace(design, subject=subject)
+    return parsed.cells, design, replace(encoder, readers=tuple(readers.values())), notes
 
 
 def _encode(
@@ -97,50 +176,14 @@ def _encode(
     kinds = np.array([encoder.rules[each].kind for each in columns], "U8")
     roles = np.array([role[name] for name in names], "U11")
     variables = Variables(names, columns, kinds, roles, ones, rows - ones - unknown, unknown)
-    return Dataset(variables, rows, blocks, nbytes, notes=tuple(table.notes))
+    return Dataset(variables, rows, blocks, nbytes, measured=encoder.measured)
 
 
-def _refuse_too_many_unknowns(profiled: ProfiledTable, catalogue: Catalogue) -> None:
-    """Refuse a column whose blanks, stored for each variable, would fill the driver's memory."""
-    if not profiled.cells.is_on_driver:
-        return
-    sizes = Counter(catalogue.column[name] for name in catalogue.role)
-    for name, variables in sizes.most_common(1):
-        rule, blanks = profiled.rules[name], profiled.rows - profiled.profiles[name].filled
-        nbytes = variables * min(profiled.rows // 8, 4 * blanks)
-        if nbytes > _MOST_UNKNOWN_BYTES and rule.kind != "items" and not rule.stratum:
-            raise InputError(
-                f"Column {name!r} gives {variables:,} variables, each unknown in {blanks:,} rows, "
-                f"which would take {nbytes / 2**30:.0f} GB. Give --missing absent, or remove the "
-                "rows where it is blank."
-            )
-
-
-def _refuse_useless(variables: Variables, profiled: ProfiledTable) -> None:
-    """Refuse a table in which nothing could be found, whatever its rows say."""
-    source = profiled.table.source
-    if not len(variables.usable(RESPONSE)):
-        raise InputError(
-            f"There is no usable response in {source}: {_why_unusable(variables, profiled)}"
-        )
-    identifiers = [each.column for each in profiled.left_out if each.why != "constant"]
-    if not (variables.role == EXPLANATORY).any() and len(identifiers) == len(profiled.left_out):
-        why = f" It has only {quoted(identifiers)}, left out: give --text for free text, or --type."
-        raise InputError(
-            f"There is nothing in {source} to relate the response to."
-            + (why if identifiers else " Check --response, --explanatory and --ignore.")
-        )
-
-
-def _why_unusable(variables: Variables, profiled: ProfiledTable) -> str:
-    """Why there is no response with both outcomes, and the remedy."""
-    for i in np.flatnonzero(variables.role == RESPONSE)[:1]:
-        lacks = 0 if variables.ones[i] else 1
-        return f"{variables.name[i]!r} is never {lacks}. Give a --response that has both outcomes."
-    for out in profiled.left_out:
-        if out.column in profiled.roles.response:
-            return (
-                f"{out.column!r} is left out ({out.why}). "
-                "Give another --response, or set its kind with --type."
-            )
-    return "--ignore or --strata takes all that --response picks. Narrow them."
+def _censoring_note(dataset: Dataset) -> list[str]:
+    """Under a time, say what becomes of the other levels of a category that holds the event."""
+    variables = dataset.variables
+    levels = np.flatnonzero((variables.role == RESPONSE) & (variables.kind == "category"))
+    if not (dataset.design.time and len(levels)):
+        return []
+    events = quoted([variables.name[i] for i in levels], 3)
+    return [f"For {events}, other levels count as censored, so the hazard is cause-specific."]

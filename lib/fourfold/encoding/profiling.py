@@ -1,45 +1,63 @@
 """Read a table once, profile its columns, and decide how each becomes variables."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from fourfold import progress
 from fourfold.config import KINDS, Settings
-from fourfold.data.dataset import LeftOut
-from fourfold.encoding.cells import Cells, Parsing, cells_of
+from fourfold.data.dataset import ADJUSTED, SUBJECT, TREATMENT, Design, LeftOut
+from fourfold.encoding.cells import Cells, Parsing
 from fourfold.encoding.column import is_nested
-from fourfold.encoding.column_profile import Profile, profile_columns
-from fourfold.encoding.invalid import refuse_unreadable
-from fourfold.encoding.kinds import Decimals, has_zero
-from fourfold.encoding.learning import Learner
-from fourfold.encoding.roles import Roles
+from fourfold.encoding.column_profile import Profile
+from fourfold.encoding.design import Candidates, apply_design
+from fourfold.encoding.kinds import has_rare_third_level, has_zero
+from fourfold.encoding.learning import is_declared_category, learn_rules
+from fourfold.encoding.measured import Reader, design_readers
+from fourfold.encoding.parsed import ParsedTable, parse
+from fourfold.encoding.roles import SINGLE_ROLES, Roles
 from fourfold.encoding.rules import Rule
 from fourfold.errors import InputError
-from fourfold.execution import Partitions, engine
-from fourfold.execution.partitions import Key
+from fourfold.execution import Partitions
 from fourfold.io.reading import read
 from fourfold.io.table import Table, quoted
 from fourfold.text import count, listing
 
 _MANY_LEVELS = 20
-_ROWS_PER_TASK = 2**20  # fewer are not worth a shuffle
 
 
 @dataclass(frozen=True)
 class ProfiledTable:
-    """A table whose columns have their kinds. Each that was read has a rule or is left out."""
+    """A table with its design applied. Each other column in use has a rule, or is left out."""
 
     table: Table
-    rows: int
+    rows: int  # after weighting
     parsing: Parsing
-    cells: Partitions[Cells]  # cached, in the order of the rows
+    cells: Partitions[Cells]  # in the order of the rows; a pass over them parses nothing again
     roles: Roles
     profiles: dict[str, Profile]
     rules: dict[str, Rule]
     left_out: tuple[LeftOut, ...]
     notes: tuple[str, ...]
+    readers: dict[str, Reader]  # of the time, the treatment and the subject, by role
+
+    @property
+    def design(self) -> Design:
+        adjusted = sorted(name for name in self.rules if self.roles.of_column[name] == ADJUSTED)
+        return Design(tuple(adjusted), *map(self.roles.column_of, SINGLE_ROLES))
+
+    @property
+    def subjects(self) -> Reader | None:
+        """If there are subjects, a picklable function from a batch to each row's subject code."""
+        return self.readers.get(SUBJECT)
+
+    def is_numeric(self, column: str) -> bool:
+        """Whether a column is a number, or a category of numbers that nothing declares as one."""
+        rule = self.rules[column]
+        if rule.kind == "category" and rule.decimal:
+            return not is_declared_category(self.table, self.roles, column)
+        return rule.kind == "number"
 
 
 def profile_table(data: Any, settings: Settings) -> ProfiledTable:
@@ -47,50 +65,36 @@ def profile_table(data: Any, settings: Settings) -> ProfiledTable:
     with progress.stage("read", "reading the table"):
         table = read(data, settings)
         roles = Roles.of(table, settings)
-        types = dict(zip(table.names, table.schema.types))
-        columns = [name for name in roles.of_column if not is_nested(types[name])]
+        candidates = Candidates.of(table, roles, settings)
+        needed = set(
+            table.names if candidates.weights else [*roles.of_column, *candidates.subjects]
+        )
+        types = zip(table.names, table.schema.types)
+        columns = [name for name, kind in types if name in needed and not is_nested(kind)]
         kinds = dict.fromkeys(roles.lists, "items") | roles.forced
         parsing = Parsing.of(kinds.items(), settings.na)
-        cells = parse(table, columns, parsing)
-        rows, unordered = profile_columns(cells)
-        if not rows:
-            raise table.no_rows()
-        cells = _over_all_cores(cells, rows)
-        profiles = {name: unordered[name] for name in columns}
-        decimals = Decimals(profiles.values(), table.decimal)
-        learner = Learner(cells, rows, profiles, decimals, roles, types, settings)
-        guesses = learner.guesses()
-        rules = learner.rules(guesses)
-        suspects = [rule for name, rule in rules.items() if guesses[name].has_invalid]
-        refuse_unreadable(table, cells, suspects, roles.forced)
-        rules |= learner.with_cuts(rules.values())
-    left_out = tuple(
-        LeftOut(name, guesses[name].kind if name in guesses else "nested")
-        for name in roles.of_column
-        if name not in rules
+        parsed = ParsedTable.of(table, parse(table, columns, parsing), columns)
+        parsed, roles, design_notes = apply_design(parsed, roles, candidates, settings)
+        readers = {reader.measured.role: reader for reader in design_readers(parsed, roles)}
+        rules, reasons = learn_rules(parsed, roles, settings)
+    if treatment := readers.get(TREATMENT):
+        others, arm = treatment.measured.levels
+        design_notes.append(f"The treatment is {treatment.rule.column}={arm}, against {others}.")
+    profiled = ProfiledTable(
+        table=table,
+        rows=parsed.rows,
+        parsing=parsing,
+        cells=parsed.cells,
+        roles=roles,
+        profiles=parsed.profiles,
+        rules=rules,
+        left_out=tuple(LeftOut(*each) for each in reasons.items()),
+        notes=(*table.notes, *_notes(parsed, rules), *design_notes),
+        readers=readers,
     )
-    notes = (*table.notes, *_notes(rules, profiles, decimals, rows))
-    profiled = ProfiledTable(table, rows, parsing, cells, roles, profiles, rules, left_out, notes)
     if settings.missing == "unknown":
         _refuse_blanks_for_zeros(profiled)
     return profiled
-
-
-def parse(table: Table, columns: Sequence[str], parsing: Parsing) -> Partitions[Cells]:
-    """Parse some columns and cache them, so that later passes need not read the input again."""
-    return table.batches(columns).map(lambda batch: cells_of(batch, parsing)).cache()
-
-
-def _over_all_cores(cells: Partitions[Cells], rows: int) -> Partitions[Cells]:
-    """Repartition, in order, a large table that few executors hold, as when it is one file."""
-    count = 0 if cells.is_on_driver else min(engine().cores, rows // _ROWS_PER_TASK)
-    if 2 * cells.count > count:
-        return cells
-    numbered = cells.with_offsets(lambda batch: batch.rows)
-    keyed: Partitions[tuple[Key, Cells]] = numbered.map(
-        lambda each: ((each[0] * count // rows, each[0]), each[1])
-    )
-    return keyed.regroup(count).flat_map(iter).cache()
 
 
 def _refuse_blanks_for_zeros(profiled: ProfiledTable) -> None:
@@ -108,30 +112,29 @@ def _refuse_blanks_for_zeros(profiled: ProfiledTable) -> None:
             )
 
 
-def _notes(
-    rules: Mapping[str, Rule], profiles: Mapping[str, Profile], decimals: Decimals, rows: int
-) -> list[str]:
+def _notes(parsed: ParsedTable, rules: Mapping[str, Rule]) -> list[str]:
     """The kinds in one sentence, and one more for each reading that the user may not expect."""
     by_kind = Counter(rule.kind for rule in rules.values())
     kinds = listing([f"{by_kind[kind]:,} {kind}" for kind in KINDS if by_kind[kind]])
     columns: dict[str, list[str]] = {}
     for name, rule in rules.items():
-        for remark in (
-            () if rule.kind == "binary" else _remarks(rule, profiles[name], decimals, rows)
-        ):
+        for remark in () if rule.kind == "binary" else _remarks(parsed, rule):
             columns.setdefault(remark, []).append(name)
     remarks = [f"In {quoted(names, 3)}, {remark}." for remark, names in columns.items()]
     return [f"Columns by kind: {kinds}.", *remarks]
 
 
-def _remarks(rule: Rule, profile: Profile, decimals: Decimals, rows: int) -> Iterator[str]:
+def _remarks(parsed: ParsedTable, rule: Rule) -> Iterator[str]:
     """What a user may not expect about the way in which a column was read."""
-    if rule.decimal and decimals.is_guess(profile):
+    profile, rows = parsed.profiles[rule.column], parsed.rows
+    if rule.decimal and parsed.decimals.is_guess(profile):
         yield f"a comma is taken to separate {'decimals' if rule.decimal == ',' else 'thousands'}"
     if rule.kind == "items" and profile.filled < rows:
         yield f"a blank is taken as no items ({count(rows - profile.filled, 'row')})"
     if rule.kind != "category" or rule.stratum:
         return
+    if rule.decimal and len(rule.levels) == 3 and has_rare_third_level(profile, rule.decimal):
+        yield "a rare 2 among 0s and 1s is taken as a third level"
     numbers = max(profile.cells.point, profile.cells.comma)
     if len(rule.levels) > _MANY_LEVELS and profile.filled / 2 < numbers < profile.filled:
         yield "the numbers are categories, as there is text too; --na makes such text blank"

@@ -38,6 +38,28 @@ class _Histogram(NamedTuple):
     counts: NDArray[np.int64]
 
 
+def cut_points(
+    batches: Partitions[T],
+    series: Callable[[T], Sequence[NDArray[np.float64]]],
+    shares: Sequence[Fraction],
+) -> list[list[float]]:
+    """For each series, its distinct quantiles at the ascending `shares`.
+
+    Where they all equal the maximum, no row would be above them: the cut is then the next value.
+    """
+    found = quantiles(batches, series, [*shares, Fraction(1)])
+    cuts = [sorted(set(each[:-1])) for each in found]
+    maxima = {i: each[-1] for i, each in enumerate(found) if each and each[0] == each[-1]}
+
+    def below_maxima(batch: T) -> list[NDArray[np.float64]]:
+        numbers = series(batch)
+        return [numbers[i][numbers[i] < maximum] for i, maximum in maxima.items()]
+
+    for i, lower in zip(maxima, quantiles(batches, below_maxima, [Fraction(1)]) if maxima else ()):
+        cuts[i] = lower or cuts[i]
+    return cuts
+
+
 def quantiles(
     batches: Partitions[T],
     series: Callable[[T], Sequence[NDArray[np.float64]]],

@@ -1,9 +1,10 @@
 """How one column becomes variables. Rules are stored, to encode new records the same way."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -22,6 +23,23 @@ from fourfold.io.values import (
 Indices = NDArray[np.int32]
 
 
+class Comparison(NamedTuple):
+    """A condition on a number, as an option spells it: `<`, `<=`, `>` or `>=`, and a value."""
+
+    operator: str
+    value: float
+
+    @property
+    def is_strict(self) -> bool:
+        """Whether the value itself lies above the cut."""
+        return self.operator in ("<", ">=")
+
+    @property
+    def cut(self) -> float:
+        """The greatest number on the lower side."""
+        return math.nextafter(self.value, -math.inf) if self.is_strict else self.value
+
+
 @dataclass(frozen=True)
 class Rule:
     """A column's kind, with its levels or cuts. Its *terms* are its variables, numbered from 0."""
@@ -29,11 +47,13 @@ class Rule:
     column: str
     kind: str  # binary, category, number, text or items
     levels: tuple[str, ...] = ()  # categories, stems or items; a binary column's words for 0 and 1
-    cuts: tuple[float, ...] = ()  # ascending
+    cuts: tuple[float, ...] = ()  # ascending; a number equal to a cut is on its lower side
     decimal: str | None = None  # the decimal mark, where cells are read as numbers
     spellings: tuple[str, ...] = ()  # the commonest word for each stem
     qualified: bool = False  # items are named `column=item`, as their own names are taken
     stratum: bool = False  # there is a term for each code, so that the terms are disjoint
+    fixed: bool = False  # the options gave the cuts, so they are never learnt again
+    strict: tuple[float, ...] = ()  # each c whose cut, the float before it, reads `<c` and `>=c`
 
     @classmethod
     def of_json(cls, stored: dict[str, Any]) -> "Rule":
@@ -59,15 +79,23 @@ class Rule:
         if self.kind == "binary" and not self.stratum:
             return [name]
         if self.kind == "number":
-            cuts = [number_label(cut) for cut in self.cuts]
-            if not self.stratum:
-                return [f"{name}{side}{cut}" for cut in cuts for side in ("<=", ">")]
-            between = [f"{low}<{name}<={high}" for low, high in pairwise(cuts)]
-            return [f"{name}<={cuts[0]}", *between, f"{name}>{cuts[-1]}"]
+            if self.stratum:
+                return self.ranges
+            return [name + side + cut for *sides, cut in self._spelt_cuts() for side in sides]
         if self.kind == "items" and not self.qualified:
             return list(self.levels)
         joint = ":" if self.kind == "text" else "="
         return [f"{name}{joint}{level}" for level in self.levels]
+
+    @property
+    def ranges(self) -> list[str]:
+        """The names of the ranges between a number's cuts, such as `30<age<=50`, in order."""
+        name, cuts = self.column, self._spelt_cuts()
+        between = (
+            f"{low}{above.replace('>', '<')}{name}{below}{high}"
+            for (_, above, low), (below, _, high) in pairwise(cuts)
+        )
+        return [name + cuts[0][0] + cuts[0][2], *between, name + cuts[-1][1] + cuts[-1][2]]
 
     def codes(self, column: Column) -> Indices:
         """For each entry its level, its bit, or how many cuts it is above; −1 where it has none."""
@@ -102,6 +130,11 @@ class Rule:
         if self.kind == "category":
             return np.zeros_like(column.blank)
         return (self.codes(column) < 0) & ~column.blank
+
+    def _spelt_cuts(self) -> list[tuple[str, str, str]]:
+        """For each cut, the operators of its lower and upper sides, and its number."""
+        strict = {Comparison("<", c).cut: ("<", ">=", number_label(c)) for c in self.strict}
+        return [strict.get(cut, ("<=", ">", number_label(cut))) for cut in self.cuts]
 
     def _codes_of_values(self, column: Column) -> NDArray[np.integer]:
         """As `codes`, for each distinct value."""

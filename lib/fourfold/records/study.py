@@ -17,7 +17,7 @@ from fourfold.encoding.catalogue import Catalogue
 from fourfold.encoding.cells import Cells
 from fourfold.encoding.encoder import NOT
 from fourfold.encoding.profiling import ProfiledTable, profile_table
-from fourfold.encoding.quantiles import quantiles
+from fourfold.encoding.quantiles import cut_points
 from fourfold.encoding.rules import Indices
 from fourfold.errors import InputError
 from fourfold.execution import Partitions
@@ -148,7 +148,7 @@ def recut(
     bins: int,
 ) -> list[list[Field]]:
     """For each of `number` subsets of the records, the fields with numbers cut at its quantiles."""
-    numbers = [field for field in fields if field.rule.kind == "number"]
+    numbers = [field for field in fields if field.has_learnt_cuts]
 
     def series(batch: Any) -> list[Floats]:
         chosen = subsets(batch)
@@ -156,9 +156,9 @@ def recut(
         return [each[some.category >= 0] for some in chosen for each in values]
 
     shares = [Fraction(i, bins) for i in range(1, bins)]
-    cuts = iter(quantiles(batches, series, shares) if numbers else ())
+    cuts = iter(cut_points(batches, series, shares) if numbers else ())
     return [
-        [field.cut_at(next(cuts)) if field.rule.kind == "number" else field for field in fields]
+        [field.cut_at(next(cuts)) if field.has_learnt_cuts else field for field in fields]
         for _ in range(number)
     ]
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import compress, pairwise
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from fourfold.encoding.column import Column
 from fourfold.encoding.encoder import IS_BLANK
 from fourfold.encoding.rules import Indices, Rule
-from fourfold.io.values import number_label
 
 
 class Found(NamedTuple):
@@ -42,6 +41,11 @@ class Field:
     def has_many(self) -> bool:
         """Whether a record can hold several terms."""
         return self.rule.kind in ("text", "items")
+
+    @property
+    def has_learnt_cuts(self) -> bool:
+        """Whether it is a number that is cut at quantiles, and not where the options say."""
+        return self.rule.kind == "number" and not self.rule.fixed
 
     @cached_property
     def terms(self) -> list[str]:
@@ -83,11 +87,8 @@ class Field:
         return [*labels, self.name + IS_BLANK] if self.missing == "flag" else list(labels)
 
     def _ranges(self) -> list[str]:
-        name, cuts = self.name, [number_label(cut) for cut in self.rule.cuts]
-        if not cuts:  # no record that was learnt from has a number
-            return [name]
-        between = (f"{low}<{name}<={high}" for low, high in pairwise(cuts))
-        return [f"{name}<={cuts[0]}", *between, f"{name}>{cuts[-1]}"]
+        # There is no cut if no record that was learnt from has a number.
+        return self.rule.ranges if self.rule.cuts else [self.name]
 
 
 def term_name(field: str, kind: str, spelling: str) -> str:
