@@ -18,10 +18,10 @@ from fourfold import pipeline
 from fourfold.config import Settings, options_of
 from fourfold.encoding.encoder import Encoder
 from fourfold.errors import InputError
+from fourfold.findings.conditions import Condition, Evaluator
 from fourfold.io.frames import spark_table
 from fourfold.io.table import in_blocks
 from fourfold.manual import with_keywords
-from fourfold.report import wording
 from fourfold.version import FORMAT_VERSION
 
 # A stage gets a DataFrame and gives one, with the same rows: it reads and writes no files.
@@ -66,7 +66,7 @@ class FindingFeaturesModel(Model, _Stage):
 
     @property
     def findings(self) -> list[dict[str, Any]]:
-        """The `response`, `explanatory` variables and `direction` behind each feature."""
+        """The `response`, `explanatory` conditions and `direction` behind each feature."""
         return self._definition()["findings"]
 
     @property
@@ -82,17 +82,15 @@ class FindingFeaturesModel(Model, _Stage):
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
         self._refuse_taken_column(dataset)
-        sides = [each["explanatory"] for each in self.findings]
-        names = sorted({name for side in sides for name in side})
-        encoder = Encoder.of_json(self._definition()["encoding"], names)
+        rules = [_conditions_of(each) for each in self.findings]
+        encoder = _encoder(self._definition()["encoding"], rules)
         spark_table(dataset, "the DataFrame").require(encoder.columns, "the model's findings")
         # Spark would parse the dots and backticks in a name.
         alias = {name: f"c{i}" for i, name in enumerate(dataset.columns)}
         plain = dataset.toDF(*alias.values())
         features = F.array().cast("array<double>")
-        if sides:
-            members = [[names.index(name) for name in side] for side in sides]
-            features = _features(plain, [alias[name] for name in encoder.columns], encoder, members)
+        if rules:
+            features = _features(plain, [alias[name] for name in encoder.columns], encoder, rules)
         vector = array_to_vector(features).alias("features", metadata=self._attributes())
         return plain.select("*", vector).toDF(*dataset.columns, self.getOutputCol())
 
@@ -103,13 +101,29 @@ class FindingFeaturesModel(Model, _Stage):
         return {"ml_attr": listed | {"num_attrs": len(named)}}
 
 
-def _features(
-    frame: DataFrame, columns: list[str], encoder: Encoder, members: Sequence[list[int]]
-) -> Column:
-    """An array column that says, for each finding, whether all of its variables are 1.
+def _conditions_of(finding: dict[str, Any]) -> list[Condition]:
+    """A finding of format 1 has only variables, each named in `explanatory`."""
+    if "conditions" not in finding:
+        return [Condition(name, "", name) for name in finding["explanatory"]]
+    return [Condition.of_json(each) for each in finding["conditions"]]
 
-    `members` has each finding's variables, by their numbers in the encoder. `columns` are the
-    frame's names for the encoder's columns.
+
+def _variables(rules: Sequence[list[Condition]]) -> list[str]:
+    return sorted({each.variable for rule in rules for each in rule if each.variable})
+
+
+def _encoder(encoding: dict[str, Any], rules: Sequence[list[Condition]]) -> Encoder:
+    """The encoder of only the variables and numbers that the rules need."""
+    numbers = {each.column for rule in rules for each in rule if not each.variable}
+    return Encoder.of_json(encoding, _variables(rules), numbers)
+
+
+def _features(
+    frame: DataFrame, columns: list[str], encoder: Encoder, rules: Sequence[list[Condition]]
+) -> Column:
+    """An array column that says, for each finding, whether all of its conditions hold.
+
+    `columns` are the frame's names for the encoder's columns.
     """
     # Among nulls, pandas would turn long integers into floats and round them.
     as_text = {"bigint": "string", "array<bigint>": "array<string>"}
@@ -118,12 +132,16 @@ def _features(
     # A new, empty frame gives the Arrow types also where `frame` is a stream.
     empty = frame.sparkSession.createDataFrame([], frame.select(exact).schema)
     types = empty.limit(0).toArrow().schema.types
+    conditions, starts = [x for rule in rules for x in rule], np.cumsum([0, *map(len, rules[:-1])])
+    variables = {name: i for i, name in enumerate(_variables(rules))}
+    numbers = {each.column: row for row, each in enumerate(encoder.measured)}
+    evaluator = Evaluator.at(conditions, variables, numbers, blank_is_unknown=True)
 
     def evaluate(records: pd.DataFrame) -> pd.Series:
         arrays = [pa.array(series, kind) for (_, series), kind in zip(records.items(), types)]
         blocks = map(encoder, in_blocks(pa.table(arrays, encoder.columns).to_batches()))
-        ones = np.concatenate([each.to_matrix(range(encoder.variables)) for each in blocks]) == 1
-        on = np.column_stack([ones[:, side].all(axis=1) for side in members])
+        holds = np.concatenate([evaluator(block) for block in blocks]) == 1
+        on = np.logical_and.reduceat(holds, starts, axis=1)
         return pd.Series(list(on.astype(np.float64)))
 
     return F.pandas_udf(evaluate, "array<double>")(F.struct(*exact))  # type: ignore[call-overload]
@@ -185,16 +203,18 @@ class FindingFeatures(Estimator[FindingFeaturesModel], _Stage):
     def _fit(self, dataset: DataFrame) -> FindingFeaturesModel:
         self._refuse_taken_column(dataset)
         result = pipeline.run(Settings.of("mine", **self._options()), dataset)
+        rows = result.to_arrow("findings").to_pylist()
         findings = [
             {
                 "response": row["response"][0],
                 "explanatory": row["explanatory"],
-                "direction": wording.direction(row),
+                "direction": row["direction"],
+                "conditions": stored["conditions"],
             }
-            for row in result.to_arrow("findings").to_pylist()
+            for row, stored in zip(rows, result.read_json("rules.json")["findings"])
         ]
         encoding = result.read_json("encoding.json")
-        needed = Encoder.of_json(encoding, sorted({n for f in findings for n in f["explanatory"]}))
+        needed = _encoder(encoding, [_conditions_of(each) for each in findings])
         definition = {
             "format_version": FORMAT_VERSION,
             "findings": findings,

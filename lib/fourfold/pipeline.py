@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     import numpy as np
 
     from fourfold.data.dataset import Dataset
+    from fourfold.findings.study import Study
     from fourfold.mining.ranking import Ranked
     from fourfold.results.result import Result
 
@@ -41,20 +42,25 @@ def run(settings: Settings, *inputs: Any) -> "Result":
 
 
 def mine(data: Any, settings: Settings) -> "Result":
-    """Find the closed patterns of a table, test them, and choose the findings among them."""
+    """Find and test the closed patterns of a table, and then search for its findings."""
     from fourfold.encoding.loading import load
     from fourfold.findings.expected import read_expected
-    from fourfold.findings.stage import find
+    from fourfold.findings.stage import Findings, find
+    from fourfold.findings.study import prepare
     from fourfold.results.tables import PatternTable
     from fourfold.results.variables import variable_table
 
     dataset = load(data, settings)  # read and encode
+    settings = replace(settings, contrast=_contrast(dataset, settings))
     expectations = read_expected(dataset, settings)
-    settings, ranked, min_support = mine_dataset(dataset, settings)
-    findings = find(dataset, ranked, expectations, settings)
+    has_regression = settings.max_findings or settings.expected or dataset.design.has_model
+    study = prepare(dataset, settings) if has_regression else None
+    settings, ranked, min_support = mine_dataset(dataset, settings, study)
+    findings = find(study, ranked, expectations) if study else Findings()
 
     # A result keeps the variables' names, but not the encoded rows.
     ranked = replace(ranked, dataset=replace(dataset, blocks=execution.on_driver([])))
+    facts = {"rows": dataset.rows, "patterns": len(ranked), "significant": ranked.significant}
     return _result(
         data,
         settings,
@@ -64,10 +70,10 @@ def mine(data: Any, settings: Settings) -> "Result":
             "expectations": findings.expectations,
             "variables": variable_table(dataset, min_support),
         },
-        json={"encoding.json": dataset.encoding},
-        facts={"rows": dataset.rows, "patterns": len(ranked), "significant": ranked.significant},
-        notes=dataset.notes,
-        details={"ranked": ranked, "findings": findings},
+        json={"encoding.json": dataset.encoding, "rules.json": findings.rules},
+        facts=facts | findings.facts(dataset.design),
+        notes=[*dataset.notes, *findings.notes],
+        details={"ranked": ranked},
     )
 
 
@@ -79,7 +85,7 @@ class Mined(NamedTuple):
     min_support: "np.ndarray"  # of each variable; 0 unless it is a response that was searched
 
 
-def mine_dataset(dataset: "Dataset", settings: Settings) -> Mined:
+def mine_dataset(dataset: "Dataset", settings: Settings, study: "Study | None" = None) -> Mined:
     """Mine the closed patterns, count their 2×2 tables, test them, and correct for the search."""
     from fourfold.mining import permutation
     from fourfold.mining.ranking import rank
@@ -102,6 +108,10 @@ def mine_dataset(dataset: "Dataset", settings: Settings) -> Mined:
     if settings.strata:
         strata = Strata.of(dataset, settings.strata)
         counted = retest(counted, dataset, strata, settings)
+    if study and dataset.design.has_model:
+        from fourfold.findings.patterns import tested_by_model
+
+        counted = tested_by_model(counted, study)
     if settings.correction == "permutation":
         permuted = permutation.shuffle(dataset, counted, strata, settings)
     with stage("test", "testing and ranking"):

@@ -3,12 +3,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from fourfold.findings.evidence import OddsRatio, evidence
+from fourfold.findings.picture import LEAST_ROWS, View, pictures
 
 import oracle
 from fourfold.config import Settings
 from fourfold.data.patterns import Patterns
-from fourfold.findings.evidence import OddsRatio, evidence
-from fourfold.findings.picture import LEAST_ROWS, View, pictures
 from fourfold.mining.counting import count
 from tables import dataset_of, random_matrix
 

@@ -1,10 +1,10 @@
 import numpy as np
 import pyarrow as pa
 import pytest
+from fourfold.findings.mirrors import mirrors
 
 from fourfold.config import Settings
 from fourfold.encoding.loading import load
-from fourfold.findings.mirrors import mirrors
 from fourfold.pipeline import mine
 from tables import arrow_table, random_matrix
 

@@ -165,6 +165,11 @@ class Block:
         return cls(len(values), ones, unknown)
 
     @property
+    def numbers(self) -> NDArray[np.float64]:
+        """`values`, or a matrix of no rows if there are none."""
+        return np.empty((0, self.rows)) if self.values is None else self.values
+
+    @property
     def nbytes(self) -> int:
         return self.ones.nbytes + self.unknown.nbytes
 

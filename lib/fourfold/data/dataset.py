@@ -100,3 +100,8 @@ class Dataset:
     encoding: dict[str, Any] = field(default_factory=dict)  # JSON: how to encode new records alike
     measured: tuple[Measured, ...] = ()  # the rows of each block's `values`, by column name
     design: Design = Design()
+
+    @cached_property
+    def value_row(self) -> dict[str, int]:
+        """The row of each measured column in a block's `values`."""
+        return {each.column: row for row, each in enumerate(self.measured)}

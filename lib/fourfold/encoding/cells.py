@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fourfold.data.blocks import Words, pack, unpack, words_for
-from fourfold.encoding.column import Column
+from fourfold.io.column import Column
 from fourfold.io.values import BLANKS, PAIRS, bits_of, mask_of
 
 SPELLINGS = tuple(

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from fourfold.data.blocks import count_bits
 from fourfold.encoding.cells import SPELLINGS, Cells
-from fourfold.encoding.column import Column
 from fourfold.execution import Partitions
+from fourfold.io.column import Column
 from fourfold.io.values import binary_word, dates_among, labels_of, mask_of, numbers_of
 
 T = TypeVar("T")

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from fourfold.config import Settings
 from fourfold.data.dataset import EXPLANATORY, RESPONSE, STRATUM, SUBJECT, TIME, TREATMENT, WEIGHT
 from fourfold.encoding.cells import Cells
-from fourfold.encoding.column import is_nested
 from fourfold.encoding.kinds import is_id_name
 from fourfold.encoding.learning import is_declared_category
 from fourfold.encoding.parsed import ParsedTable, counted_rows, is_count
 from fourfold.encoding.roles import IGNORED, Roles
 from fourfold.errors import InputError
+from fourfold.io.column import is_nested
 from fourfold.io.table import Table
 from fourfold.io.values import positions_in
 from fourfold.text import count

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from fourfold.data.blocks import Block, Plane, Words, pack, words_for
 from fourfold.data.dataset import Measured
 from fourfold.encoding.cells import Cells, Parsing, cells_of
-from fourfold.encoding.column import Column
 from fourfold.encoding.measured import Reader
 from fourfold.encoding.rules import Rule
+from fourfold.io.column import Column
 
 NOT, IS_BLANK = "not ", " is blank"
 

@@ -13,7 +13,6 @@ from fourfold.config import KINDS, Settings
 from fourfold.data.dataset import ADJUSTED, STRATUM
 from fourfold.encoding import kinds
 from fourfold.encoding.cells import Cells
-from fourfold.encoding.column import stems
 from fourfold.encoding.column_profile import Profile, Vocabulary, vocabularies
 from fourfold.encoding.invalid import refuse_unreadable
 from fourfold.encoding.kinds import Guess
@@ -22,6 +21,7 @@ from fourfold.encoding.quantiles import cut_points
 from fourfold.encoding.roles import IGNORED, SINGLE_ROLES, Roles
 from fourfold.encoding.rules import Rule
 from fourfold.errors import InputError
+from fourfold.io.column import stems
 from fourfold.io.table import Table
 
 _STRATA_BINS = 4

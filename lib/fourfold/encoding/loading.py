@@ -47,7 +47,7 @@ def load(data: Any, settings: Settings) -> Dataset:
         if design.time:
             refusals.refuse_non_events(catalogue)
         encoder = Encoder.of(catalogue.rules.values(), names, profiled.parsing.na, settings.missing)
-        if settings.max_findings or design.has_model:
+        if settings.max_findings or settings.expected or design.has_model:
             readers = [*_number_readers(profiled, catalogue), *profiled.readers.values()]
             readers.sort(key=lambda reader: reader.measured.column)
             encoder = replace(encoder, readers=tuple(readers))

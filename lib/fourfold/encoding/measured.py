@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from fourfold.data.dataset import SUBJECT, TIME, TREATMENT, Measured
 from fourfold.encoding.cells import Cells
-from fourfold.encoding.column import Column
 from fourfold.encoding.column_profile import hashes
 from fourfold.encoding.invalid import refuse_numbers
 from fourfold.encoding.kinds import binary_levels, number_levels
@@ -20,6 +19,7 @@ from fourfold.encoding.parsed import ParsedTable
 from fourfold.encoding.roles import Roles
 from fourfold.encoding.rules import Rule
 from fourfold.errors import InputError
+from fourfold.io.column import Column
 from fourfold.io.table import quoted
 
 _CONTROL = re.compile(

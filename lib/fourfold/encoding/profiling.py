@@ -9,7 +9,6 @@ from fourfold import progress
 from fourfold.config import KINDS, Settings
 from fourfold.data.dataset import ADJUSTED, SUBJECT, TREATMENT, Design, LeftOut
 from fourfold.encoding.cells import Cells, Parsing
-from fourfold.encoding.column import is_nested
 from fourfold.encoding.column_profile import Profile
 from fourfold.encoding.design import Candidates, apply_design
 from fourfold.encoding.kinds import has_rare_third_level, has_zero
@@ -20,6 +19,7 @@ from fourfold.encoding.roles import SINGLE_ROLES, Roles
 from fourfold.encoding.rules import Rule
 from fourfold.errors import InputError
 from fourfold.execution import Partitions
+from fourfold.io.column import is_nested
 from fourfold.io.reading import read
 from fourfold.io.table import Table, quoted
 from fourfold.text import count, listing

@@ -42,6 +42,7 @@ def cut_points(
     batches: Partitions[T],
     series: Callable[[T], Sequence[NDArray[np.float64]]],
     shares: Sequence[Fraction],
+    exact: bool = True,
 ) -> list[list[float]]:
     """For each series, its distinct quantiles at the ascending `shares`.
 
@@ -64,10 +65,12 @@ def quantiles(
     batches: Partitions[T],
     series: Callable[[T], Sequence[NDArray[np.float64]]],
     shares: Sequence[Fraction],
+    exact: bool = True,
 ) -> list[list[float]]:
     """For each series and share, the least value that at least that share is not above.
 
     This is NumPy's `inverted_cdf`. NaN is skipped, and a series without numbers has no quantiles.
+    Unless `exact`, one pass gives the top of the histogram's bin that holds each.
     """
     first = _histograms(batches, series, None)
     found: list[list[float]] = [[math.nan] * len(shares) * (len(h.keys) > 0) for h in first]
@@ -81,8 +84,8 @@ def quantiles(
         narrowed = []
         for i, j, histogram, rank in pending:
             low, high, rank = _bin_of(histogram, rank)
-            if low == high:
-                found[i][j] = _number(low)
+            if low == high or not exact:
+                found[i][j] = _number(high)
             else:
                 narrowed.append((j, _Range(i, low, high), rank))
         if not narrowed:

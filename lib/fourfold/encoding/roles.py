@@ -20,9 +20,9 @@ from fourfold.data.dataset import (
     TREATMENT,
     WEIGHT,
 )
-from fourfold.encoding.column import is_list, is_nested
 from fourfold.encoding.rules import Comparison
 from fourfold.errors import InputError
+from fourfold.io.column import is_list, is_nested
 from fourfold.io.table import Table, matching
 
 IGNORED = "ignored"

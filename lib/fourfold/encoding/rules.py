@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from fourfold.encoding.column import Column
+from fourfold.io.column import Column
 from fourfold.io.values import (
     PLAIN_PAIRS,
     binary_word,

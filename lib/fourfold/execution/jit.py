@@ -29,10 +29,15 @@ def lean_kernel(function: F) -> F:
     return cast(F, _Kernel(function, _OPTIONS | _NO_REFERENCE_COUNTS))
 
 
-def inline(function: F) -> F:
+def inline(function: F, **more: Any) -> F:
     """Compile a small helper into the kernels that call it. It may not allocate."""
-    options: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True}
+    options: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True, **more}
     return cast(F, numba.njit(**_OPTIONS, **_NO_REFERENCE_COUNTS, **options)(function))
+
+
+def summing(function: F) -> F:
+    """An `inline` helper whose sums may be reordered, which lets them use vector instructions."""
+    return inline(function, fastmath={"reassoc"})
 
 
 class _Kernel:

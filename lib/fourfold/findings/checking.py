@@ -15,30 +15,29 @@ from fourfold.data.dataset import EXPLANATORY, STRATUM, Dataset
 from fourfold.data.patterns import Counted, Patterns
 from fourfold.data.sets import Sets
 from fourfold.encoding.loading import load_like
-from fourfold.findings.trial import Trial, is_positive, log_p_in
+from fourfold.findings.conditions import Condition
+from fourfold.findings.patterns import tested_by_model
+from fourfold.findings.replication import (
+    REPLICATES,
+    VERDICT_COLUMNS,
+    StoredRules,
+    replicate,
+    verdicts,
+)
+from fourfold.mining.counting import count
 from fourfold.mining.schema import NAMES, PATTERN_COLUMNS
-from fourfold.mining.strata import KNOWN, Strata
+from fourfold.mining.strata import KNOWN, Strata, retest
 from fourfold.mining.table import is_significant, pattern_table
-from fourfold.stats import corrections
+from fourfold.stats import corrections, tests
 
 _INHERITED = ("contrast", "test", "alternative", "strata")
+_MODELLED = ("adjust", "time", "treatment", "subject")
 _TOLERANCES = ("row_tolerance", "column_tolerance")
 
-REPLICATES, NOT_SIGNIFICANT, REVERSED, UNTESTABLE = (
-    "replicates",
-    "not significant",
-    "reversed",
-    "untestable",
-)
-
-CHECK_COLUMNS = PATTERN_COLUMNS | {
-    "rank": (pa.int64(), "in the earlier result"),
+CHECK_COLUMNS = {
+    **PATTERN_COLUMNS,
     "core": (PATTERN_COLUMNS["core"][0], "as it was in the earlier result"),
-    "q_value": (pa.float64(), "p after the correction for only those that were checked"),
-    "earlier_odds_ratio": (pa.float64(), "in the earlier result"),
-    "earlier_q_value": (pa.float64(), "in the earlier result"),
-    "replicates": (pa.bool_(), "whether it is significant again, in the same direction"),
-    "verdict": (pa.string(), "replicates, not significant, reversed or untestable"),
+    **VERDICT_COLUMNS,
 }
 
 CHECKS = pa.schema([(name, kind) for name, (kind, _) in CHECK_COLUMNS.items()])
@@ -102,15 +101,31 @@ class _Claims:
 
 def recheck(stored: Earlier, data: Any, settings: Settings) -> Checked:
     """Recount and retest a result of `mine` on new data, encoded and tested as the old was."""
+    settings = _resolved(stored, settings)
+    # The findings of format 1 were patterns, and are checked as such.
+    if settings.recheck == "patterns" or stored.run["format_version"] == 1:
+        return _recheck_patterns(stored, data, settings)
+    rows = stored.table("findings").to_arrow().to_pylist()
+    rules = StoredRules.of(stored.read_json("rules.json"), rows, {x["response"][0] for x in rows})
+    dataset = _load(stored, data, settings, [], rules.conditions)
+    study = rules.study(dataset, settings)
+    sampled = (
+        f"The table is large, so the tests use a sample of {study.whole.count.sum():,.0f} rows."
+    )
+    notes = [*dataset.notes, *[sampled] * study.is_sample]
+    return Checked(settings, dataset.rows, notes, replicate(rules, study))
+
+
+def _recheck_patterns(stored: Earlier, data: Any, settings: Settings) -> Checked:
     with progress.stage("read", "reading the earlier result"):
-        settings = _resolved(stored, settings)
-        variables = stored.table("variables").to_arrow()
-        variables = variables.filter(pc.is_valid(variables["role"]))
-        names = variables["name"].combine_chunks()
+        names = stored.table("variables").to_arrow()["name"].combine_chunks()
         claims = _Claims.of(_batches(stored, settings), names)
-    encoding = stored.read_json("encoding.json")
-    needed = _needed(claims, variables, settings) or encoding["responses"][:1]
-    dataset = load_like(data, settings, encoding, needed)
+        used = names.take(np.union1d(claims.response.items, claims.explanatory.items)).to_pylist()
+        rules = None
+        if any(stored.run.get("design", {}).get(role) for role in _MODELLED):
+            responses = stored.read_json("rules.json")
+            rules = StoredRules.of(responses, [], set(responses["responses"]))
+    dataset = _load(stored, data, settings, used, rules.conditions if rules else [])
     with progress.stage("count", "counting in the new rows"):
         number = np.array([dataset.variables.number.get(name, -1) for name in names.to_pylist()])
         response, explanatory, core = (
@@ -119,9 +134,29 @@ def recheck(stored: Earlier, data: Any, settings: Settings) -> Checked:
         )
         patterns = Patterns(response, np.arange(response.number, dtype=np.int32), explanatory)
         counted = _recount(patterns, dataset, settings)
+    if rules and len(counted):
+        counted = tested_by_model(counted, rules.study(dataset, settings), is_search=False)
     with progress.stage("test", "testing"):
         checks = _checks(counted, core, claims, dataset, settings)
     return Checked(settings, dataset.rows, dataset.notes, checks)
+
+
+def _load(
+    stored: Earlier, data: Any, settings: Settings, names: list[str], conditions: list[Condition]
+) -> Dataset:
+    """The new rows, of the variables `names`, of some conditions, and of the strata.
+
+    Under `@known` that is every explanatory variable, as all of them were counted.
+    """
+    encoding, variables = stored.read_json("encoding.json"), stored.table("variables").to_arrow()
+    role = variables["role"].to_numpy()
+    wanted = role == STRATUM
+    if KNOWN in settings.strata:
+        wanted |= (role == EXPLANATORY) & pc.is_null(variables["left_out"]).to_numpy()
+    names = [*names, *variables["name"].filter(wanted).to_pylist()]
+    names += [each.variable for each in conditions if each.variable]
+    numbers = {each.column for each in conditions if not each.variable}
+    return load_like(data, settings, encoding, names or encoding["responses"][:1], numbers)
 
 
 def _resolved(stored: Earlier, settings: Settings) -> Settings:
@@ -139,7 +174,10 @@ def _recount(patterns: Patterns, dataset: Dataset, settings: Settings) -> Counte
         from fourfold.approximate.patterns import recount
 
         return recount(dataset, patterns, settings)
-    return Trial(dataset, Strata.of(dataset, settings.strata), settings).tested(patterns)
+    counted = count(dataset, patterns, settings.contrast, settings.broadcast_limit)
+    if settings.strata:
+        return retest(counted, dataset, Strata.of(dataset, settings.strata), settings)
+    return replace(counted, log_p=tests.log_p(counted.cells, settings.test, settings.alternative))
 
 
 def _batches(stored: Earlier, settings: Settings) -> Iterator[pa.RecordBatch]:
@@ -148,32 +186,15 @@ def _batches(stored: Earlier, settings: Settings) -> Iterator[pa.RecordBatch]:
     return stored.table("patterns").head(stored.run["significant"])
 
 
-def _needed(claims: _Claims, variables: pa.Table, settings: Settings) -> list[str]:
-    """The variables of the claims and of the strata; for `@known`, all that it counted."""
-    role = variables["role"].to_numpy()
-    wanted = role == STRATUM
-    if KNOWN in settings.strata:
-        wanted |= (role == EXPLANATORY) & pc.is_null(variables["left_out"]).to_numpy()
-    wanted[claims.response.items] = wanted[claims.explanatory.items] = True
-    return variables["name"].filter(wanted).to_pylist()
-
-
 def _checks(
     counted: Counted, core: Sets, claims: _Claims, dataset: Dataset, settings: Settings
 ) -> pa.Table:
-    size, log_p = len(counted), log_p_in(counted)
-    log_m, once = np.log([max(1, size)]), np.ones(size, np.int64)
-    log_q = corrections.log_q(log_p, once, 0 * once, log_m, log_m, settings.correction)
+    log_p = np.empty(0) if counted.log_p is None else counted.log_p
+    log_q = corrections.log_q_of_all(log_p, settings.correction)
     table = pattern_table(counted, dataset.variables, dataset.rows, log_p, log_q, settings.alpha)
+    ratio = table["odds_ratio"].to_numpy()
     significant = is_significant(log_q, settings.alpha)
-    replicates = significant & (is_positive(counted) == (claims.odds_ratio > 1))
-    untestable = pc.is_null(table["odds_ratio"]).to_numpy()
-    verdicts = {
-        UNTESTABLE: untestable,
-        REPLICATES: replicates,
-        REVERSED: significant,
-    }
-    verdict = np.select(list(verdicts.values()), range(len(verdicts)), len(verdicts))
+    verdict = verdicts(~np.isnan(ratio), significant, (ratio > 1) == (claims.odds_ratio > 1))
     names = pa.DictionaryArray.from_arrays(
         core.items, pa.array(dataset.variables.name, pa.string())
     )
@@ -181,7 +202,7 @@ def _checks(
         "core": pa.ListArray.from_arrays(core.starts.astype(np.int32), names, NAMES),
         "earlier_odds_ratio": claims.odds_ratio,
         "earlier_q_value": claims.q_value,
-        "replicates": replicates,
-        "verdict": pa.array([*verdicts, NOT_SIGNIFICANT]).take(verdict),
+        "replicates": verdict == REPLICATES,
+        "verdict": pa.array(verdict, pa.string()),
     }
     return pa.table(columns, CHECKS)

@@ -1,157 +1,224 @@
-"""Findings: the few distinct things that thousands of patterns say.
+"""Choosing a response's rules: add the strongest, restate them all as well as can be, and repeat."""
 
-Candidates are taken best first, and one is kept only if it still passes within the combinations of
-those already kept for its response. Each pass over the rows serves every response at once.
-"""
-
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
-import pyarrow as pa
-from numpy.typing import NDArray
 
-from fourfold.config import Settings
-from fourfold.data.blocks import unpack
-from fourfold.data.dataset import Dataset
-from fourfold.data.ordering import Integers
-from fourfold.data.patterns import Counted
-from fourfold.data.sets import Sets
-from fourfold.findings.candidates import candidates_of, passing
-from fourfold.findings.expected import Expectation
-from fourfold.findings.kernels import Candidates, own_tables
-from fourfold.findings.mirrors import mirrors
-from fourfold.findings.surprise import compare
-from fourfold.findings.trial import TABLES_AT_ONCE, Trial, log_p_in
-from fourfold.mining.ranking import Ranked
-from fourfold.mining.strata import Leveled, log_p_of
-from fourfold.mining.table import pattern_table
-from fourfold.stats.strata import Tables
+from fourfold.data.dataset import TREATMENT
+from fourfold.findings.model import Model, Test
+from fourfold.findings.predictors import (
+    EQUAL,
+    FIRST,
+    FLAG,
+    UNEQUAL,
+    Rule,
+    is_trend,
+    opposite,
+    replaced,
+    without,
+)
+from fourfold.findings.search import Search
 
-_WINDOW = 32  # candidates of a response that are tried in one pass,
-_GROWTH = 8  # and how many times more after a pass in which none was kept
+_MOST_TESTED = 12  # candidates that get the exact test, once one has passed
+_RELATED = 0.25  # the correlation from which a new rule may call for restating an earlier one
 
 
 @dataclass(frozen=True)
-class Selected:
-    """The findings, best first. Each has one response, and its explanatory side is its own core."""
+class Selection:
+    """The rules that were kept, each of which passes given the others."""
 
-    counted: Counted
-    table: pa.Table  # the columns of the patterns and, with --expected, `expectation`
-    stopped: tuple[str, ...] = ()  # the responses that had more than max_findings
-    expectations: pa.Table | None = None  # what became of each line of --expected
-
-
-def select(
-    dataset: Dataset, ranked: Ranked, expectations: Sequence[Expectation], settings: Settings
-) -> Selected:
-    """The findings of a search. They do not depend on how the rows are partitioned."""
-    variables = dataset.variables
-    trial = Trial.of(dataset, settings)
-    candidates = passing(ranked, trial) if settings.max_findings else None
-    counted, stopped = Counted.concatenate([]), list[int]()
-    log_p = log_q = np.empty(0)
-    if candidates:
-        kept, stopped = _distinct(candidates_of(candidates), trial)
-        counted = candidates.take(kept)
-        log_p = log_p_in(counted)
-        log_q = trial.log_charged(log_p, counted.core_size)
-    table = pattern_table(counted, variables, dataset.rows, log_p, log_q, settings.alpha)
-    outcomes = None
-    if settings.expected is not None:
-        marks, outcomes = compare(counted, expectations, trial)
-        table = table.append_column("expectation", marks)
-    return Selected(counted, table, tuple(variables.name[i] for i in stopped), outcomes)
+    rules: list[Rule]
+    nearest_miss: tuple[Test, Rule] | None = None  # the best rule that was not kept
+    stopped: bool = False  # whether that one passed too, but the list was full
 
 
-class _Split(NamedTuple):
-    """A kept finding: where all its variables are 1, a row of stratum s moves to `moved[s]`."""
-
-    variables: NDArray[np.int32]
-    moved: Integers
-
-
-class _Question(NamedTuple):
-    """Candidates to be counted in `number` strata: the user's, and then split by findings."""
-
-    candidates: Candidates
-    splits: tuple[_Split, ...]
-    number: int
-
-
-@dataclass
-class _Selection:
-    """How far the choice has come for one response, or for two that are mirror images."""
-
-    waiting: Integers  # candidates, best first
-    number: int  # of strata
-    splits: tuple[_Split, ...] = ()
-    kept: list[int] = field(default_factory=list)
-    window: int = _WINDOW
-    stopped: bool = False
-
-    def question(self, candidates: Candidates, room: int) -> _Question:
-        size = min(self.window, max(1, room // self.number))
-        return _Question(candidates.take(self.waiting[:size]), self.splits, self.number)
-
-    def decide(self, asked: Candidates, tables: Tables, trial: Trial) -> None:
-        """Keep the first of the asked candidates that passes, and forget those before it."""
-        passed = trial.passes(log_p_of(tables, trial.settings), asked.explanatory.sizes)
-        first = int(passed.argmax())
-        if not passed[first]:
-            self.waiting, self.window = self.waiting[len(passed) :], len(passed) * _GROWTH
-        elif len(self.kept) == trial.settings.max_findings:
-            self.waiting, self.stopped = self.waiting[:0], True
+def select(model: Model, search: Search, most: int, cores: Sequence[Rule] = ()) -> Selection:
+    """Search until no further rule passes. `cores` are rules to try besides those that it grows."""
+    rules: list[Rule] = []
+    visited, is_settled = {frozenset(rules)}, True
+    while True:
+        candidates = search.everywhere(model, rules, cores)
+        test, rule = strongest(model, [*candidates, *_markers(model)], rules)
+        if test.log_q <= model.log_alpha and len(rules) < most:
+            stale = [other for other in rules if _are_related(model, rule, other)]
+            tried = _restated(model, search, [*rules, rule], [rule, *stale])
+            is_settled = len(stale) == len(rules)
+        elif is_settled:
+            break
         else:
-            self.kept.append(self.waiting[first])
-            self.waiting, self.window = self.waiting[first + 1 :], _WINDOW
-            self._split(asked.explanatory.at(first), tables[first])
-
-    def _split(self, variables: NDArray[np.int32], table: Tables) -> None:
-        """Only the strata that have a row with the finding on are split, so that they stay few."""
-        reached, moved = np.flatnonzero(table[:, 0] + table[:, 2]), np.arange(self.number)
-        moved[reached] = self.number + np.arange(len(reached))
-        self.splits += (_Split(variables, moved),)
-        self.number += len(reached)
-
-
-def _distinct(candidates: Candidates, trial: Trial) -> tuple[Integers, list[int]]:
-    """The candidates that are kept, in their order, and the responses that had too many."""
-    outcome = _outcomes(candidates.response, trial)
-    by_outcome = np.argsort(outcome, kind="stable")
-    queues = np.split(by_outcome, np.flatnonzero(np.diff(outcome[by_outcome])) + 1)
-    selections = [_Selection(queue, trial.strata.number) for queue in queues]
-    while active := [each for each in selections if len(each.waiting)]:
-        questions = [each.question(candidates, TABLES_AT_ONCE // len(active)) for each in active]
-        for each, question, tables in zip(active, questions, _answer(questions, trial)):
-            each.decide(question.candidates, tables, trial)
-    kept = np.sort([i for each in selections for i in each.kept])
-    stopped = {int(candidates.response[i]) for s in selections if s.stopped for i in s.kept}
-    return kept, sorted(stopped)
+            tried, is_settled = _restated(model, search, rules, rules), True
+        if len(tried) > most:  # parts took the place of a rule
+            tried = _strongest_few(model, tried, most)
+        if frozenset(tried) in visited:
+            break
+        rules = tried
+        visited.add(frozenset(rules))
+    stopped = test.log_q <= model.log_alpha and len(rules) == most
+    miss = (test, _oriented(model, [*rules, rule])[-1]) if rule else None
+    return Selection(pruned(model, _oriented(model, rules)), miss, stopped)
 
 
-def _outcomes(response: NDArray[np.int32], trial: Trial) -> Integers:
-    """For each response, the first of itself and its mirror image."""
-    outcome = np.arange(len(trial.dataset.variables))
-    for i, j in mirrors(trial.dataset, np.unique(response).tolist(), trial.settings).items():
-        outcome[i] = min(i, j)
-    return outcome[outcome[response]]
+def passing_without_blanks(model: Model, search: Search, kept: list[Rule], most: int) -> list[Rule]:
+    """Further rules that pass only if the count of blanks is left out of the model."""
+    lenient, rules = replace(model, given_blanks=None), list(kept)
+    while len(rules) < len(kept) + most:
+        test, rule = strongest(lenient, search.everywhere(lenient, rules, ()), rules)
+        if test.log_q > model.log_alpha:
+            break
+        rules.append(rule)
+    return _oriented(lenient, rules)[len(kept) :]
 
 
-def _answer(questions: Sequence[_Question], trial: Trial) -> list[Tables]:
-    pure = trial.settings.contrast == "pure"
-    return trial.leveled.reduce(
-        lambda leveled: [_tables(leveled, question, pure) for question in questions],
-        lambda left, right: list(map(np.add, left, right)),
-    )
+def strongest(model: Model, candidates: Sequence[Rule], given: Sequence[Rule]) -> tuple[Test, Rule]:
+    """The candidate with the least q. A hopeful screening spares most of them the exact test."""
+    rules = [rule for rule in dict.fromkeys(candidates) if rule not in given]
+    terms = model.terms(given)
+    z = [
+        min(
+            (model.screen(rule, view.fitted(terms).null) for view in model.views_for(rule)), key=abs
+        )
+        for rule in rules
+    ]
+    costs = [model.cohort.predictors.rule_cost(rule) + model.log_responses for rule in rules]
+    best: tuple[Test, Rule] = Test(), ()
+    for tested, (hope, rule) in enumerate(sorted(zip(model.log_p(z) + costs, rules))):
+        passed = best[0].log_q <= model.log_alpha
+        if hope > best[0].log_q + 1 or (tested >= _MOST_TESTED and passed):
+            break
+        if hope > model.log_alpha + 2 and tested >= 3:
+            break
+        best = min(best, (model.test(rule, given), rule))
+    return best
 
 
-def _tables(leveled: Leveled, question: _Question, pure: bool) -> Tables:
-    block, levels = leveled[0], leveled[1].copy()
-    sides = Sets.of(split.variables.tolist() for split in question.splits)
-    ones = block.ones.bitsets(sides.items)
-    for split, first, last in zip(question.splits, sides.starts, sides.starts[1:]):
-        on = np.flatnonzero(unpack(np.bitwise_and.reduce(ones[first:last]), block.rows))
-        levels[on] = split.moved[levels[on]]
-    return own_tables(block, levels, question.number, question.candidates, pure)
+def pruned(model: Model, rules: Sequence[Rule]) -> list[Rule]:
+    """Drop the weakest rule for as long as it fails, given the others."""
+    kept = list(rules)
+    while kept:
+        log_q, weakest = max((model.test(rule, others(kept, rule)).log_q, rule) for rule in kept)
+        if log_q <= model.log_alpha:
+            break
+        kept.remove(weakest)
+    return kept
+
+
+def others(rules: Sequence[Rule], rule: Rule) -> list[Rule]:
+    return [each for each in rules if each != rule]
+
+
+def _markers(model: Model) -> list[Rule]:
+    """The variables of blanks and codes, which a search adjusted for blanks would pass over."""
+    predictors = model.cohort.predictors
+    marking = (j for j, each in enumerate(predictors.each) if each.is_marker)
+    return [(predictors.condition(j, EQUAL, FIRST),) for j in marking if model.given_blanks]
+
+
+def _are_related(model: Model, one: Rule, other: Rule) -> bool:
+    if model.cohort.predictors.columns(one) & model.cohort.predictors.columns(other):
+        return True
+    return abs(model.correlation(one, other)) > _RELATED
+
+
+def _restated(model: Model, search: Search, rules: list[Rule], stale: list[Rule]) -> list[Rule]:
+    """The list of most worth, after trying other statements in the place of each `stale` rule."""
+    waiting, passes = list(stale), False
+    for _ in range(2 * len(stale) + 4):
+        waiting = [rule for rule in waiting if rule in rules]
+        if not waiting:
+            break
+        rule = waiting.pop(0)
+        if model.given_blanks and model.cohort.predictors.has_marker(rule):
+            continue
+        options = {frozenset(each): each for each in _statements(model, search, rules, rule)}
+        worth = model.worth(rules)
+        ranked = sorted(((model.worth(each), each) for each in options.values()), reverse=True)
+        for option in (each for own, each in ranked if own > worth + 0.05):
+            option = pruned(model, option)
+            if model.worth(option) > worth + 0.05:
+                waiting += [each for each in option if each not in rules]
+                rules, passes = option, True
+                break
+    return rules if passes else pruned(model, rules)
+
+
+def _statements(
+    model: Model, search: Search, rules: list[Rule], rule: Rule
+) -> Iterator[list[Rule]]:
+    """Other lists, in which a rule gives way to a better one, to its parts, or to fewer rules."""
+    predictors, rest = model.cohort.predictors, others(rules, rule)
+    nearby = search.near(model, rest, rule)
+    rivals = [strongest(model, nearby, rest)[1], *nearby[:1]]
+    if len(rule) == 1:  # a step and a trend of one number
+        rivals += [
+            x for x in nearby if len(x) == 1 and predictors.columns(x) == predictors.columns(rule)
+        ]
+        rivals.append(predictors.trend_for(rule[0]))
+    yield from (_thinned(model, [*rest, each]) for each in rivals if each)
+    if len(rule) == 1:
+        return
+    for condition in rule:
+        yield _thinned(model, [*rest, (condition,), without(rule, condition)])
+    yield _thinned(model, [*rest, *((each,) for each in rule)])
+    yield _thinned(model, [*rest, *map(predictors.trend_for, rule)])
+    unrelated = [x for x in rest if not predictors.columns(x) & predictors.columns(rule)]
+    if len(unrelated) < len(rest):  # several rules about the same columns may be fewer
+        for turned in (rule, *(replaced(rule, each, opposite(each)) for each in rule)):
+            again = [*unrelated, turned]
+            if predictors.rule_weight(turned):
+                yield _thinned(model, [*rest, turned])
+                yield _thinned(model, again)
+                better = strongest(model, search.near(model, unrelated, turned), unrelated)[1]
+                yield _thinned(model, [*unrelated, better or turned])
+                partner = strongest(model, search.near(model, again, turned), again)[1]
+                yield _thinned(model, [*again, partner] if partner else again)
+
+
+def _thinned(model: Model, rules: list[Rule]) -> list[Rule]:
+    """The distinct rules, without those that are plainly not worth their price."""
+    predictors = model.cohort.predictors
+    kept = [rule for rule in dict.fromkeys(rules) if predictors.rule_weight(rule)]
+    while len(kept) > 1:
+        fitted = model.strictest.fitted(model.terms(kept))
+        variances = np.linalg.inv(fitted.fit.information).diagonal() * fitted.fit.scale**2
+        wald = fitted.fit.beta**2 / (2 * variances)
+        able = [rule for rule in kept if not (model.given_blanks and predictors.has_marker(rule))]
+        gains = [(wald[fitted.place(rule)] - model.price(rule), rule) for rule in able]
+        gain, weakest = min(gains, default=(math.inf, ()))
+        if gain > 0 or model.worth(others(kept, weakest)) < model.worth(kept):
+            break
+        kept.remove(weakest)
+    return kept
+
+
+def _strongest_few(model: Model, rules: list[Rule], most: int) -> list[Rule]:
+    return pruned(model, sorted(rules, key=lambda x: model.test(x, others(rules, x)))[:most])
+
+
+def _oriented(model: Model, rules: list[Rule]) -> list[Rule]:
+    """The same model, with each condition that could be its opposite put the more natural way.
+
+    That is `x` and not `not x`, `g=a` and not `g!=a`, and otherwise the side that says "more". Under
+    a treatment, it is the side on which the treatment does more.
+    """
+    predictors, rules = model.cohort.predictors, list(rules)
+    for at in sorted(range(len(rules)), key=lambda at: -len(rules[at])) * (
+        not predictors.one_sided
+    ):
+        for condition in rules[at]:
+            rule, rest = rules[at], without(rules[at], condition)
+            turned = replaced(rule, condition, opposite(condition))
+            is_part = any(set(rule) < set(other) for other in rules)
+            if is_trend(rule) or (rest and rest not in rules) or not predictors.rule_weight(turned):
+                continue
+            each, operator = predictors.of_condition(condition), predictors.parts(condition)[1]
+            is_pair = each.kind == FLAG and each.is_two_levels
+            if operator >= EQUAL and not is_pair:
+                rules[at] = turned if operator == UNEQUAL else rule
+            elif not is_part:
+                fitted = model.views[0].fitted(model.terms(rules))
+                beta = fitted.fit.beta
+                usual = 1 if model.treatment is None else beta[fitted.place(TREATMENT)]
+                rules[at] = turned if beta[fitted.place(rule)] * usual < 0 else rule
+    return rules

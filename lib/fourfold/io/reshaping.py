@@ -15,9 +15,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fourfold.config import Settings
-from fourfold.encoding.column import Column, is_list, is_nested
 from fourfold.errors import InputError
 from fourfold.execution import Partitions
+from fourfold.io.column import Column, is_list, is_nested
 from fourfold.io.header import wanted_among
 from fourfold.io.table import Table, in_blocks, matching, quoted
 from fourfold.io.values import BLANKS

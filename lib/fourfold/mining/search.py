@@ -33,7 +33,8 @@ def search(dataset: Dataset, settings: Settings) -> SearchResult:
         scope = scope_of(dataset, least, settings)
         counted, thresholds = Counted.concatenate([]), np.full(scope.responses, least)
         if 0 < scope.responses < len(scope.variables):
-            miner = _each_alone if settings.correction == "permutation" else _MINERS[settings.miner]
+            alone = settings.correction == "permutation" or dataset.design.has_model
+            miner = _each_alone if alone else _MINERS[settings.miner]
             counted, thresholds = miner(dataset, scope, settings)
     min_support = np.zeros(len(dataset.variables), np.int64)
     min_support[scope.variables[: scope.responses]] = thresholds

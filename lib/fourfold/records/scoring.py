@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from fourfold.config import Settings
 from fourfold.encoding.cells import Cells
-from fourfold.encoding.column import Column
 from fourfold.execution import Partitions
+from fourfold.io.column import Column
 from fourfold.io.reading import read
 from fourfold.io.table import Table
 from fourfold.records.model import Model

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fourfold.encoding.column import Column
 from fourfold.encoding.encoder import IS_BLANK
 from fourfold.encoding.rules import Indices, Rule
+from fourfold.io.column import Column
 
 
 class Found(NamedTuple):

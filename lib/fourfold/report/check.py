@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import pyarrow.compute as pc
 
 from fourfold import text
-from fourfold.findings.checking import NOT_SIGNIFICANT, REPLICATES, REVERSED, UNTESTABLE
-from fourfold.report import wording
+from fourfold.findings.replication import NOT_SIGNIFICANT, REPLICATES, REVERSED, UNTESTABLE
+from fourfold.report import findings, wording
 from fourfold.results.computed import Computed
 
 _SHOWN = 10  # of each verdict
@@ -43,6 +43,9 @@ def summary(result: Computed) -> str:
 
 
 def _described(row: wording.Row, contrast: str) -> Iterator[str]:
+    if "effect" in row:
+        yield from _described_finding(row, contrast)
+        return
     earlier = wording.direction({"odds_ratio": row["earlier_odds_ratio"]})
     yield f"  {wording.side(row['response'])} {earlier} often with {wording.by_core(row)}"
     if row["verdict"] == UNTESTABLE:
@@ -58,6 +61,15 @@ def _described(row: wording.Row, contrast: str) -> Iterator[str]:
     )
 
 
+def _described_finding(row: wording.Row, contrast: str) -> Iterator[str]:
+    yield f"  {row['response'][0]}: {findings.claim(row | {'direction': row['earlier_direction']})}"
+    if row["verdict"] == UNTESTABLE:
+        yield f"    {_why_untestable(row, contrast)}"
+    else:
+        earlier, q = text.number(row["earlier_effect"]), text.probability(row["log10_q"])
+        yield f"    {findings.figures(row)}; {findings.effect(row)}, earlier {earlier}; q = {q}"
+
+
 def _why_untestable(row: wording.Row, contrast: str) -> str:
     a, b, c, d = (row[cell] for cell in "abcd")
     reasons = {
@@ -66,6 +78,6 @@ def _why_untestable(row: wording.Row, contrast: str) -> str:
         f"there is no row {wording.without(row, contrast)}, to compare with": b + d,
         "the response is never on in its table": a + b,
         "the response is always on in its table": c + d,
-        "no stratum has both sides on and off": 0,
+        "nothing is left to compare within the strata and the other terms": 0,
     }
     return next(reason for reason, rows in reasons.items() if not rows)

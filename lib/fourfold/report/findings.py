@@ -1,150 +1,313 @@
-"""The findings in the summary and in the report of `mine`: their wording and their charts."""
+"""The findings in the summary and in the report of `mine`: their wording and their forest plot."""
 
-import itertools
-import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
 from fourfold import text
-from fourfold.config import Settings
-from fourfold.findings.evidence import Evidence, OddsRatio
-from fourfold.findings.picture import LEAST_ROWS
-from fourfold.findings.stage import Detail, Findings
+from fourfold.io.values import number_label
 from fourfold.report import charts, wording
-from fourfold.report.charts import INK, LESS, MORE, Figure, label
+from fourfold.report.charts import LESS, MORE, Figure, label
 from fourfold.report.wording import Row
+from fourfold.results.computed import Computed
 
-_IN_SUMMARY = 30  # findings
+IN_SUMMARY, IN_REPORT = 30, 500  # findings
+
+_IN_FULL = 5  # with more responses than this, those without a finding are only counted
 _FOREST_LINES = 24  # findings in one forest plot, which then fits a printed page
 _LABEL = 60  # characters beside a line of the forest plot
-_LEAST_WIDTH = 0.06  # of a cell in a data matrix, as a share of the rows, so that it can be seen
+
+OVERSTATED = (
+    "An effect that a search picked out tends to be overstated; --holdout or check gives a fair "
+    "estimate."
+)
 
 
-def summary_lines(findings: Findings, settings: Settings) -> list[str]:
-    """The first findings under their responses, and the expectations that were not met."""
-    if not settings.max_findings:
-        return ["No findings were sought, as --max-findings is 0."]
-    found = len(findings.table)
-    within = f", within strata of {text.listing(settings.strata)}" if settings.strata else ""
-    lines = [f"{text.count(found, 'finding')}{within}:" if found else f"No findings{within}."]
-    shown = _by_response(findings.table[:_IN_SUMMARY].to_pylist())
-    claims = [(_claim(row), row) for group in shown.values() for row in group]
-    entries = iter(wording.entries(claims, settings.contrast, 4))
-    for response, group in shown.items():
-        lines.append(f"  {response}")
-        lines += [line for _ in group for line in next(entries)]
-    if found > _IN_SUMMARY:
-        lines.append(f"  ... and {found - _IN_SUMMARY:,} more, in findings.parquet.")
-    lines += findings.notes
-    if missed := [row["claim"] for row in _missed(findings)]:
-        lines.append(f"Expected, but not found: {text.listing(missed)}.")
-    return lines
+def claim(row: Row) -> str:
+    """As in "more often with crp>8 + smoker", "higher with male" or "rises with age"."""
+    more, rule = row["direction"] == "more", wording.side(row["explanatory"])
+    if row["shape"] == "trend":
+        rule = rule.rpartition(">")[0] or rule.rpartition("=")[0]
+    if row.get("effect_elsewhere") is not None:
+        return f"the treatment's {row['effect_kind']} is {'higher' if more else 'lower'} with " + (
+            f"higher {rule}" if row["shape"] == "trend" else rule
+        )
+    if row["shape"] == "trend":
+        return f"{'rises' if more else 'falls'} with {rule}"
+    words = {"odds ratio": ("less often", "more often"), "hazard ratio": ("later", "sooner")}
+    return f"{words.get(row['effect_kind'], ('lower', 'higher'))[more]} with {rule}"
 
 
-def context(findings: Findings) -> dict[str, Any]:
+def figures(row: Row, is_crude: bool = False) -> str:
+    """The rows' observed figure beside the expected one or, if `is_crude`, that of the other rows."""
+    observed, expected, kind = row["observed"], row["expected"], row["effect_kind"]
+    if kind == "odds ratio":
+        seen, usual = text.rates(observed, expected)
+    elif kind == "hazard ratio":
+        seen, usual = text.count(round(observed), "event"), text.number(expected)
+    else:
+        centre = "median" if row["effect_elsewhere"] is None else "mean"
+        seen, usual = f"{centre} {text.number(observed)}", text.number(expected)
+    if row["effect_elsewhere"] is not None:
+        seen = f"treated: {seen}"
+    if is_crude and kind == "odds ratio":
+        return f"{seen} with, {usual} without"
+    return f"{seen} where {usual} {'were' if kind == 'hazard ratio' else 'was'} expected"
+
+
+def effect(row: Row, name: str = "effect") -> str:
+    """As in "odds ratio 3.9 (2.7 to 5.7)"."""
+    said = f"{row['effect_kind']} {interval(row, name)}"
+    if name == "effect" and row.get("effect_elsewhere") is not None:
+        return f"{said}, elsewhere {interval(row, 'effect_elsewhere')}"
+    if row.get("trend_from") is not None:
+        return f"{said} for {_value(row['trend_to'])} against {_value(row['trend_from'])}"
+    return said
+
+
+def interval(row: Row, name: str) -> str:
+    estimate, low, high = (text.number(row[name + end]) for end in ("", "_low", "_high"))
+    return f"{estimate} ({low} to {high})"
+
+
+def remarks(row: Row) -> Iterator[str]:
+    """What else is known of a finding."""
+    if row["alternatives"]:
+        yield f"could as well be said of {text.listing(row['alternatives'], 3)}"
+    if row.get("holdout_effect") is not None:
+        verdict = "replicates" if row["replicates"] else "does not replicate"
+        yield f"held-out rows: {interval(row, 'holdout_effect')}, {verdict}"
+    elif "replicates" in row:
+        yield "the held-out rows cannot test it"
+
+
+def heading(response: Row, result: Computed) -> str:
+    """As in "relapse (1,200 rows, 310 with it; adjusted for age)"."""
+    design, strata = result.facts["design"], result.settings.strata
+    size = text.count(response["rows"], "row")
+    if response["subjects"]:
+        size += f" of {text.count(response['subjects'], 'subject')}"
+    if design["time"]:
+        size += f", {text.count(response['cases'] or 0, 'event')} over {design['time']}"
+    elif response["cases"] is not None:
+        size += f", {response['cases']:,} with it"
+    parts = [size]
+    parts += [f"adjusted for {text.listing(design['adjust'])}"] if design["adjust"] else []
+    parts += [f"within strata of {text.listing(strata)}"] if strata else []
+    return f"{response['name']} ({'; '.join(parts)})"
+
+
+def before(response: Row, result: Computed) -> Iterator[str]:
+    """What is said of a response ahead of its findings: the treatment's overall effect."""
+    if overall := response.get("treatment"):
+        arms = f"{result.facts['design']['treatment']}, {overall['arm']} against {overall['other_arm']}"
+        yield f"Overall effect of {arms}: {effect(overall)}, p {text.probability(overall['log10_p'])}."
+        if rules := overall["goes_with_treatment"]:
+            yield (
+                f"The arms do not look randomised: the treatment goes with {_rules(rules)}. The "
+                "overall effect does not allow for that unless you name the columns with --adjust."
+            )
+
+
+def after(response: Row, result: Computed) -> Iterator[str]:
+    """What is said of a response below its findings."""
+    if not response["rows"]:
+        yield "It does not vary in the rows that could be used."
+    elif not response["findings"] and result.settings.max_findings:
+        said = ["No subgroup responds differently." if "treatment" in response else "No findings."]
+        if miss := response.get("nearest_miss"):
+            rule = (
+                f"a trend in {miss['explanatory'][0]}"
+                if miss["shape"] == "trend"
+                else _rules([miss["explanatory"]])
+            )
+            said.append(f"The nearest miss is {rule} (q {text.probability(miss['log10_q'])}).")
+        if size := response.get("detectable_effect"):
+            kind = response["effect_kind"] + " between subgroups" * ("treatment" in response)
+            said.append(
+                f"{'An' if kind[0] == 'o' else 'A'} {kind} of about {size:.2g} would likely have shown."
+            )
+        yield " ".join(said)
+    if rules := response["only_without_blanks"]:
+        yield f"Not counted, as they may only reflect how widely a row was tested: {_rules(rules)}."
+    if response["stopped"]:
+        yield f"Stopped at --max-findings {result.settings.max_findings}; there are more."
+
+
+def caveats(result: Computed) -> Iterator[str]:
+    """What holds for all the responses."""
+    responses, found = result.facts["responses"], len(result.tables["findings"].to_arrow())
+    if uneven := [each["name"] for each in responses if each["follows_blanks"]]:
+        yield (
+            f"A row's count of blanks goes with {text.listing(uneven, 3)}, so a finding had to pass "
+            "both with and without that count in the model."
+        )
+    if result.facts["treatment"]:
+        yield "Give only columns that were measured before the treatment began."
+    if share := result.settings.holdout:
+        unit = "subjects" if result.facts["design"]["subject"] else "rows"
+        yield f"{text.percent(float(share))} of the {unit} were held out of the search for findings."
+    elif found:
+        yield OVERSTATED
+
+
+def summary_lines(result: Computed) -> list[str]:
+    """The first findings under their responses, and what was done to find them."""
+    table, responses = result.tables["findings"].to_arrow(), result.facts["responses"]
+    shown = _by_response(table[:IN_SUMMARY].to_pylist())
+    lines = (
+        [] if result.settings.max_findings else ["No findings were sought, as --max-findings is 0."]
+    )
+    listed = (
+        _listed(responses, shown)
+        if result.settings.max_findings or result.facts["treatment"]
+        else []
+    )
+    for response in listed:
+        lines += ["", heading(response, result)][not lines :]
+        entries = _entries(shown.get(response["name"], []), _is_crude(response, result))
+        lines += [
+            f"  {line}" for line in (*before(response, result), *entries, *after(response, result))
+        ]
+    if len(table) > IN_SUMMARY:
+        lines += ["", f"... and {len(table) - IN_SUMMARY:,} more findings, in findings.parquet."]
+    if result.settings.max_findings and len(responses) > _IN_FULL:
+        without = [each["name"] for each in responses if not each["findings"]]
+        said = (
+            f"No findings for {text.count(len(without), 'response')}: {text.listing(without, 3)}."
+        )
+        lines += ["", said][not lines :] if without else []
+    if missed := [row["claim"] for row in _missed(result)]:
+        lines += ["", f"Expected, but not found: {text.listing(missed)}."]
+    notes = list(caveats(result))
+    return lines + ["", *notes] * bool(notes)
+
+
+def context(result: Computed) -> dict[str, Any]:
     """The values of templates/findings.html. Findings are numbered by response, then by rank."""
-    rows = [
-        row
-        | {"evidence": each.evidence, "fading": _fading(each.evidence)}
-        | {"matrix": _matrix(each, len(row["explanatory"])) if each.bands else None}
-        for row, each in zip(findings.table[: len(findings.details)].to_pylist(), findings.details)
+    table = result.tables["findings"].to_arrow()
+    in_order = [
+        row for group in _by_response(table[:IN_REPORT].to_pylist()).values() for row in group
     ]
-    in_order = [row for group in _by_response(rows).values() for row in group]
     shown = [{**row, "number": number} for number, row in enumerate(in_order, 1)]
-    starts = range(0, len(shown), _FOREST_LINES)
+    by_response, kinds = _by_response(shown), wording.grouped((x, x["effect_kind"]) for x in shown)
+    # Differences are in each response's own units.
+    groups = [*(x for kind, x in kinds.items() if kind != "difference")]
+    groups += _by_response(kinds.get("difference", [])).values()
+    sections = [
+        {"heading": heading(each, result), "is_crude": _is_crude(each, result)}
+        | {"before": list(before(each, result)), "after": list(after(each, result))}
+        | {"findings": by_response.get(each["name"], [])}
+        for each in _listed(result.facts["responses"], by_response)
+    ]
     return {
-        "found": len(findings.table),
+        "found": len(table),
         "findings": shown,
-        "by_response": _by_response(shown),
-        "forests": [_forest(shown[start : start + _FOREST_LINES]) for start in starts],
-        "finding_notes": findings.notes,
-        "missed": _missed(findings),
-        "least_rows": LEAST_ROWS,
+        "sections": sections,
+        "forests": [
+            _forest(group[start : start + _FOREST_LINES])
+            for group in groups
+            for start in range(0, len(group), _FOREST_LINES)
+        ],
+        "caveats": list(caveats(result)),
+        "missed": _missed(result),
+        "say": {each.__name__: each for each in (claim, figures, effect, remarks)},
     }
 
 
-def volcano_points(findings: Sequence[Row]) -> dict[str, Any]:
-    """The trace that marks the findings of `context` on the volcano plot."""
-    shown = [row for row in findings if 0 < row["evidence"].reported.finite < math.inf]
-    spots = [(row["evidence"].reported.finite, -row["log10_p"], _hover(row)) for row in shown]
-    ring = {"color": "white", "width": 1}
-    trace = charts.points("findings", spots, color=INK, size=10, symbol="diamond", line=ring)
-    return trace | {"customdata": [row["number"] for row in shown]}
+def _value(number: float) -> str:
+    return number_label(float(f"{number:.4g}"))
+
+
+def _rules(rules: Sequence[Sequence[str]]) -> str:
+    return text.listing([wording.side(rule) for rule in rules], 3)
+
+
+def _listed(responses: Sequence[Row], shown: dict[str, list[Row]]) -> list[Row]:
+    """The responses that get a heading: those with findings, best first, and the rest if few."""
+    by_name = {each["name"]: each for each in responses}
+    rest = [name for name in by_name if name not in shown] if len(responses) <= _IN_FULL else []
+    return [by_name[name] for name in (*shown, *rest)]
+
+
+def _is_crude(response: Row, result: Computed) -> bool:
+    """Whether nothing else is in the model of the response's one finding."""
+    design = result.facts["design"]
+    in_model = (
+        design["adjust"] or design["treatment"] or design["subject"] or result.settings.strata
+    )
+    return response["findings"] == 1 and not in_model
 
 
 def _by_response(findings: Sequence[Row]) -> dict[str, list[Row]]:
-    return wording.grouped((row, wording.side(row["response"])) for row in findings)
+    """The findings of each response by rank, but with each under its parent."""
+    parents = {row["rank"]: row["parent"] for row in findings}
+
+    def lineage(rank: int) -> list[int]:
+        return [*lineage(parents[rank]), rank] if parents[rank] in parents else [rank]
+
+    nested = [{**row, "depth": len(lineage(row["rank"])) - 1} for row in findings]
+    groups = wording.grouped((row, row["response"][0]) for row in nested)
+    return {name: sorted(rows, key=lambda x: lineage(x["rank"])) for name, rows in groups.items()}
 
 
-def _claim(row: Row) -> str:
-    mark = f" [{row['expectation']}]" if "expectation" in row else ""
-    return f"{wording.direction(row)} often with {wording.by_core(row)}{mark}"
+def _entries(rows: Sequence[Row], is_crude: bool) -> Iterator[str]:
+    """Two lines for each finding: what it claims, and its figures."""
+    for row in rows:
+        indent, mark = (
+            "  " * row["depth"],
+            f" [{row['expectation']}]" if "expectation" in row else "",
+        )
+        where = f" with {row['explanatory'][0]}" if row["shape"] == "trend" else ""
+        yield f"{indent}{claim(row)}{mark}: {effect(row)}, q {text.probability(row['log10_q'])}"
+        details = [
+            f"{text.count(row['rows'], 'row')}{where}",
+            figures(row, is_crude),
+            *remarks(row),
+        ]
+        yield f"{indent}    {'; '.join(details)}"
 
 
-def _missed(findings: Findings) -> list[Row]:
+def _missed(result: Computed) -> list[Row]:
     """The lines of --expected that no finding bears out or contradicts."""
-    rows = [] if findings.expectations is None else findings.expectations.to_pylist()
-    claim = "{response} {direction} often with {side}"
+    table = result.tables.get("expectations")
     return [
-        row | {"claim": claim.format(side=wording.side(row["variables"]), **row)}
-        for row in rows
+        row
+        | {"claim": f"{row['direction']} {row['response']} with {wording.side(row['variables'])}"}
+        for row in (table.to_arrow().to_pylist() if table else [])
         if row["outcome"] == "not found"
     ]
 
 
-def _fading(seen: Evidence) -> dict[str, OddsRatio]:
-    """The ways of looking under which an effect mostly goes away, with the odds ratio of each."""
-    fading = {"against all other rows": seen.rest} if seen.fades_under_rest else {}
-    if seen.known and seen.fades_with_known:
-        fading["among rows that were tested alike"] = seen.known
-    return fading
-
-
 def _forest(findings: Sequence[Row]) -> Figure:
-    """Odds ratios with their intervals, a line for each finding, under their responses."""
+    """Effects of one kind with their intervals, a line for each finding, under their responses."""
     ticks: list[str] = []
     lines: list[tuple[int, Row]] = []
-    for response, group in _by_response(findings).items():
+    for response, group in wording.grouped((x, x["response"][0]) for x in findings).items():
         ticks.append(f"<b>{label(response, most=_LABEL)}</b>")
         for row in group:
             lines.append((len(ticks), row))
             ticks.append(f"{_short_side(row['core'])}  <b>{row['number']}</b>")
-    ends = [end for _, row in lines for end in row["evidence"].reported]
-    x_axis = charts.log_axis("Odds ratio, with its 95% interval", [1, *ends])
-    low, high = (10**end for end in x_axis["range"])
-
-    def clipped(ratio: OddsRatio) -> list[float]:
-        return np.clip(np.nan_to_num([ratio.finite, *ratio[1:]], nan=1), low, high).tolist()
-
+    kind = findings[0]["effect_kind"]
+    title, none = f"{kind.capitalize()}, with its 95% interval", int(kind != "difference")
+    ends = [row[f"effect{end}"] for row in findings for end in ("_low", "_high")]
+    x_axis = charts.log_axis(title, [1, *ends]) if none else charts.axis(title)
     traces = []
     for direction, colour in (("more", MORE), ("less", LESS)):
-        own = [(y, row) for y, row in lines if _colour(row) == colour]
-        spans = [clipped(row["evidence"].reported) for _, row in own]
-        spots = [(span[0], y, _hover(row)) for span, (y, row) in zip(spans, own)]
-        symbols = [_symbol(row["evidence"].reported) for _, row in own]
+        own = [(y, row) for y, row in lines if row["direction"] == direction]
+        spots = [(x["effect"], y, label(x["response"][0], claim(x), effect(x))) for y, x in own]
         whiskers = {
-            "array": [right - x for x, _, right in spans],
-            "arrayminus": [x - left for x, left, _ in spans],
+            "array": [row["effect_high"] - row["effect"] for _, row in own],
+            "arrayminus": [row["effect"] - row["effect_low"] for _, row in own],
         } | {"symmetric": False, "width": 0, "color": colour}
-        trace = charts.points(f"{direction} common", spots, color=colour, size=10, symbol=symbols)
+        trace = charts.points(direction, spots, color=colour, size=10, symbol="square")
         traces.append(trace | {"error_x": whiskers, "customdata": [r["number"] for _, r in own]})
-    faded = [
-        (clipped(ratio)[0], y, label(f"Odds ratio {text.number(ratio.estimate)} {how}"))
-        for y, row in lines
-        for how, ratio in row["fading"].items()
-    ]
-    name = "seen another way, where it mostly goes away"
-    traces.append(charts.points(name, faded, color=INK, size=9, symbol="circle-open"))
     y_axis = charts.axis(tickvals=[*range(len(ticks))], ticktext=ticks, showgrid=False)
     return charts.figure(
         traces,
         100 + 25 * len(ticks),
         xaxis=x_axis,
         yaxis=y_axis | {"range": [len(ticks) - 0.4, -0.6], "fixedrange": True},
-        shapes=[charts.guide((1, 1), (0, 1), yref="paper"), *(_rule(y) for y, _ in lines)],
-        showlegend=True,
+        shapes=[charts.guide((none, none), (0, 1), yref="paper"), *(_rule(y) for y, _ in lines)],
     )
 
 
@@ -161,57 +324,3 @@ def _colour(row: Row) -> str:
 
 def _rule(y: int) -> dict[str, Any]:
     return charts.guide((0, 1), (y, y), xref="paper", line={"color": charts.GRID, "width": 1})
-
-
-def _symbol(ratio: OddsRatio) -> str:
-    return {0: "triangle-left", math.inf: "triangle-right"}.get(ratio.estimate, "square")
-
-
-def _hover(row: Row) -> str:
-    on, off = text.rates(row["confidence"], row["baseline"])
-    figures = f"odds ratio {text.number(row['odds_ratio'])}, q {text.probability(row['log10_q'])}"
-    return label(
-        wording.side(row["response"]), wording.by_core(row), f"{on} against {off}", figures
-    )
-
-
-def _matrix(detail: Detail, size: int) -> Figure:
-    """A heat map of the rows, with lines for the response, its `size` variables, and others."""
-    bands, names = detail.bands, detail.variables
-    cells = {cell: sum(band.rows for band in bands if band.cell == cell) for cell in "abcd"}
-    widths = {cell: max(rows / sum(cells.values()), _LEAST_WIDTH) for cell, rows in cells.items()}
-    borders = [0, *itertools.accumulate(widths.values())]
-    edges = itertools.accumulate(
-        widths[x.cell] * (x.rows or 1) / (cells[x.cell] or 1) for x in bands
-    )
-    x = [0, *(round(edge, 4) for edge in edges)]
-
-    def strip(first: int, last: int, colour: str) -> dict[str, Any]:
-        return {
-            "type": "heatmap",
-            "x": x,
-            "y": [at - 0.5 for at in range(first, last + 1)],
-            "z": [[band.shares and band.shares[i] for band in bands] for i in range(first, last)],
-            "text": [[f"{band.rows:,}" for band in bands]] * (last - first),
-            "hovertemplate": "1 in about %{z:.0%} of these %{text} rows<extra></extra>",
-            "colorscale": [[0, "#f1f3f5"], [1, colour]],
-        } | {"zmin": 0, "zmax": 1, "showscale": False, "ygap": 2, "hoverongaps": False}
-
-    parts = [(0, 1, MORE), (1, 1 + size, LESS), (1 + size, len(names), "#6b7580")]
-    ticks = [label(name, most=30) for name in names]
-    ticks[: 1 + size] = [f"<b>{tick}</b>" for tick in ticks[: 1 + size]]
-    still: dict[str, Any] = {"showgrid": False, "fixedrange": True, "tickangle": 0, "ticks": ""}
-    x_axis = charts.axis(side="top", range=[0, borders[-1]], **still) | {
-        "tickvals": [(left + right) / 2 for left, right in itertools.pairwise(borders)],
-        "ticktext": [f"<b>{cell}</b>" for cell in cells],
-    }
-    y_axis = charts.axis(tickvals=[*range(len(names))], ticktext=ticks, **still)
-    wall = {"yref": "paper", "layer": "above", "line": {"color": INK, "width": 1.5}}
-    return charts.figure(
-        [strip(*part) for part in parts if part[0] < part[1]],
-        36 + 20 * len(names),
-        xaxis=x_axis,
-        yaxis=y_axis | {"range": [len(names) - 0.5, -0.5], "tickfont": {"size": 12}},
-        shapes=[charts.guide((at, at), (0, 1), **wall) for at in borders[1:-1]],
-        margin={"l": 10, "r": 2, "t": 28, "b": 8},
-    )

@@ -41,7 +41,7 @@ def summary(result: Computed) -> str:
         reading.append(f"Not searched ({responses} with too few 1s): {text.listing(names)}.")
     parts = [
         reading,
-        findings.summary_lines(result.details["findings"], settings),
+        findings.summary_lines(result),
         _pattern_lines(result.details["ranked"], overview.support, settings),
         [overview.advice or ""],
     ]
@@ -50,12 +50,11 @@ def summary(result: Computed) -> str:
 
 def context(result: Computed) -> dict[str, Any]:
     """The values of templates/mine.html."""
-    ranked, found = result.details["ranked"], findings.context(result.details["findings"])
-    marked = findings.volcano_points(found["findings"])
+    ranked, found = result.details["ranked"], findings.context(result)
     return {
         **_overview(result)._asdict(),
         **found,
-        "volcano": volcano(ranked, marked) if len(ranked) else None,
+        "volcano": volcano(ranked) if len(ranked) else None,
         "patterns": ranked.head(PATTERNS).to_pylist(),
     }
 
@@ -65,6 +64,7 @@ def _overview(result: Computed) -> Overview:
     rows = table.select(["name", "role", "min_support", "left_out"]).to_pylist()
     usable = [row for row in rows if row["left_out"] in (None, NOT_SEARCHED)]
     responses = [row["name"] for row in usable if row["role"] == RESPONSE]
+    responses = [each["name"] for each in result.facts["responses"]] or responses
     supports = [row["min_support"] for row in usable if row["min_support"]]
     sizes = [
         text.count(result.facts["rows"], "row"),
@@ -78,7 +78,7 @@ def _overview(result: Computed) -> Overview:
         not_searched=[row["name"] for row in usable if row["left_out"]],
         left_out=[LeftOut(row["name"], row["left_out"]) for row in unusable],
         support=_range_of_rows(min(supports), max(supports)) if supports else None,
-        advice=_advice(result.details["ranked"], len(supports), result.settings),
+        advice=_advice(result, len(supports)),
     )
 
 
@@ -86,13 +86,17 @@ def _range_of_rows(least: int, most: int) -> str:
     return text.count(least, "row") if least == most else f"{least:,} to {most:,} rows"
 
 
-def _advice(ranked: Ranked, searched: int, settings: Settings) -> str | None:
+def _advice(result: Computed, searched: int) -> str | None:
     """What to try next, if anything, after a search for `searched` responses."""
+    ranked, settings, design = result.details["ranked"], result.settings, result.facts["design"]
     if not searched:
         return "No response has enough 1s to be searched. Lower --min-support, or add rows."
     if not len(ranked):
         return "No pattern reaches the minimum support. A lower --min-support may find some."
-    if settings.correction == "permutation" or settings.approximate:
+    # Where a response goes with how widely a row was tested, that is what permutations would find.
+    uneven = any(each["follows_blanks"] for each in result.facts["responses"])
+    has_model = any(design[role] for role in ("adjust", "time", "treatment", "subject"))
+    if settings.correction == "permutation" or settings.approximate or uneven or has_model:
         return None
     # A near miss is not significant, but would pass Bonferroni over the mined patterns.
     small = ranked.log_p <= math.log(settings.alpha / len(ranked))

@@ -16,8 +16,8 @@ from fourfold.stats.measures import Floats, columns, without_zeros
 _GRID = (130, 70)  # the plot has one point for all the patterns in a square of this grid
 
 
-def volcano(ranked: Ranked, marked: dict[str, Any]) -> Figure:
-    """The patterns, thinned to what the eye can tell apart, under the trace `marked`."""
+def volcano(ranked: Ranked) -> Figure:
+    """The patterns, thinned to what the eye can tell apart."""
     member = np.empty(len(ranked.log_p), np.int64)  # one pattern of each group
     member[ranked.group] = np.arange(len(ranked))
     x, y = _log_ratios(ranked, member), -ranked.log_p / math.log(10)
@@ -37,9 +37,8 @@ def volcano(ranked: Ranked, marked: dict[str, Any]) -> Figure:
         thinned("not significant", ~significant, QUIET),
         thinned("significant: more common", significant & (x >= 0), MORE),
         thinned("significant: less common", significant & (x < 0), LESS),
-        marked,
     ]
-    ends = [*np.exp([x.min(), x.max()]), *marked["x"]]
+    ends = np.exp([x.min(), x.max()]).tolist()
     return charts.figure(
         traces,
         420,

@@ -43,6 +43,11 @@ def _flat(column: pa.Array, name: str) -> pa.Array:
     if pa.types.is_map(kind):
         pairs = [[f"{key}: {value}" for key, value in cell or ()] for cell in column.to_pylist()]
         return _flat(pa.array(pairs, pa.list_(pa.string())), name)
+    if pa.types.is_list(kind) and pa.types.is_struct(kind.value_type):
+        ranges = [
+            ["{column} {low} to {high}".format(**x) for x in cell] for cell in column.to_pylist()
+        ]
+        return _flat(pa.array(ranges, pa.list_(pa.string())), name)
     if pa.types.is_list(kind):
         between = " + " if name in ("response", "explanatory", "core", "variables") else " | "
         return _as_text(pc.binary_join(column.cast(pa.list_(pa.string())), between))

@@ -49,6 +49,13 @@ def log_q(
     return np.minimum(q, 0.0, out=q)
 
 
+def log_q_of_all(log_p: ArrayLike, correction: str) -> Floats:
+    """ln q of some tests that were all named beforehand, corrected for their number."""
+    once = np.ones(np.size(log_p), np.int64)
+    log_m = np.log([max(1, len(once))])
+    return log_q(np.asarray(log_p, np.float64), once, 0 * once, log_m, log_m, correction)
+
+
 def _ranked_classes(log_p: Floats, classes: NDArray[np.integer]) -> list[NDArray[np.intp]]:
     """The entries of each class that has any, from the smallest p to the largest."""
     sizes = np.bincount(classes)

@@ -1,0 +1,76 @@
+"""The cuts of numbers: the quantiles that the search tries, and round numbers to show for them."""
+
+import math
+from collections.abc import Sequence
+from decimal import ROUND_CEILING, Decimal
+from fractions import Fraction
+
+import numpy as np
+
+from fourfold.data.blocks import Block
+from fourfold.data.dataset import Dataset
+from fourfold.encoding.quantiles import quantiles
+from fourfold.stats.measures import Floats
+
+BINS = 64
+
+_SORTED_CELLS = 2**25  # up to here the driver sorts the numbers; beyond, histograms stand in
+
+
+def quantile_cuts(dataset: Dataset, columns: Sequence[str]) -> Floats:
+    """The quantiles 1/64 to 63/64 of each column: [columns, 63], NaN for a column with no cut.
+
+    A quantile that is the largest value would cut nothing off, and moves to the value below it.
+    """
+    at = [dataset.value_row[column] for column in columns]
+    if not at:
+        return np.empty((0, BINS - 1))
+    values = dataset.blocks.map(lambda block: block.numbers[at])
+    if dataset.rows * len(at) > _SORTED_CELLS:
+        shares = [Fraction(i, BINS) for i in range(1, BINS)]
+        found = quantiles(values, list, shares, exact=False)
+        return np.array([each or [math.nan] * len(shares) for each in found])
+    ordered = np.sort(np.concatenate(values.gather(), axis=1))  # blanks last
+    known = np.count_nonzero(~np.isnan(ordered), axis=1)[:, None]
+    largest = np.take_along_axis(ordered, known - 1, axis=1)
+    below_largest = np.count_nonzero(ordered < largest, axis=1)[:, None]
+    ranks = np.minimum(-(-known * np.arange(1, BINS) // BINS), below_largest)
+    return np.where(ranks > 0, np.take_along_axis(ordered, ranks - 1, axis=1), np.nan)
+
+
+def round_cuts(dataset: Dataset, cuts: Sequence[tuple[str, float]]) -> list[float]:
+    """For each (column, cut), the roundest number that has the same rows at or below it."""
+    if not cuts:
+        return []
+    asked = [(dataset.value_row[column], cut) for column, cut in cuts]
+
+    def neighbours(block: Block) -> Floats:
+        """The largest value at or below each cut, and minus the least one above it."""
+        pairs = ((block.numbers[row], cut) for row, cut in asked)
+        none = -math.inf
+        return np.array(
+            [
+                (x.max(initial=none, where=x <= c), (-x).max(initial=none, where=x > c))
+                for x, c in pairs
+            ]
+        )
+
+    found = dataset.blocks.reduce(neighbours, np.maximum).tolist()
+    return [
+        roundest(low, -high) if math.isfinite(low - high) else cut
+        for (low, high), (_, cut) in zip(found, cuts)
+    ]
+
+
+def roundest(low: float, high: float) -> float:
+    """The least multiple of the largest of the steps 1, 0.5, 0.1, 0.05, ... × 10^k in [low, high)."""
+    if low <= 0 < high:
+        return 0.0
+    start = Decimal(repr(low))
+    largest = Decimal(repr(max(abs(low), abs(high)))).adjusted() + 1
+    for exponent in range(largest, largest - 18, -1):
+        for step in (Decimal(1).scaleb(exponent), Decimal(5).scaleb(exponent - 1)):
+            candidate = float((start / step).to_integral_value(ROUND_CEILING) * step)
+            if candidate < high:
+                return candidate
+    return low

@@ -1,0 +1,213 @@
+"""How large a finding's effect is, given the other findings and the adjusted columns.
+
+Its direction, its observed and expected figures and its effect all come from one model, and agree.
+"""
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit, logit, ndtri
+
+from fourfold.data.dataset import TREATMENT
+from fourfold.findings.cohort import Mask
+from fourfold.findings.model import Fitted, Model, Terms, View, is_effect, is_main_effect
+from fourfold.findings.predictors import Rule, is_trend
+from fourfold.findings.responses import Sample
+from fourfold.stats import score_test as scores
+from fourfold.stats import transforms
+from fourfold.stats.regression import Fit
+from fourfold.stats.regression_kernels import COX, LINEAR, LOGISTIC
+from fourfold.stats.score_kernels import score_test
+
+EFFECT_KINDS = {LOGISTIC: "odds ratio", COX: "hazard ratio", LINEAR: "difference"}
+
+_SEPARATED = 4.0  # the standard error of a log ratio from which its estimate is taken as infinite
+
+
+class Interval(NamedTuple):
+    """An estimate and its 95% confidence interval."""
+
+    estimate: float
+    low: float
+    high: float
+
+    def mapped(self, function: Callable[[float], float]) -> "Interval":
+        return Interval(*(float(function(each)) for each in self))
+
+
+@dataclass(frozen=True)
+class Claim:
+    """A rule as it is reported. A trend is shown by its best cut, and measured between two bins."""
+
+    rule: Rule
+    step: Rule
+    between: tuple[int, int] | None = None  # the codes of a trend's lower and upper quartile
+
+
+@dataclass(frozen=True)
+class Estimate:
+    is_more: bool
+    rows: int
+    observed: float
+    expected: float
+    effect: Interval
+    elsewhere: Interval | None = None  # a treatment's effect in the other rows
+
+
+def estimate(model: Model, claim: Claim, given: Sequence[Rule]) -> Estimate:
+    """The effect of a claim, in the model that also holds the `given` rules."""
+    view, sample, on = model.views[0], model.sample, model.cohort.holds(claim.step)
+    beside, own = model.parts(claim.step)
+    stepped = _Final(view, model.terms(given) | beside | own)
+    beta, rows = stepped.interval({claim.step: 1.0}), int(model.cohort.count @ on)
+    if model.treatment is not None:
+        return _of_subgroup(model, claim.step, stepped, on)
+    observed, expected = _observed_and_expected(sample, stepped.fit, on, beta.estimate)
+    if claim.between and is_trend(claim.rule):
+        # Without its bends, so that the effect has the sign of the trend that was tested.
+        terms = model.terms(given) | beside | {claim.rule: model.parts(claim.rule)[1][claim.rule]}
+        z = model.cohort.bin_scores(model.cohort.predictors.parts(claim.rule[0])[0])
+        span = float(z[claim.between[1]] - z[claim.between[0]])
+        beta = _Final(view, terms).interval({claim.rule: span})
+        effect = _in_units(sample, np.ones_like(on), beta, 0.5) if sample.is_number else None
+    else:
+        effect = _in_units(sample, on, beta, 0.0) if sample.is_number else None
+    return Estimate(beta.estimate > 0, rows, observed, expected, effect or beta.mapped(_ratio))
+
+
+def overall_effect(model: Model) -> tuple[Interval, float]:
+    """A treatment's effect on everyone, and its ln p, adjusted only for what the user named."""
+    assert model.treatment is not None
+    sample, treatment = model.sample, model.treatment
+    view = View(
+        sample.in_own_units() if sample.is_number else sample.regression(), sample.adjusted, {}
+    )
+    final = _Final(view, {TREATMENT: treatment})
+    beta = final.interval({TREATMENT: 1.0})
+    z = (
+        beta.estimate
+        * scores.critical_value(view.regression)
+        / (beta.high - beta.estimate or 1e-300)
+    )
+    if final.is_separated:  # where Wald's test has no power
+        z, _ = score_test(view.fitted({}).null, treatment[None].copy(), True, True)
+    effect = beta if sample.is_number else beta.mapped(_ratio)
+    return effect, float(scores.log_p(z, view.regression))
+
+
+def detectable_effect(model: Model) -> float | None:
+    """The effect that a flag which is on in half of the rows would show with a power of 80%."""
+    null, sample = model.views[0].fitted({}).null, model.sample
+    information = null.metric @ (
+        np.ones(len(sample.y)) if model.treatment is None else model.treatment**2
+    )
+    columns = max(1, len({each.column for each in model.cohort.predictors.each}))
+    level = math.exp(model.log_alpha - model.log_responses) / (2 * columns)
+    beta = (ndtri(0.8) - ndtri(level / 2)) / math.sqrt(information / 4 or 1e-300)
+    if not sample.is_number:
+        return math.exp(beta) if beta < 10 else None
+    beta *= model.views[0].fitted({}).fit.scale
+    if model.treatment is not None:
+        return beta
+    return _in_units(sample, np.ones(len(sample.y), np.bool_), Interval(beta, beta, beta), 0.5)[0]
+
+
+class _Final:
+    """A fit by maximum likelihood alone, or with the prior if an effect would be infinite."""
+
+    def __init__(self, view: View, terms: Terms) -> None:
+        start = view.fitted(terms)
+        self.layout: Fitted = start
+        self.fit = view.regression.fit(start.fit.x, start.fit.beta, prior=1e-6, tolerance=1e-11)
+        effects = [start.place(key) for key in start.keys if is_effect(key)]
+        variances = np.linalg.inv(self.fit.information).diagonal()[effects]
+        self.is_separated = self.fit.model.family != LINEAR and variances.max() > _SEPARATED**2
+        if self.is_separated:
+            self.fit = view.regression.fit(start.fit.x, start.fit.beta, tolerance=1e-11)
+
+    def interval(self, contrast: dict[Hashable, float]) -> Interval:
+        """Wald's interval of a weighted sum of coefficients."""
+        weights = np.zeros(len(self.fit.beta))
+        weights[list(map(self.layout.place, contrast))] = list(contrast.values())
+        variance = weights @ self.fit.covariance() @ weights
+        if self.is_separated:  # equal outcomes leave the sandwich no residuals to go by
+            variance = max(variance, weights @ np.linalg.solve(self.fit.information, weights))
+        value = float(weights @ self.fit.beta)
+        margin = scores.critical_value(self.fit.model) * math.sqrt(max(variance, 0.0))
+        return Interval(value, value - margin, value + margin)
+
+
+def _of_subgroup(model: Model, rule: Rule, final: _Final, on: Mask) -> Estimate:
+    """The treatment's effect inside a rule and outside. The two figures are of its treated rows."""
+    assert model.treatment is not None
+    t, count, layout = model.treatment, model.cohort.count, final.layout
+
+    def effect_in(rows: Mask) -> Interval:
+        """Each term that holds the treatment, at its mean over the rows."""
+        modifiers = [key for key in layout.keys if not is_main_effect(key)]
+        means = [
+            np.average(layout.fit.x[layout.place(k)][rows] / t[rows], None, count[rows])
+            for k in modifiers
+        ]
+        return final.interval(dict(zip(modifiers, map(float, means))))
+
+    inside, outside = effect_in(on), effect_in(~on & ~model.cohort.blank(rule))
+    treated, gap = on & (t > 0), inside.estimate - outside.estimate
+    treated = treated if treated.any() else on
+    if model.sample.is_number:
+        observed = float(np.average(final.fit.model.y[treated], weights=count[treated]))
+        figures = observed, observed - gap
+    else:
+        figures = _observed_and_expected(model.sample, final.fit, treated, gap)
+        inside, outside = inside.mapped(_ratio), outside.mapped(_ratio)
+    return Estimate(gap > 0, int(count @ on), *figures, inside, outside)
+
+
+def _observed_and_expected(
+    sample: Sample, fit: Fit, rows: Mask, beta: float
+) -> tuple[float, float]:
+    """The rows' rate, median or count of events, and the same with `beta` taken out."""
+    if sample.is_number:
+        shifted = _shifter(sample, rows, -beta)
+        return shifted(0.0), shifted(-beta)
+    count, fitted = sample.cohort.count[rows], fit.means.mean[rows]
+    if fit.model.family == COX:
+        observed = float(count @ sample.y[rows])
+        return observed, (observed or float(count @ fitted)) * _ratio(-beta)
+    observed = float(np.average(sample.y[rows], weights=count))
+    fitted = np.clip(fitted, 1e-12, 1 - 1e-12)
+    rates = [np.average(each, weights=count) for each in (fitted, expit(logit(fitted) - beta))]
+    if 0 < observed < 1:  # working weights and the prior move the fitted rate off the observed one
+        return observed, float(expit(logit(observed) - logit(rates[0]) + logit(rates[1])))
+    return observed, float(rates[1])
+
+
+def _in_units(sample: Sample, rows: Mask, beta: Interval, above: float) -> Interval:
+    """A shift of the normal scores, as the difference that it makes to the rows' response.
+
+    The share `above` of the shift lies above their own values, and the rest below.
+    """
+    shifted = _shifter(sample, rows, above * beta.estimate, (above - 1) * beta.estimate)
+    return beta.mapped(lambda shift: shifted(above * shift) - shifted((above - 1) * shift))
+
+
+def _shifter(sample: Sample, rows: Mask, *shifts: float) -> Callable[[float], float]:
+    """What gives the rows' median response once their normal scores are shifted.
+
+    Where ties would hold the median at the end of the scale under `shifts`, it gives their mean.
+    """
+    values, z, place = sample.ranks()
+    finite = values[np.isfinite(values)]
+    values = np.clip(values, finite.min(), finite.max())
+    own, count = z[place[rows]], sample.cohort.count[rows]
+    half = transforms.quantiles(own, count, [0.5, 0.5 + 0.25 / count.sum()])
+    if all(z[0] <= half.mean() + shift <= z[-1] for shift in shifts):
+        own, count = half, np.ones(2)
+    return lambda shift: float(np.average(np.interp(own + shift, z, values), weights=count))
+
+
+def _ratio(log: float) -> float:
+    return math.exp(min(max(log, -700), 700))

@@ -1,0 +1,320 @@
+"""The regression that holds what is already accounted for, and the test of a rule against it."""
+
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from fourfold.config import Settings
+from fourfold.data.dataset import EXPLANATORY, TREATMENT
+from fourfold.findings.cohort import Cohort
+from fourfold.findings.layout import BLANKS
+from fourfold.findings.predictors import (
+    EQUAL,
+    FEWEST_ROWS,
+    NUMBER,
+    Rule,
+    is_trend,
+    without,
+)
+from fourfold.findings.responses import Sample
+from fourfold.stats import score_test as scores
+from fourfold.stats import transforms
+from fourfold.stats.measures import Floats
+from fourfold.stats.regression import Fit, Regression
+from fourfold.stats.score_kernels import Null, score_test
+
+Terms = dict[Hashable, Floats]
+"""Columns of a regression, each under a key that is the same whenever the column is."""
+
+_ALONE = "alone"  # marks the key of a rule's column that is not multiplied by the treatment
+_AWKWARD = 4.0  # in log-likelihood
+_FEWEST_BINS_TO_BEND = 9
+_CACHED_ROWS = 2**20  # over all the fits that a view remembers
+
+
+def is_effect(key: Hashable) -> bool:
+    """Whether a term is the treatment's or a rule's own, and not one that comes with a rule."""
+    return key == TREATMENT or (isinstance(key, tuple) and isinstance(key[0], int))
+
+
+def is_main_effect(key: Hashable) -> bool:
+    """Whether, under a treatment, a term is one that does not hold the treatment."""
+    return isinstance(key, bytes) or (isinstance(key, tuple) and key[0] == _ALONE)
+
+
+class Test(NamedTuple):
+    """The outcome of a rule's test. Of two, the lesser is the stronger."""
+
+    log_q: float = math.inf  # may be above 0
+    log_p: float = 0.0
+    z: float = 0.0
+
+
+@dataclass
+class Fitted:
+    """A fit, and the key of each coefficient that follows those of the view's own columns."""
+
+    fit: Fit
+    keys: list[Hashable]
+
+    @cached_property
+    def null(self) -> Null:
+        return scores.null_of(self.fit)
+
+    def place(self, key: Hashable) -> int:
+        return len(self.fit.beta) - len(self.keys) + self.keys.index(key)
+
+
+class View:
+    """One way to look at a response: a regression, and the columns that are always in it."""
+
+    def __init__(self, regression: Regression, columns: list[Floats], fixed: Terms) -> None:
+        self.base, self.fixed = transforms.orthogonal(columns, regression.count) / 2, fixed
+        self.regression = regression.with_working_weights(self.matrix({}))
+        self._fits: dict[frozenset[Hashable], Fitted] = {}
+        self._latest: dict[Hashable, float] = {}  # coefficients, from which the next fit starts
+
+    def matrix(self, terms: Terms) -> Floats:
+        return np.vstack([self.base, *self.fixed.values(), *terms.values()])
+
+    def fitted(self, terms: Terms) -> Fitted:
+        """The fit with further terms. The latest ones are remembered."""
+        found = self._fits.pop(frozenset(terms), None)
+        if found is None:
+            keys = [*self.fixed, *terms]
+            every = [*range(len(self.base)), *keys]
+            start = np.array([self._latest.get(key, 0.0) for key in every])
+            found = Fitted(self.regression.fit(self.matrix(terms), start), keys)
+            self._latest |= zip(every, found.fit.beta.tolist())
+        self._fits[frozenset(terms)] = found
+        if len(self._fits) > max(4, _CACHED_ROWS // len(self.regression.y)):
+            del self._fits[next(iter(self._fits))]
+        return found
+
+
+@dataclass(frozen=True)
+class Model:
+    """What a response's rules are tested against. A rule must pass in every view, in one direction.
+
+    Under a treatment, what is tested is the rule times the treatment, with the rule in the model.
+    """
+
+    sample: Sample
+    views: tuple[View, ...]  # the first gives the effects
+    given_blanks: View | None  # also adjusted for the count of blanks, where that matters
+    treatment: Floats | None  # about its mean
+    alternative: str
+    log_alpha: float
+    log_responses: float
+    _terms: dict[Rule, tuple[Terms, Terms]] = field(default_factory=dict, init=False)
+    _alone: dict[Rule, tuple[float, int]] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def of(
+        cls, sample: Sample, settings: Settings, responses: int, covariates: Sequence[Rule] = ()
+    ) -> "Model":
+        """`covariates` are the rules that set the risk or the treatment, where there is one."""
+        model = cls.plain(sample, sample.regression(), settings.alpha)
+        arm = sample.cohort.column(TREATMENT)
+        if arm is not None:
+            treatment = arm - np.average(arm, weights=sample.cohort.count)
+            columns = [*sample.adjusted, *model.as_covariates(covariates)]
+            regressions = [sample.in_own_units()] * sample.is_number + [sample.regression()]
+            model = cls.plain(sample, regressions[0], settings.alpha, columns, treatment)
+            more = [View(each, columns, {TREATMENT: treatment}) for each in regressions[1:]]
+            model = replace(model, views=(*model.views, *more), treatment=treatment)
+        return replace(model, alternative=settings.alternative, log_responses=math.log(responses))
+
+    @classmethod
+    def plain(
+        cls,
+        sample: Sample,
+        regression: Regression,
+        alpha: float,
+        columns: list[Floats] | None = None,
+        arm: Floats | None = None,
+    ) -> "Model":
+        """A two-sided model of what goes with a response, with any `arm` merely adjusted for."""
+        columns = sample.adjusted if columns is None else columns
+        fixed: Terms = {} if arm is None else {TREATMENT: arm}
+        view, blanks, given_blanks = View(regression, columns, fixed), None, None
+        if (blanks := sample.cohort.column(BLANKS)) is not None and np.ptp(blanks):
+            z, _ = score_test(view.fitted({}).null, blanks[None].copy(), False, True)
+            if scores.log_p(z, regression) < math.log(0.05):
+                curve = transforms.spline(blanks, regression.count)
+                given_blanks = View(regression, [*columns, *curve], fixed)
+        return cls(sample, (view,), given_blanks, None, "two-sided", math.log(alpha), 0.0)
+
+    @property
+    def cohort(self) -> Cohort:
+        return self.sample.cohort
+
+    @property
+    def strictest(self) -> View:
+        return self.given_blanks or self.views[0]
+
+    @property
+    def searched_views(self) -> list[View]:
+        """Those in which rules are sought and compared. Each has false leads of its own."""
+        return [view for view in (self.given_blanks, self.views[0]) if view]
+
+    def views_for(self, rule: Rule) -> tuple[View, ...]:
+        """A blank's or a code's own variable is never adjusted for the count of blanks."""
+        if self.given_blanks is None or self.cohort.predictors.has_marker(rule):
+            return self.views
+        return self.given_blanks, *self.views
+
+    def terms(self, rules: Sequence[Rule]) -> Terms:
+        """All the columns that the rules bring into the model. A rule's own has it as its key."""
+        return {key: x for rule in rules for part in self.parts(rule) for key, x in part.items()}
+
+    def parts(self, rule: Rule) -> tuple[Terms, Terms]:
+        """The columns that come with a rule but are not what it claims, and then its own."""
+        if rule not in self._terms:
+            if len(self._terms) * len(self.cohort) > 4 * _CACHED_ROWS:
+                self._terms.clear()
+            blank = self.cohort.blank(rule)
+            beside: Terms = {np.packbits(blank).tobytes(): blank * 1.0} if blank.any() else {}
+            own = self._shape(rule)
+            if (t := self.treatment) is not None:
+                beside |= {(TREATMENT, key): x * t for key, x in beside.items()}
+                beside |= {(_ALONE, key): x for key, x in own.items()}
+                own = {key: x * t for key, x in own.items()}
+            self._terms[rule] = beside, own
+        return self._terms[rule]
+
+    def as_covariates(self, rules: Sequence[Rule]) -> list[Floats]:
+        """The columns that adjust for rules: their own, and a spline of each of their numbers."""
+        each = [self.cohort.predictors.of_condition(c) for rule in rules for c in rule]
+        values, count = self.cohort.columns(EXPLANATORY), self.cohort.count
+        numbers = sorted({one.column for one in each if one.kind == NUMBER})
+        curves = [x for column in numbers for x in transforms.spline(values[column], count)]
+        return [*self.terms(rules).values(), *curves]
+
+    def screen(self, rule: Rule, null: Null, exact: bool = False) -> float:
+        """A rule's normal deviate, with its blanks projected out and not fitted."""
+        beside, own = self.parts(rule)
+        terms = np.array([*beside.values(), own[rule]])
+        return score_test(null, terms, not is_trend(rule), exact)[0]
+
+    def deviate(self, rule: Rule, given: Sequence[Rule]) -> tuple[float, float, list[Null]]:
+        """A rule's normal deviate and information in the view where it is weakest, and each view's
+        fit, that one first. The deviate is 0 where views disagree on its sign."""
+        beside, own = self.parts(rule)
+        nulls = [view.fitted(self.terms(given) | beside).null for view in self.views_for(rule)]
+        found = [score_test(x, own[rule][None].copy(), not is_trend(rule), True) for x in nulls]
+        order = sorted(range(len(found)), key=lambda i: abs(found[i][0]))
+        z, information = found[order[0]]
+        agree = all(each * z > 0 for each, _ in found)
+        return z * agree, information, [nulls[i] for i in order]
+
+    def test(self, rule: Rule, given: Sequence[Rule]) -> Test:
+        """Test what a rule adds to the `given` ones, and correct for every rule of the search."""
+        z, information, nulls = self.deviate(rule, given)
+        log_p, weight = float(self.log_p(z)), self.cohort.predictors.rule_weight(rule)
+        if not (information and weight and self._has_enough_rows(rule)):
+            return Test(math.inf, log_p, z)
+        log_q = log_p + self.log_responses - math.log(weight)
+        log_q += self._log_overlap(rule, nulls[0], abs(z), information)
+        if log_q <= self.log_alpha and not self._each_condition_counts(rule, nulls):
+            return Test(math.inf, log_p, z)
+        return Test(log_q, log_p, z)
+
+    def is_estimable(self, rule: Rule, given: Sequence[Rule]) -> bool:
+        """Whether a rule says anything of these rows that the model and the others do not."""
+        beside, own = self.parts(rule)
+        null = self.views[0].fitted(self.terms(given) | beside).null
+        return score_test(null, own[rule][None].copy(), False, False)[1] > 0
+
+    def _has_enough_rows(self, rule: Rule) -> bool:
+        if is_trend(rule):
+            return True
+        count, on = self.cohort.count, self.cohort.holds(rule)
+        return min(count @ on, count @ ~(on | self.cohort.blank(rule))) >= FEWEST_ROWS
+
+    def correlation(self, one: Rule, other: Rule) -> float:
+        x, y = (self.parts(rule)[1][rule] for rule in (one, other))
+        (xx, xy), (_, yy) = np.cov(x, y, aweights=self.cohort.count, ddof=0)
+        return float(xy / math.sqrt(xx * yy or 1))
+
+    def log_p(self, z: Floats | float) -> Floats:
+        return scores.log_p(z, self.views[0].regression, self.alternative)
+
+    def price(self, rule: Rule) -> float:
+        """The log-likelihood that a rule must add to be worth keeping. A bend costs 1."""
+        bends = len(self.parts(rule)[1]) - 1
+        return self.cohort.predictors.rule_cost(rule) + self.log_responses - self.log_alpha + bends
+
+    def worth(self, rules: Sequence[Rule]) -> float:
+        """The log-likelihood that the rules' own columns add, less their prices.
+
+        A combination costs a little more for each way in which it reads badly: if it points against
+        its own plain table, if it holds in most rows, and if a condition only takes a few rows off.
+        """
+        beside = {key: x for rule in rules for key, x in self.parts(rule)[0].items()}
+        terms, with_them = self.terms(rules), self.strictest.fitted(self.terms(rules))
+        gain = min(
+            view.fitted(terms).fit.log_likelihood - view.fitted(beside).fit.log_likelihood
+            for view in self.searched_views
+        )
+        beta, combinations = with_them.fit.beta, (rule for rule in rules if len(rule) > 1)
+        awkward = sum(self._flaws(rule, beta[with_them.place(rule)]) for rule in combinations)
+        return gain - sum(map(self.price, rules)) - _AWKWARD * awkward
+
+    def _flaws(self, rule: Rule, beta: float) -> int:
+        if rule not in self._alone:
+            count = self.cohort.count
+            rows, *wider = (count @ self.cohort.holds(without(rule, c)) for c in (-1, *rule))
+            flaws = (rows > 0.6 * count.sum()) + sum(rows > 0.85 * each for each in wider)
+            self._alone[rule] = self.screen(rule, self.strictest.fitted({}).null), int(flaws)
+        z, flaws = self._alone[rule]
+        return flaws + int(z * beta < 0)
+
+    def _shape(self, rule: Rule) -> Terms:
+        """A rule's indicator or, for a trend, the normal scores and two Hermite polynomials."""
+        if not is_trend(rule):
+            return {rule: self.cohort.holds(rule) * 1.0}
+        predictor = self.cohort.predictors.parts(rule[0])[0]
+        z, codes = self.cohort.bin_scores(predictor), self.cohort.codes(predictor)
+        bends = [z * z - 1, z**3 - 3 * z] * bool(np.count_nonzero(z) >= _FEWEST_BINS_TO_BEND)
+        return {rule: z[codes]} | {(rule, i): bend[codes] / 4 for i, bend in enumerate(bends)}
+
+    def _log_overlap(self, rule: Rule, null: Null, z: float, information: float) -> float:
+        """ln of the chance that a rule which passes by luck does so while its neighbours do not.
+
+        A neighbour has one cut a quantile lower. If that passes too, the false finding has already
+        been paid for there (the improved Bonferroni bound of Hunter 1976 and Worsley 1982).
+        """
+        predictors, log_chance = self.cohort.predictors, 0.0
+        for condition in rule:
+            predictor, operator, code = predictors.parts(condition)
+            if operator < EQUAL and (ties := predictors.ties(condition)) < math.inf and z > 1:
+                between = self.cohort.holds(without(rule, condition))
+                between &= self.cohort.codes(predictor) == code
+                moved = null.metric @ (
+                    between * (1.0 if self.treatment is None else self.treatment**2)
+                )
+                # Where no row lies between, take one average row's worth.
+                angle = math.sqrt(max(moved, null.metric.mean()) / information)
+                log_chance += math.log(min(1.0, ties * math.erf((z + 1 / z) * angle / 8**0.5)))
+        return log_chance
+
+    def _each_condition_counts(self, rule: Rule, nulls: Sequence[Null]) -> bool:
+        """Whether each condition does more than pick out the rows in which it was tested."""
+        has_blanks = self.given_blanks is not None or self.parts(rule)[0]
+        if len(rule) == 1 or self.treatment is not None or not has_blanks:
+            return True
+        for condition in rule:
+            others = self.cohort.holds(without(rule, condition)) & ~self.cohort.blank((condition,))
+            for null in nulls:
+                z, _ = score_test(null, np.array([others, self.parts(rule)[1][rule]]), True, True)
+                if (
+                    scores.log_p(z, self.views[0].regression)
+                    > -self.cohort.predictors.cost[condition]
+                ):
+                    return False
+        return True

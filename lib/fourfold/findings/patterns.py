@@ -1,0 +1,197 @@
+"""Patterns and the model: their p-values under it, and their cores as candidates for findings."""
+
+import math
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+
+from fourfold import progress
+from fourfold.data.blocks import pack
+from fourfold.data.patterns import Counted
+from fourfold.data.sets import Sets
+from fourfold.encoding.encoder import NOT
+from fourfold.execution import engine
+from fourfold.findings.cohort_kernels import Floats, Integers
+from fourfold.findings.model import Model, View
+from fourfold.findings.predictors import Rule, opposite
+from fourfold.findings.responses import Response
+from fourfold.findings.search_kernels import sum_over_rows
+from fourfold.findings.study import Context, Study
+from fourfold.mining.ranking import Ranked
+from fourfold.stats import corrections
+from fourfold.stats.regression_kernels import COX, LINEAR
+
+_BEST_PATTERNS, _MOST_CORES = 5000, 300  # that are looked at in all, and kept for a response
+_EXACT_WORK, _TEST_WORK = 2e7, 5000  # for all the exact tests, and for one besides its rows
+_AT_ONCE = 2**16  # patterns
+
+
+def cores_of(ranked: Ranked, study: Study) -> dict[str, list[Rule]]:
+    """For each response, the cores of its best patterns, but for those that hold a better one."""
+    settings, predictors = study.context.settings, study.predictors
+    if settings.holdout:  # the patterns have seen the held-out rows
+        return {}
+    best = ranked.counted.take(ranked.order[:_BEST_PATTERNS])
+    owner = {i: response.name for response in study.responses for i in response.signs}
+    conditions = _conditions(study, np.unique(best.core.items), exactly=False)
+    found: dict[str, dict[Rule, None]] = {}
+    for responses, core in zip(best.patterns.response_sets().to_lists(), best.core.to_lists()):
+        rule = tuple(sorted({conditions[i] for i in core}))
+        for name in {owner[i] for i in responses} if 1 < len(rule) <= 16 and rule[0] >= 0 else ():
+            kept = found.setdefault(name, {})
+            parts = (x for less in (1, 2) for x in combinations(rule, len(rule) - less))
+            if len(kept) < _MOST_CORES and not any(part in kept for part in parts):
+                kept[rule] = None
+    return {name: [x for x in kept if predictors.rule_weight(x)] for name, kept in found.items()}
+
+
+def tested_by_model(counted: Counted, study: Study, is_search: bool = True) -> Counted:
+    """The same patterns, each of one response, with the p-value of the score test in its model.
+
+    Every pattern gets an upper bound on p. Those that may be significant then get the test itself,
+    the shortest first, for a fixed amount of work.
+    """
+    patterns = counted.patterns
+    response = patterns.responses.items[patterns.responses.starts[:-1]][patterns.side]
+    conditions = np.zeros(len(study.dataset.variables), np.int32)
+    used = np.flatnonzero(np.bincount(patterns.explanatory.items, minlength=1))
+    conditions[used] = list(_conditions(study, used, exactly=True).values())
+    rules = Sets(patterns.explanatory.starts, conditions[patterns.explanatory.items])
+    log_m = corrections.log_multiplicity(counted.core_size, max(1, len(used))) * is_search
+    reach = math.log(study.context.settings.alpha * max(1, len(counted))) - log_m
+
+    with (
+        progress.stage("test", "testing the patterns in the model"),
+        engine().broadcast((response, rules, counted.core_size, reach)) as sent,
+    ):
+
+        def test(context: Context, own: Response) -> tuple[Integers, Floats]:
+            variable, every, size, reach = sent.value
+            at = np.flatnonzero(np.isin(variable, list(own.signs)))
+            model = context.model(own) if len(at) else None
+            if model is None:
+                return at, np.zeros(len(at))
+            sign = np.where(
+                np.isin(variable[at], [i for i, x in own.signs.items() if x > 0]), 1, -1
+            )
+            return at, _log_p(model, every.take(at), sign, size[at], reach[at], context.responses)
+
+        done = study.by_response(test, replace(study.context, cohort=study.whole))
+    log_p = np.zeros(len(counted))
+    for at, found in done:
+        log_p[at] = found
+    return replace(counted, log_p=log_p)
+
+
+def _conditions(study: Study, variables: Integers, exactly: bool) -> dict[int, int]:
+    """The condition of each variable, or −1. Unless `exactly`, a number's is its nearest cut."""
+    predictors, known = study.predictors, study.dataset.variables
+    found = {}
+    for i in variables.tolist():
+        name, column = known.name[i], known.column[i]
+        sides = f"{column}>", f"{column}<="
+        if not exactly and column in predictors.of_number and name.startswith(sides):
+            cut = float(name[len(column) :].lstrip("<=>"))
+            found[i] = predictors.at_cut(column, cut, name.startswith(sides[0]))
+        elif i in predictors.of_variable:
+            found[i] = predictors.of_variable[i]
+        else:
+            negated = predictors.of_variable.get(known.number.get(name.removeprefix(NOT), -1))
+            found[i] = -1 if negated is None else opposite(negated)
+    return found
+
+
+def _log_p(
+    model: Model, rules: Sets, sign: Integers, size: Integers, reach: Floats, responses: int
+) -> Floats:
+    """ln p of each rule. `sign` is −1 for a response that means less, and `reach` the ln p from
+    which a rule may be significant."""
+    model, count = replace(model, given_blanks=None), rules.number
+    hope, bound = np.full(count, np.inf), np.full(count, np.inf)
+    for view in model.views:
+        for start in range(0, count, _AT_ONCE):
+            some = np.arange(start, min(start + _AT_ONCE, count))
+            z, bounded = _quick_deviates(model, view, rules.take(some))
+            hope[some] = np.where(np.abs(z) < np.abs(hope[some]), z, hope[some])
+            bound[some] = np.minimum(bound[some], bounded)
+    hoped = model.log_p(1.2 * sign * hope)  # a light tail lies further out than the normal one
+    sides = math.log(2) * (model.alternative == "two-sided")
+    log_p = np.maximum(sides - bound**2 / 2, model.log_p(sign * np.copysign(bound, hope)))
+    promising = np.flatnonzero((hoped <= reach) | (size == 1))
+    work = _EXACT_WORK / min(responses, 8)
+    for i in promising[np.lexsort([hoped[promising], size[promising]])].tolist():
+        rule = tuple(sorted(set(rules.at(i).tolist())))
+        log_p[i] = model.log_p(sign[i] * model.deviate(rule, ())[0])
+        work -= (_TEST_WORK + len(model.cohort)) * (4 if model.parts(rule)[0] else 1)
+        if work < 0:
+            break
+    return np.minimum(log_p, 0.0)
+
+
+def _quick_deviates(model: Model, view: View, rules: Sets) -> tuple[Floats, Floats]:
+    """Each rule's normal deviate, and a smaller one whose tail exp(−z²/2) is above the exact p.
+
+    Both come from sums over only the rule's rows and its blanks. The second is Bernstein's.
+    """
+    null, cohort = view.fitted({}).null, model.cohort
+    arm = np.ones(len(cohort)) if model.treatment is None else model.treatment
+    factors = [np.ones(len(cohort)), arm] if model.treatment is not None else [arm]
+    x = np.vstack([np.ones(len(cohort)), null.x])
+    values, vectors = np.linalg.eigh((x * null.metric) @ x.T)
+    kept = values > 1e-10 * values[-1]
+    basis = (vectors[:, kept] / np.sqrt(values[kept])).T @ x
+    score = null.count * null.weight * null.residual
+    score = score - null.metric * ((basis @ score) @ basis)
+    by_row = [x for f in factors for x in (score * f, *(null.metric * f * basis))]
+    by_row += [null.metric * f * g for f in factors for g in factors]
+    by_row += [score * arm * null.residual * arm]
+    on, blank = _sums(model, rules, np.ascontiguousarray(np.transpose(by_row)))
+    sums, variance = _last_given_others(blank, on, len(factors), len(basis))
+    z = sums / np.sqrt(variance)
+    # Where the known rows differ from the blank ones, the model's variance can be too small.
+    known = np.sum(by_row[-2:], axis=1) - blank[:, -2:]
+    spread = np.maximum(1.0, known[:, 1] / np.maximum(known[:, 0], 1e-300))
+    variance = variance * np.where(blank[:, -2] > 0, spread, 1.0)
+    if null.family == LINEAR:
+        variance = np.maximum(variance, on[:, -1])
+    largest = np.abs(null.residual).max() if null.family in (LINEAR, COX) else 1.0
+    if null.subjects:  # whose empirical variance holds the effect too
+        largest *= 6 * np.bincount(null.subject, null.count * null.weight).max()
+    excess = np.maximum(np.abs(sums) - 0.5, 0)
+    return z, excess / np.sqrt(variance + largest * np.abs(arm).max() * excess / 3)
+
+
+def _sums(model: Model, rules: Sets, by_row: Floats) -> tuple[Floats, Floats]:
+    """The columns of `by_row` summed over each rule's rows, and over its blanks."""
+    conditions, members = np.unique(rules.items, return_inverse=True)
+    sets, singles = (
+        Sets(rules.starts, members.astype(np.int32)),
+        [(x,) for x in conditions.tolist()],
+    )
+    found = np.zeros((2, rules.number, by_row.shape[1]))
+    for rows_of, union, sums in zip((model.cohort.holds, model.cohort.blank), (False, True), found):
+        bitsets = np.array([pack(rows_of(each)) for each in singles])
+        if bitsets.any():
+            sum_over_rows(bitsets, sets, union, by_row, sums)
+    return found[0], found[1]
+
+
+def _last_given_others(blank: Floats, on: Floats, factors: int, size: int) -> tuple[Floats, Floats]:
+    """The score and the variance of the last term, with the model and the others projected out.
+
+    The terms are the blanks and then the rule, each times each factor.
+    """
+    groups = [blank, on] if blank.any() else [on]
+    parts = [each[:, : factors * (size + 1)].reshape(-1, factors, size + 1) for each in groups]
+    score, cross = np.split(np.concatenate(parts, axis=1), [1], axis=2)
+    gram = -cross @ cross.transpose(0, 2, 1)
+    for k, each in enumerate(groups):  # which share no row
+        own = slice(k * factors, (k + 1) * factors)
+        gram[:, own, own] += each[:, factors * (size + 1) : -1].reshape(-1, factors, factors)
+    both, floor = np.concatenate([gram, score], axis=2), 1e-7 * on[:, -2] + 1e-12
+    for k in range(both.shape[1] - 1):
+        pivot = np.where(both[:, k, k] > floor, both[:, k, k], np.inf)
+        both -= both[:, :, k, None] * both[:, None, k] / pivot[:, None, None]
+    variance = both[:, -1, -2]
+    return np.where(variance > floor, both[:, -1, -1], 0.0), np.maximum(variance, floor)

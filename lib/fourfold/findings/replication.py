@@ -1,0 +1,151 @@
+"""Retesting findings in new rows, each in the model that holds the others, as it was found."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from fourfold import progress
+from fourfold.config import Settings
+from fourfold.data.dataset import Dataset
+from fourfold.findings import table as tables
+from fourfold.findings.answers import Finding, retested
+from fourfold.findings.conditions import Condition, count_in
+from fourfold.findings.effects import Claim
+from fourfold.findings.predictors import Rule
+from fourfold.findings.study import Study, prepare_check
+from fourfold.findings.table import Row
+from fourfold.mining.table import is_significant
+from fourfold.stats import corrections
+
+REPLICATES, NOT_SIGNIFICANT, REVERSED, UNTESTABLE = (
+    "replicates",
+    "not significant",
+    "reversed",
+    "untestable",
+)
+
+VERDICT_COLUMNS: tables.Columns = {
+    "rank": (pa.int64(), "in the earlier result"),
+    "q_value": (pa.float64(), "p after the correction for only those that were checked"),
+    "earlier_odds_ratio": (pa.float64(), "in the earlier result"),
+    "earlier_q_value": (pa.float64(), "in the earlier result"),
+    "replicates": (pa.bool_(), "whether it is significant again, in the same direction"),
+    "verdict": (pa.string(), "replicates, not significant, reversed or untestable"),
+}
+
+CHECKED_FINDING_COLUMNS: tables.Columns = {
+    **tables.RULE_COLUMNS,
+    **VERDICT_COLUMNS,
+    "earlier_direction": (pa.string(), "in the earlier result"),
+    "earlier_effect": (pa.float64(), "in the earlier result"),
+}
+
+_KEPT = ("rank", "response", "explanatory", "core", "approximate", "shape", "effect_kind")
+_QUARTILES = ("trend_from", "trend_to")
+_EARLIER = ("odds_ratio", "q_value", "direction", "effect")
+
+
+@dataclass(frozen=True)
+class StoredRules:
+    """What rules.json and findings.parquet say of the findings that are to be checked."""
+
+    upper: dict[str, Condition]  # each response or, for a number, its upper half
+    covariates: dict[str, list[list[Condition]]]
+    findings: list[tuple[Row, list[Condition]]]
+
+    @classmethod
+    def of(cls, rules: Mapping[str, Any], rows: Sequence[Row], wanted: set[str]) -> "StoredRules":
+        """Of the responses `wanted`."""
+
+        def read(rule: Sequence[Mapping[str, Any]]) -> list[Condition]:
+            return [Condition.of_json(each) for each in rule]
+
+        responses = {name: x for name, x in rules["responses"].items() if name in wanted}
+        return cls(
+            {name: Condition.of_json(each["upper"]) for name, each in responses.items()},
+            {name: list(map(read, each["covariates"])) for name, each in responses.items()},
+            [(row, read(each["conditions"])) for row, each in zip(rows, rules["findings"])],
+        )
+
+    @property
+    def conditions(self) -> list[Condition]:
+        rules = [
+            *(x for each in self.covariates.values() for x in each),
+            *(x for _, x in self.findings),
+        ]
+        return [*self.upper.values(), *(condition for rule in rules for condition in rule)]
+
+    def study(self, dataset: Dataset, settings: Settings) -> Study:
+        """The new rows, binned so that every earlier cut and quartile is the edge of a bin."""
+        cuts = defaultdict[str, set[float]](set)
+        for each in self.conditions:
+            cuts[each.column].update(() if each.cut is None else [each.cut])
+        for row, rule in self.findings:
+            cuts[rule[0].column].update(row[end] for end in _QUARTILES if row[end] is not None)
+        study = prepare_check(dataset, settings, cuts, list(self.upper))
+        covariates = {y: [_rule(x, study) for x in own] for y, own in self.covariates.items()}
+        return replace(study, context=replace(study.context, covariates=covariates))
+
+
+def replicate(stored: StoredRules, study: Study) -> pa.Table:
+    """The rows of checks.parquet, in the order of the earlier findings."""
+    dataset, settings = study.dataset, study.context.settings
+    claims = defaultdict[str, list[Claim]](list)
+    for row, rule in stored.findings:
+        claims[row["response"][0]].append(_claim(row, rule, study))
+    with progress.stage("test", "testing in the new rows"):
+        again = study.by_response(lambda context, y: retested(context, y, claims[y.name]))
+        pairs = [(stored.upper[row["response"][0]], rule) for row, rule in stored.findings]
+        cells = tables.cell_fields(count_in(dataset, pairs, settings.contrast), dataset.rows)
+    waiting = {y.name: iter(each) for y, each in zip(study.responses, again)}
+    tests = [next(waiting[row["response"][0]]) for row, _ in stored.findings]
+    log_q = corrections.log_q_of_all(
+        [x.test.log_p if x else 0.0 for x in tests], settings.correction
+    )
+    rows = [
+        own | _checked(earlier, new, float(q), settings.alpha)
+        for own, (earlier, _), new, q in zip(cells, stored.findings, tests, log_q)
+    ]
+    return tables.table_of(CHECKED_FINDING_COLUMNS, rows)
+
+
+def verdicts(testable: Any, significant: Any, same_direction: Any) -> np.ndarray:
+    """The verdict on each of some findings or patterns."""
+    cases = [np.logical_not(testable), np.logical_and(significant, same_direction), significant]
+    return np.select(cases, [UNTESTABLE, REPLICATES, REVERSED], NOT_SIGNIFICANT)
+
+
+def _rule(conditions: Sequence[Condition], study: Study) -> Rule:
+    found = (each.among(study.predictors, study.dataset) for each in conditions)
+    return tuple(sorted({each for each in found if each is not None}))
+
+
+def _claim(row: Row, conditions: list[Condition], study: Study) -> Claim:
+    step, column = _rule(conditions, study), conditions[0].column
+    if row["shape"] != "trend":
+        return Claim(step, step)
+    edges = (study.predictors.at_cut(column, row[end], False) for end in _QUARTILES)
+    low, high = (study.predictors.parts(edge)[2] for edge in edges)
+    return Claim(_rule([Condition(column, column)], study), step, (low, high))
+
+
+def _checked(earlier: Row, new: Finding | None, log_q: float, alpha: float) -> Row:
+    row = {name: earlier[name] for name in (*_KEPT, *_QUARTILES)}
+    row |= {f"earlier_{name}": earlier[name] for name in _EARLIER}
+    row |= tables.probability_fields("p", new.test.log_p if new else 0.0)
+    row |= tables.probability_fields("q", log_q) | (
+        tables.estimate_fields(new.estimate) if new else {}
+    )
+    significant = bool(is_significant(np.array(log_q), alpha))
+    verdict = str(
+        verdicts(new is not None, significant, row.get("direction") == earlier["direction"])
+    )
+    return row | {
+        "significant": significant,
+        "verdict": verdict,
+        "replicates": verdict == REPLICATES,
+    }

@@ -1,0 +1,112 @@
+"""Bringing binned rows to one machine, whole or as a seeded sample.
+
+Equal rows are stored once, with their count, and sorted by a hash of their content. So nothing that
+follows depends on the order or the partitioning of the input.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fourfold.data.blocks import Words
+from fourfold.data.sets import Sets
+from fourfold.execution import Partitions, engine
+from fourfold.findings.cohort_kernels import Codes, Floats, Integers, add_hashes
+
+NO_ITEMS = Sets.of([])
+
+_BUCKET_BITS = 8  # the leading bits of a key that choose its bucket in a shuffle
+
+
+class Rows(NamedTuple):
+    """Some rows. Every array but `items` has them along its last axis."""
+
+    items: Sets  # of each row, as predictors
+    codes: Codes  # of the other predictors, and then of further binary variables
+    values: Floats  # of the numbers and factors that have a role
+    count: Floats  # how many equal rows each stands for
+    key: Words  # a hash of all the above but the count
+
+    @classmethod
+    def of(cls, items: Sets, codes: Codes, values: Floats) -> "Rows":
+        key = np.zeros(codes.shape[1], np.uint64)
+        add_hashes(codes, values.view(np.uint64), items, key)
+        return cls(items, codes, values, np.ones(len(key)), key)
+
+    @classmethod
+    def merged(cls, parts: Sequence["Rows"]) -> "Rows":
+        """The distinct rows of all the parts, in the order of their keys."""
+        items, *arrays = zip(*parts)
+        rows = cls(Sets.concatenate(items), *(np.concatenate(each, axis=-1) for each in arrays))
+        first, count = _distinct(rows.key, rows.count)
+        return rows.take(first)._replace(count=count)
+
+    def take(self, at: Integers) -> "Rows":
+        return Rows(self.items.take(at), *(each.take(at, axis=-1) for each in self[1:]))
+
+
+def gather_rows(batches: Partitions[Rows], most: float) -> Rows | None:
+    """The distinct rows of a table, or None as soon as it is plain that there are over `most`."""
+
+    def merge(_: int, parts: Iterable[Rows | None]) -> Iterator[Rows | None]:
+        waiting: list[Rows] = []
+        for part in parts:
+            if part is not None:
+                waiting.append(part)
+                if sum(len(each.key) for each in waiting) <= 2 * len(waiting[0].key) + 2**17:
+                    continue
+                waiting = [Rows.merged(waiting)]
+            if part is None or len(waiting[0].key) > most:
+                yield None
+                return
+        if waiting:
+            rows = Rows.merged(waiting)
+            yield rows if len(rows.key) <= most else None
+
+    return next(merge(0, batches.map_partitions(merge).stream()))
+
+
+def sample_rows(batches: Partitions[Rows], chances: Callable[[Rows], Floats], seed: int) -> Rows:
+    """A sample in which each row is kept with its own chance, independently of the others.
+
+    Equal rows can be told apart only by their number, so a shuffle of the keys first counts them.
+    """
+    tasks = min(batches.count, 2**_BUCKET_BITS)
+
+    def scatter(_: int, parts: Iterable[Rows]) -> Iterator[tuple[tuple[int, int], tuple]]:
+        listed = [(part.key, chances(part).astype(np.float32)) for part in parts]
+        if listed:
+            keys, chance = map(np.concatenate, zip(*listed))
+            first, count = _distinct(keys, np.ones(len(keys), np.int32))
+            bucket = keys[first] >> np.uint64(64 - _BUCKET_BITS)
+            for some in np.split(np.arange(len(first)), np.flatnonzero(np.diff(bucket)) + 1):
+                at = int(bucket[some[0]])
+                yield (at % tasks, at), (keys[first[some]], chance[first[some]], count[some])
+
+    def draw(parts: list[tuple]) -> tuple[Words, Integers]:
+        keys, chance, count = map(np.concatenate, zip(*parts))
+        first, count = _distinct(keys, count.astype(np.int64))
+        drawn = np.random.default_rng([seed, int(keys.min())]).binomial(count, chance[first])
+        return keys[first[drawn > 0]], drawn[drawn > 0]
+
+    drawn = batches.map_partitions(scatter).regroup(tasks).map(draw).gather()
+    keys, count = map(np.concatenate, zip(*drawn))
+    order = np.argsort(keys)
+    with engine().broadcast(keys[order]) as chosen:
+
+        def sampled(part: Rows) -> Rows:
+            found = chosen.value.take(np.searchsorted(chosen.value, part.key), mode="clip")
+            return part.take(np.flatnonzero(found == part.key))
+
+        rows = gather_rows(batches.map(sampled), np.inf)
+    assert rows is not None
+    return rows._replace(count=count[order].astype(np.float64))
+
+
+def _distinct(keys: Words, count: np.ndarray) -> tuple[Integers, np.ndarray]:
+    """A position of each distinct key, in ascending order of the keys, and its summed count."""
+    order = np.argsort(keys)
+    ordered = keys[order]
+    first = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1])[: len(keys)])
+    return order[first], np.add.reduceat(count[order], first) if len(keys) else count

@@ -1,0 +1,191 @@
+"""An encoded table made ready for regression: its cohort, its responses, and any held-out rows."""
+
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
+
+import numpy as np
+
+from fourfold import progress
+from fourfold.config import Settings
+from fourfold.data.dataset import SUBJECT, TREATMENT, Dataset
+from fourfold.execution import Partitions, engine, in_threads
+from fourfold.findings.cohort import Cohort
+from fourfold.findings.layout import BLANKS, Layout, Narrowing
+from fourfold.findings.model import Model
+from fourfold.findings.predictors import Predictors, Rule
+from fourfold.findings.responses import Response, Sample, responses_of
+from fourfold.findings.rows import Rows, gather_rows, sample_rows
+from fourfold.findings.search import Search
+from fourfold.findings.selection import select
+from fourfold.mining.strata import KNOWN
+
+T = TypeVar("T")
+
+SEARCHED_ROWS = 300_000
+"""The most distinct rows that are searched. A wide table has fewer, and at least 20,000."""
+
+TESTED_ROWS = 4_000_000
+"""The most distinct rows, of only the findings' columns, that are tested on one machine."""
+
+_SEARCHED_CELLS, _FEWEST_ROWS = 2**26, 20_000
+_WORK = 6e8  # cells that one beam may visit, where there is one response
+_MOST_COVARIATES = 10  # rules for the risk, and as many for the treatment
+
+
+@dataclass(frozen=True)
+class Context:
+    """All that a task needs to work on any of the responses."""
+
+    cohort: Cohort
+    settings: Settings
+    responses: int
+    in_parallel: bool = False  # whether a task may use further threads
+    covariates: dict[str, list[Rule]] = field(default_factory=dict)  # under a treatment
+
+    def sample(self, response: Response) -> Sample | None:
+        """None if the response does not vary there."""
+        sample = Sample.of(self.cohort, response, KNOWN in self.settings.strata)
+        arms = sample.cohort.column(TREATMENT)
+        return sample if sample.varies and (arms is None or np.ptp(arms)) else None
+
+    def model(self, response: Response) -> Model | None:
+        sample, covariates = self.sample(response), self.covariates.get(response.name, ())
+        return sample and Model.of(sample, self.settings, self.responses, covariates)
+
+    def search(self, sample: Sample) -> Search:
+        each = in_threads if self.in_parallel else lambda function, items: [*map(function, items)]
+        work = _WORK / math.sqrt(self.responses)
+        return Search(sample.cohort, self.settings.max_explanatory, work, each)
+
+
+@dataclass(frozen=True)
+class Study:
+    """What the tests of patterns and the search for findings share."""
+
+    dataset: Dataset
+    layout: Layout
+    responses: list[Response]
+    context: Context
+    whole: Cohort  # the searched rows and the held-out ones
+    held: Cohort | None = None
+    is_sample: bool = False
+    allocation: dict[str, list[Rule]] = field(default_factory=dict)  # what goes with the treatment
+
+    @property
+    def predictors(self) -> Predictors:
+        return self.whole.predictors
+
+    @property
+    def is_proposal(self) -> bool:
+        """Whether what the search finds has yet to be tested on all the rows."""
+        return self.is_sample and self.held is None
+
+    def by_response(
+        self, work: Callable[[Context, Response], T], context: Context | None = None
+    ) -> list[T]:
+        """Do some work for each response, on the engine."""
+        return for_each(self.responses, context or self.context, work)
+
+    def narrowed(self, conditions: Collection[int]) -> tuple[Cohort, bool]:
+        """All the rows, of only what the conditions need; and whether even that is a sample."""
+        narrowing, layout = Narrowing.of(self.layout, self.whole, conditions), self.layout
+        batches = self.dataset.blocks.map(lambda block: narrowing.narrow(layout.rows(block)))
+        share, subject = TESTED_ROWS / self.dataset.rows, narrowing.template.values.get(SUBJECT)
+        rows, is_sample = rows_of(
+            batches, TESTED_ROWS, layout.sampler(share, False, subject), self.context.settings.seed
+        )
+        return replace(narrowing.template, rows=rows), is_sample
+
+
+def prepare(dataset: Dataset, settings: Settings) -> Study:
+    """Bin the columns and gather the rows. Under a treatment, find what to adjust it for."""
+    with progress.stage("findings", "binning the columns"):
+        predictors = Predictors.of(dataset, settings)
+        layout = Layout(dataset, predictors, settings.seed)
+        width = layout.width + 8 * sum(map(len, layout.values.values()))
+        most = max(_FEWEST_ROWS, min(SEARCHED_ROWS, _SEARCHED_CELLS // max(1, width)))
+        whole, is_sample = cohort_of(dataset, predictors, layout, most, not settings.holdout)
+        whole = whole.with_values(BLANKS, whole.blank_counter()(whole.rows.codes))
+        searched, held = _split(whole, settings) if settings.holdout else (whole, None)
+        responses = responses_of(dataset)
+        context = Context(searched, replace(settings, join=None), len(responses))
+        study = Study(dataset, layout, responses, context, whole, held, is_sample)
+    if not dataset.design.treatment:
+        return study
+    with progress.stage("findings", "finding what sets the risk and the treatment"):
+        found = dict(zip((each.name for each in responses), study.by_response(_covariates)))
+    context = replace(context, covariates={name: [*x, *y] for name, (x, y) in found.items()})
+    return replace(study, context=context, allocation={name: y for name, (_, y) in found.items()})
+
+
+def prepare_check(
+    dataset: Dataset, settings: Settings, cuts: Mapping[str, set[float]], names: Sequence[str]
+) -> Study:
+    """The same for new rows, in which earlier findings of the named responses are to be tested."""
+    predictors = Predictors.of(dataset, settings, cuts)
+    layout = Layout(dataset, predictors, settings.seed)
+    width = layout.width + 8 * sum(map(len, layout.values.values()))
+    most = max(_FEWEST_ROWS, min(TESTED_ROWS, 8 * _SEARCHED_CELLS // max(1, width)))
+    whole, is_sample = cohort_of(dataset, predictors, layout, most, favour_rare=False)
+    if KNOWN in settings.strata:
+        whole = whole.with_values(BLANKS, whole.blank_counter()(whole.rows.codes))
+    number, known = dataset.variables.number, {y.name: y for y in responses_of(dataset)}
+    responses = [
+        known.get(name) or Response(name, number[name], {number[name]: 1}) for name in names
+    ]
+    context = Context(whole, replace(settings, join=None), max(1, len(responses)))
+    return Study(dataset, layout, responses, context, whole, None, is_sample)
+
+
+def cohort_of(
+    dataset: Dataset, predictors: Predictors, layout: Layout, most: int, favour_rare: bool
+) -> tuple[Cohort, bool]:
+    """The distinct rows, or a sample of about `most`; and whether it is a sample."""
+    chances = layout.sampler(most / dataset.rows, favour_rare, layout.values.get(SUBJECT))
+    rows, is_sample = rows_of(dataset.blocks.map(layout.rows), most, chances, layout.seed)
+    return layout.cohort(predictors, rows), is_sample
+
+
+def rows_of(
+    batches: Partitions[Rows], most: int, chances: Callable, seed: int
+) -> tuple[Rows, bool]:
+    rows = gather_rows(batches, most)
+    return (sample_rows(batches, chances, seed), True) if rows is None else (rows, False)
+
+
+def for_each(items: Sequence, context: Context, work: Callable[[Context, Response], T]) -> list[T]:
+    """Deal the items out to tasks. With too few of them, a task shares its rules among threads."""
+    running = engine()
+    tasks = min(len(items), 4 * running.cores)
+    shares = [items[first::tasks] for first in range(tasks)]
+    in_parallel = running.distribute([]).is_on_driver and len(items) < running.cores
+    with running.broadcast(replace(context, in_parallel=in_parallel)) as sent:
+        done = running.run(lambda share: [work(sent.value, each) for each in share], shares)
+    return [done[i % tasks][i // tasks] for i in range(len(items))]
+
+
+def _covariates(context: Context, response: Response) -> tuple[list[Rule], list[Rule]]:
+    """The rules that set the risk, given the treatment, and those that go with the treatment."""
+    sample = context.sample(response)
+    if sample is None or (arm := sample.cohort.column(TREATMENT)) is None:
+        return [], []
+    search, alpha = context.search(sample), context.settings.alpha
+    risk = Model.plain(sample, sample.regression(), alpha, arm=arm)
+    allocation = Model.plain(sample, sample.logistic(arm), alpha)
+    return select(risk, search, _MOST_COVARIATES).rules, select(
+        allocation, search, _MOST_COVARIATES
+    ).rules
+
+
+def _split(cohort: Cohort, settings: Settings) -> tuple[Cohort, Cohort]:
+    """Hold out a seeded share of the subjects or, where there are none, of the counted rows."""
+    rng, ids, count = np.random.default_rng(settings.seed), cohort.column(SUBJECT), cohort.count
+    share = float(settings.holdout or 0)
+    if ids is None:
+        held = rng.multivariate_hypergeometric(count.astype(np.int64), round(share * count.sum()))
+    else:
+        distinct, subject = np.unique(ids, return_inverse=True, equal_nan=False)
+        held = count * (rng.permutation(len(distinct)) < round(share * len(distinct)))[subject]
+    return cohort.with_counts(count - held), cohort.with_counts(held * 1.0)

@@ -1,0 +1,107 @@
+"""The columns of findings.parquet, declared once, and the rows that fill them."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from fourfold.findings.effects import Estimate, Interval
+from fourfold.mining.schema import PATTERN_COLUMNS
+from fourfold.stats.measures import measures
+
+Row = dict[str, Any]
+Columns = Mapping[str, tuple[pa.DataType, str]]
+
+_TEXT, _REAL, _NAMES = pa.string(), pa.float64(), pa.list_(pa.string())
+_RANGE = pa.struct([("column", _TEXT), ("low", _REAL), ("high", _REAL)])
+
+
+def _with_interval(name: str, meaning: str) -> Columns:
+    return {
+        name: (_REAL, meaning),
+        f"{name}_low": (_REAL, "the low end of its 95% interval"),
+        f"{name}_high": (_REAL, "the high end"),
+    }
+
+
+RULE_COLUMNS: Columns = {
+    **PATTERN_COLUMNS,
+    "rank": (pa.int64(), "from 1, by q"),
+    "response": (_NAMES, "the one response: a variable, or a number's column"),
+    "explanatory": (_NAMES, "the rule's conditions, sorted; for a trend, its best single cut"),
+    "core": (_NAMES, "the same"),
+    "p_value": (_REAL, "of the score test, given the other findings and the adjusted columns"),
+    "q_value": (_REAL, "p after the correction for every rule that could have been found"),
+    "direction": (
+        _TEXT,
+        "more or less: of the response, its size, its hazard or the treatment's effect",
+    ),
+    "shape": (_TEXT, "step or trend"),
+    "rows": (pa.int64(), "where the rule holds, and the response is known"),
+    "observed": (_REAL, "those rows' rate, median or count of events"),
+    "expected": (_REAL, "the model's figure for them without this finding"),
+    **_with_interval("effect", "given the other findings and the adjusted columns"),
+    "effect_kind": (_TEXT, "odds ratio, hazard ratio or difference"),
+    **_with_interval("effect_elsewhere", "under a treatment, its effect in the other rows"),
+    "trend_from": (_REAL, "the lower quartile of a trend's number"),
+    "trend_to": (_REAL, "the upper quartile, which its effect compares with the lower"),
+}
+"""The columns that a finding has in a result of `mine` and of `check` alike."""
+
+FINDING_COLUMNS: Columns = {
+    **RULE_COLUMNS,
+    "cut_ranges": (pa.list_(_RANGE), "for each learnt cut, the cuts that fit almost as well"),
+    "alternatives": (_NAMES, "columns that could stand in for one of its conditions"),
+    "parent": (pa.int64(), "the rank of a finding whose conditions this one holds too"),
+}
+
+HOLDOUT_COLUMNS: Columns = {
+    **_with_interval("holdout_effect", "the effect in the held-out rows"),
+    "replicates": (pa.bool_(), "whether it is significant there, in the same direction"),
+}
+
+EXPECTATION_COLUMN: Columns = {"expectation": (_TEXT, "expected, contradicting or new")}
+
+
+def table_of(columns: Columns, rows: Sequence[Row]) -> pa.Table:
+    """A table of the declared columns. What a row lacks, and NaN, is null."""
+    return pa.table(
+        {
+            name: pa.array([_or_null(row.get(name)) for row in rows], kind)
+            for name, (kind, _) in columns.items()
+        }
+    )
+
+
+def cell_fields(cells: NDArray[np.int64], rows: int) -> list[Row]:
+    """The cells of each 2×2 table, and its measures."""
+    columns = dict(zip("abcd", cells.T)) | measures(cells, rows)
+    return [dict(zip(columns, each)) for each in zip(*(x.tolist() for x in columns.values()))]
+
+
+def probability_fields(name: str, log: float) -> Row:
+    """As in `p_value` and `log10_p`, from a natural logarithm."""
+    log = min(log, 0.0)
+    return {f"{name}_value": math.exp(log), f"log10_{name}": log / math.log(10)}
+
+
+def interval_fields(name: str, interval: Interval | None) -> Row:
+    return dict(zip((name, f"{name}_low", f"{name}_high"), interval or ()))
+
+
+def estimate_fields(estimate: Estimate) -> Row:
+    return {
+        "direction": "more" if estimate.is_more else "less",
+        "rows": estimate.rows,
+        "observed": estimate.observed,
+        "expected": estimate.expected,
+        **interval_fields("effect", estimate.effect),
+        **interval_fields("effect_elsewhere", estimate.elsewhere),
+    }
+
+
+def _or_null(value: Any) -> Any:
+    return None if isinstance(value, float) and math.isnan(value) else value
