@@ -1,5 +1,6 @@
 # Everything is set up on first use, inside this folder: .venv/ and, if need be, .jdk/.
 
+.DEFAULT_GOAL := help
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready java
@@ -11,8 +12,10 @@ RUN := @[ ! -e $(BIN)/java ] || unset JAVA_HOME; PATH="$$PWD/$(BIN):$$PATH"
 
 .PHONY: help setup java demo test lint bench cluster-test install-test wheel dist docs clean
 
+include make/connect.mk
+
 help:  ## list the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-13s %s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-13s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 setup: $(READY)  ## install fourfold in .venv, and a JDK in .jdk if there is no Java 17 or later
 

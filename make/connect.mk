@@ -1,0 +1,1 @@
+# Tests that need more than `make test` has: a Spark Connect server, and older libraries.
