@@ -184,6 +184,7 @@ class Opened:
     advice: str = ""
     locate: Callable[[int], str] | None = None
     delimiter: str | None = None  # for the other files of a folder, which may be too short to tell
+    blanked: dict[str, dict[str, int]] = field(default_factory=dict)
 
 
 def batch_rows(columns: int) -> int:

@@ -10,7 +10,7 @@ import pyarrow as pa
 from fourfold.errors import InputError
 from fourfold.execution import Partitions, session
 from fourfold.execution.frames import to_batches
-from fourfold.io.table import Table, in_blocks
+from fourfold.io.table import Table, in_blocks, unnamed_index
 from fourfold.io.values import number_label
 
 if TYPE_CHECKING:
@@ -27,9 +27,9 @@ def library_of(data: Any) -> set[str]:
 
 
 def arrow_of(data: Any) -> pa.Table:
-    """From Arrow or pandas, a dict of columns, a list of dicts, or one dict for one record."""
+    """From Arrow or pandas, a dict of columns, a list of dicts or of baskets, or one record."""
     if isinstance(data, pa.Table):
-        return data
+        return data.drop_columns(unnamed_index(data.column_names))
     if "pandas" in library_of(data) and hasattr(data, "columns"):
         return _of_pandas(data)
     if hasattr(data, "__arrow_c_stream__") and not hasattr(data, "dtype"):
@@ -44,6 +44,9 @@ def arrow_of(data: Any) -> pa.Table:
         keys = dict.fromkeys(key for record in data for key in record)
         columns = [array_of([record.get(key) for record in data]) for key in keys]
         return pa.table(columns, names=list(map(str, keys)))
+    if isinstance(data, Sequence) and all(map(_is_sequence, data)):
+        baskets = [list(map(text_of, basket)) for basket in data]
+        return pa.table({"items": pa.array(baskets, pa.list_(pa.string()))})
     raise InputError(
         f"The data is a {type(data).__name__}. Give a path, or a Spark, pandas or Arrow table."
     )

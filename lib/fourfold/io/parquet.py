@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from fourfold.config import Settings
 from fourfold.io.file import File, Opened, batch_rows
+from fourfold.io.table import unnamed_index
 
 
 def open_parquet(file: File, settings: Settings) -> Opened:
@@ -21,4 +22,7 @@ def open_parquet(file: File, settings: Settings) -> Opened:
         for group in groups:
             yield from stored.iter_batches(batch_rows(len(columns)), [group], columns)
 
-    return Opened(stored.schema_arrow, batches, "Parquet")
+    schema = stored.schema_arrow
+    for name in unnamed_index(schema.names):
+        schema = schema.remove(schema.get_field_index(name))
+    return Opened(schema, batches, "Parquet")

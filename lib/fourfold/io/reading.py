@@ -89,5 +89,12 @@ def _read_on_driver(file: File, settings: Settings) -> Table:
         return batches
 
     return Table(
-        file.name, opened.schema, scan, notes, opened.decimal, opened.advice, locate=opened.locate
+        file.name,
+        opened.schema,
+        scan,
+        notes,
+        opened.decimal,
+        opened.advice,
+        opened.locate,
+        opened.blanked,
     )

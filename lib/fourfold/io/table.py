@@ -1,6 +1,7 @@
 """`Table`, the form that every input takes: named columns, and partitions of Arrow batches."""
 
 import fnmatch
+import json
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -17,7 +18,10 @@ from fourfold.text import listing, shorten
 
 @dataclass(frozen=True)
 class Table:
-    """An input whose columns are known. Rows are read later, so a wrong option fails early."""
+    """An input whose columns are known. Rows are read later, so a wrong option fails early.
+
+    A field of the schema may carry a label and literal spellings: see `described`.
+    """
 
     source: str  # what messages call it: a path, or "the table"
     schema: pa.Schema  # batches agree with it on which columns are lists, but not on every type
@@ -26,6 +30,8 @@ class Table:
     decimal: str = "."  # the decimal mark that the format suggests, if the cells are ambiguous
     advice: str = ""  # what to try if a column is not found
     locate: Callable[[int], str] | None = None  # where a row is in its file, such as "line 18"
+    # The cells that the reader itself made null, counted by column and then by spelling.
+    blanked: dict[str, dict[str, int]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not self.names:
@@ -52,6 +58,19 @@ class Table:
     def names(self) -> list[str]:
         return self.schema.names
 
+    @cached_property
+    def labels(self) -> dict[str, str]:
+        """The variable label, question or unit of each column that has one."""
+        return self._metadata(b"label")
+
+    @cached_property
+    def literals(self) -> dict[str, list[str]]:
+        """For some columns, the spellings such as "NA" that are values there and not blanks."""
+        return {name: json.loads(text) for name, text in self._metadata(b"literal").items()}
+
+    def _metadata(self, key: bytes) -> dict[str, str]:
+        return {f.name: f.metadata[key].decode() for f in self.schema if key in (f.metadata or ())}
+
     def batches(self, columns: Sequence[str] | None = None) -> Partitions[pa.RecordBatch]:
         """The rows in order, in batches of 1 to `BLOCK_ROWS`."""
         return self.scan(self.names if columns is None else list(columns))
@@ -73,6 +92,23 @@ class Table:
 
     def no_rows(self) -> InputError:
         return InputError(f"There are no rows in {self.source}. Give a table that has some.")
+
+
+def described(
+    name: str, kind: pa.DataType, label: str | None = None, literal: Collection[str] = ()
+) -> pa.Field:
+    """A column with its metadata.
+
+    `label` is a variable label, a question or a unit. `literal` lists spellings that are values in
+    this column although they usually mean blank; its true blanks must then be null or empty.
+    """
+    metadata = {"label": label, "literal": literal and json.dumps(sorted(literal))}
+    return pa.field(name, kind, metadata={k: v for k, v in metadata.items() if v} or None)
+
+
+def unnamed_index(names: Iterable[str]) -> list[str]:
+    """The columns in which pandas stores an index that has no name. They are not data."""
+    return [name for name in names if re.fullmatch(r"__index_level_\d+__", name)]
 
 
 def matching(pattern: str, names: Collection[str]) -> list[str]:
