@@ -106,6 +106,17 @@ def test_large_strata_agree_with_a_convolution_of_logarithms():
     assert strata.log_p(tables[None])[0] == pytest.approx(expected, abs=1e-6)
 
 
+@pytest.mark.parametrize("alternative", ["two-sided", "greater"])
+@pytest.mark.parametrize("a", [82, 94])  # p is near 3e-3, and 1e-5
+def test_a_small_p_is_exact_whatever_the_variance(a, alternative):
+    tables = np.array([[a, 1300 - a, 1300 - a, 23_400 + a]] * 2)
+    single = stats.hypergeom.pmf(np.arange(1301), 26_000, 1300, 1300)
+    assert 2 * stats.hypergeom.var(26_000, 1300, 1300) > 100
+    sums = np.convolve(single, single)
+    tail = sums[2 * a :] if alternative == "greater" else sums[sums <= sums[2 * a] * (1 + 1e-7)]
+    assert p_value(tables[None], "fisher", alternative) == pytest.approx(tail.sum(), rel=1e-6)
+
+
 def test_one_informative_stratum_is_fisher_and_woolf():
     tables = np.array([[[3, 1, 1, 3], [4, 2, 0, 0]], [[5, 0, 0, 5], [0, 0, 0, 0]]])
     assert np.exp(strata.log_p(tables)) == pytest.approx([0.485714285714, 0.00793650793651])

@@ -13,14 +13,14 @@ from fourfold.stats.strata_kernels import exact_log_p, fill_moments, fill_odds_r
 Tables = NDArray[np.int64]
 
 _NORMAL_VARIANCE = 100  # the normal distribution stands in above this variance,
-_NORMAL_LOG_P = math.log(1e-6)  # and above this p
+_NORMAL_LOG_P = math.log(0.01)  # and above this p; further out, a skewed sum makes it too small
 
 
 def log_p(tables: Tables, test: str = "fisher", alternative: str = "two-sided") -> Floats:
     """ln p of the summed a, given every stratum's margins. With no informative stratum, p is 1.
 
     `fisher` is the exact conditional test (Birch 1964), whose two-sided p covers every sum no more
-    probable than the observed one. Where the variance is above 100 and p above 1e-6, the test of
+    probable than the observed one. Where the variance is above 100 and p above 0.01, the test of
     Cochran, Mantel and Haenszel stands in, corrected for continuity. `chi2` is theirs, uncorrected.
     """
     tables = np.require(tables, np.int64, ["C", "W"])
