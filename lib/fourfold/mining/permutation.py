@@ -1,7 +1,7 @@
 """The min-p permutation correction (Westfall and Young 1993).
 
 The search is repeated on permutations of the response. A pattern's q-value is the share of them
-whose smallest p-value is at most its own, times the number of responses.
+whose smallest p-value is at most its own, times the number of responses, and never less than p.
 """
 
 import math
@@ -21,13 +21,14 @@ from fourfold.data.dataset import RESPONSE, Dataset
 from fourfold.data.patterns import Counted
 from fourfold.errors import InputError
 from fourfold.execution import engine
+from fourfold.mining.exchangeable import blanks_by_row, exchangeable_groups
 from fourfold.mining.permutation_kernels import (
     Candidates,
     Workspace,
     advance_permuted,
     max_deviation,
 )
-from fourfold.mining.permutation_sampling import PER_VECTOR, draw
+from fourfold.mining.permutation_sampling import PER_VECTOR, Groups, draw
 from fourfold.mining.ranking import PermutationQ
 from fourfold.mining.rows import blocks_on_driver
 from fourfold.mining.strata import Strata
@@ -48,12 +49,12 @@ _TIE = 1e-7  # in ln p: tables that are equally probable count as ties, however 
 
 
 class Design(NamedTuple):
-    """A response to permute. The rows where it is known come first, sorted by stratum."""
+    """A response to permute. The rows where it is known come first, by stratum and group."""
 
     blocks: Sequence[Block]  # full but for the last; the response's variable marks those rows
     scope: Scope
     strata: NDArray[np.int64]  # the first row of each, and then the end
-    ones: NDArray[np.int64]  # of the response, in each
+    groups: Groups
     threshold: int
     pure: bool
     exact: bool  # whether the test is Fisher's
@@ -101,8 +102,11 @@ def shuffle(
                 [strata.levels(b) if strata else np.zeros(b.rows, int) for b in blocks]
             )
             order = np.lexsort([_row_hashes(blocks, scope.variables[scope.responses :]), levels])
+            blanks = blanks_by_row(blocks, scope.variables[scope.responses :])
         for response in responses:
-            design = _design(blocks, order, levels, scope.alone(response), dataset, settings)
+            design = _design(
+                blocks, order, levels, blanks, scope.alone(response), dataset, settings
+            )
             best[response] = np.sort(_best(design, settings))
 
     def log_q(response: NDArray[np.int32], observed: Floats) -> Floats:
@@ -110,7 +114,8 @@ def shuffle(
         for each, smallest in best.items():
             own = response == each
             as_good[own] = np.searchsorted(smallest, observed[own] + _TIE, side="right")
-        return np.log(np.minimum(1, scope.responses * (1 + as_good) / (1 + settings.permutations)))
+        q = scope.responses * (1 + as_good) / (1 + settings.permutations)
+        return np.clip(np.log(q), observed, 0)
 
     return log_q
 
@@ -147,6 +152,7 @@ def _design(
     blocks: Sequence[Block],
     order: NDArray[np.int64],
     levels: NDArray[np.int64],
+    blanks: NDArray[np.int64],
     scope: Scope,
     dataset: Dataset,
     settings: Settings,
@@ -156,7 +162,10 @@ def _design(
     values = np.concatenate([block.to_matrix(response)[:, 0] for block in blocks])
     known = order[values[order] >= 0]
     _, firsts = np.unique(levels[known], return_index=True)
-    ones = np.add.reduceat(values[known], firsts, dtype=np.int64)
+    group = exchangeable_groups(blanks[known], levels[known], values[known])
+    starts = np.append(0, np.cumsum(np.bincount(group)))
+    groups = Groups(starts, np.bincount(group, values[known]).astype(np.int64))
+    known = known[np.argsort(group, kind="stable")]
     # The other rows matter only to the sizes of cores.
     wanted = np.append(known, order[values[order] < 0]) if scope.max_explanatory else known
     explanatory = [block.only(scope.variables[1:]) for block in blocks]
@@ -168,7 +177,7 @@ def _design(
         arranged.append(replace(block, ones=Plane.stack([block.ones, mark])))
     threshold, pure = least_support(settings, dataset.rows), settings.contrast == "pure"
     strata = np.append(firsts, len(known))
-    return Design(arranged, scope, strata, ones, threshold, pure, settings.test == "fisher")
+    return Design(arranged, scope, strata, groups, threshold, pure, settings.test == "fisher")
 
 
 def _rows_at(blocks: Sequence[Block], rows: NDArray[np.int64]) -> Block:
@@ -203,8 +212,8 @@ def _one_walk(
     search: TreeSearch, design: Design, excluded: Words, seeds: Words, share: Share, test: Callable
 ) -> Floats:
     """`best_log_p` for as many permutations as one walk serves."""
-    permutations = draw(design.strata, design.ones, seeds, excluded.shape[1])
-    size, strata = len(permutations.by_permutation), len(design.ones)
+    permutations = draw(design.strata, design.groups, seeds, excluded.shape[1])
+    size, strata = len(permutations.by_permutation), len(design.strata) - 1
     work = Workspace(
         threshold=design.threshold,
         best=np.where(np.arange(size) < len(seeds), 0.0, -np.inf),
@@ -237,7 +246,7 @@ def _one_walk(
 
 def _fewest_rows(design: Design) -> int:
     """The fewest rows among which some permutation could reach the minimum support."""
-    rate = float((design.ones / np.diff(design.strata)).max())
+    rate = float((design.groups.ones / np.diff(design.groups.starts)).max())
 
     def suffice(rows: int) -> bool:
         return rows * rate + max_deviation(rows * rate) >= design.threshold
@@ -255,8 +264,8 @@ def _attainable(design: Design, complete: bool) -> Floats:
     if not design.exact:
         return np.full(rows + 1, -np.inf)
     taken = np.arange(rows)
-    rarer = min(design.ones[0], rows - design.ones[0])
-    ways = np.maximum(rarer - taken, 0) if complete and len(design.ones) == 1 else taken + 1
+    rarer = min(design.groups.ones.sum(), rows - design.groups.ones.sum())
+    ways = np.maximum(rarer - taken, 0) if complete and len(design.strata) == 2 else taken + 1
     with np.errstate(divide="ignore"):
         chances = np.cumsum(np.log(ways / (rows - taken)))
     return np.minimum.accumulate(np.append(0.0, chances)) - 1e-6

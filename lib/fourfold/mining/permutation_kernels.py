@@ -124,7 +124,9 @@ def _find_candidates(
         return
     # Counting b for all permutations would dominate where many rows are off and many are not.
     lazy = len(permutations.ones) == 1 and (not neither or min(off, neither) > 4 * on + 256)
+    low = high = 0
     if lazy:
+        low, high = _likely_b(permutations, work.rows[0])
         for value in work.support:
             work.bound_at[value] = np.nan
     else:
@@ -136,7 +138,7 @@ def _find_candidates(
         if work.support[j] < threshold:
             continue
         if lazy:
-            if _lazy_bound(permutations, work, a[j], on, off) >= best:
+            if _lazy_bound(permutations, work, a[j], on, off, low, high) >= best:
                 continue
             work.b[j] = (
                 _ones_among(permutations, work.rows[0], j)
@@ -170,8 +172,8 @@ def _find_off(walk: Walk, permutations: Permutations, work: Workspace, child: Re
         store(off, w, rows)
     count = 0
     for k in range(len(permutations.ones)):
-        work.sizes[0, k] = rows_in(permutations, walk.words[child.rows :], k)
-        work.sizes[1, k] = rows_in(permutations, off, k)
+        work.sizes[0, k] = rows_in(permutations.strata, walk.words[child.rows :], k)
+        work.sizes[1, k] = rows_in(permutations.strata, off, k)
         count += work.sizes[1, k]
     return count
 
@@ -219,15 +221,29 @@ def _moments(work: Workspace, a: NDArray[np.int32]) -> None:
 
 
 @inline
-def _lazy_bound(permutations: Permutations, work: Workspace, a: int, on: int, off: int) -> float:
-    """A lower bound on ln p from a alone, taking b at the worse end of its likely range."""
+def _likely_b(permutations: Permutations, off: Words) -> tuple[int, int]:
+    """The range of cell b, a sum of hypergeometric counts, but for a negligible chance."""
+    starts, ones = permutations.groups
+    mean = variance = 0.0
+    for k in range(len(ones)):
+        size, taken = starts[k + 1] - starts[k], rows_in(starts, off, k)
+        rate = ones[k] / size
+        mean += taken * rate
+        variance += taken * rate * (1 - rate) * (size - taken) / max(1, size - 1)
+    return int(mean - max_deviation(variance)), int(mean + max_deviation(variance))
+
+
+@inline
+def _lazy_bound(
+    permutations: Permutations, work: Workspace, a: int, on: int, off: int, low: int, high: int
+) -> float:
+    """A lower bound on ln p from a alone, taking b at the worse end of `low` to `high`."""
     if math.isnan(work.bound_at[a]):
         rows, ones = permutations.strata[-1] - on, permutations.ones[0] - a
-        mean = off * ones / rows
-        far = max_deviation(mean * (1 - ones / rows) * (rows - off) / max(1, rows - 1))
-        low, high = max(0, off - (rows - ones), int(mean - far)), min(off, ones, int(mean + far))
+        least, most = max(0, off - (rows - ones)), min(off, ones)
         work.bound_at[a] = min(
-            least_log_p(a, low, on, off, work.exact), least_log_p(a, high, on, off, work.exact)
+            least_log_p(a, min(max(low, least), most), on, off, work.exact),
+            least_log_p(a, min(max(high, least), most), on, off, work.exact),
         )
     return work.bound_at[a]
 

@@ -20,11 +20,19 @@ PER_VECTOR = 64 * VECTOR
 _BYTE_FULL = 255  # rows that a counter of one byte can take
 
 
+class Groups(NamedTuple):
+    """Runs of rows within which a response is permuted. Each lies within one stratum."""
+
+    starts: NDArray[np.int64]  # the first row of each, and then the end
+    ones: NDArray[np.int64]  # of the response, in each
+
+
 class Permutations(NamedTuple):
-    """Permutations of a response within strata. The rows are sorted by stratum."""
+    """Permutations of a response within groups, to be counted by stratum."""
 
     strata: NDArray[np.int64]  # the first row of each, and then the end
     ones: NDArray[np.int64]  # in each
+    groups: Groups
     by_row: Words  # [rows, vectors × 8]
     by_permutation: Words  # [permutations, words]: the same bits, as a bitset for each permutation
     pending: NDArray[np.int64]  # scratch: rows yet to be added
@@ -32,12 +40,10 @@ class Permutations(NamedTuple):
     octets: NDArray[np.uint8]  # the same memory as `sums`
 
 
-def draw(
-    strata: NDArray[np.int64], ones: NDArray[np.int64], seeds: Words, width: int
-) -> Permutations:
+def draw(strata: NDArray[np.int64], groups: Groups, seeds: Words, width: int) -> Permutations:
     """Draw a permutation for each seed, repeating some to fill the last vector.
 
-    `strata` has the first row of each stratum and then the end, `ones` the 1s in each, and `width`
+    `strata` has the first row of each stratum and then the end, and `width`
     is the length of a bitset in words.
     """
     size = -(-len(seeds) // PER_VECTOR) * PER_VECTOR
@@ -46,21 +52,24 @@ def draw(
         aligned(size * width).reshape(size, width),
         np.empty(_BYTE_FULL, np.int64),
     )
-    _draw(strata, ones, np.resize(seeds, size), by_row.view(np.uint8), by_permutation)
-    return Permutations(strata, ones, by_row, by_permutation, pending, sums, sums.view(np.uint8))
+    ones = np.add.reduceat(groups.ones, np.searchsorted(groups.starts, strata[:-1]))
+    _draw(*groups, np.resize(seeds, size), by_row.view(np.uint8), by_permutation)
+    return Permutations(
+        strata, ones, groups, by_row, by_permutation, pending, sums, sums.view(np.uint8)
+    )
 
 
 @kernel
 def _draw(
-    strata: NDArray, ones: NDArray, seeds: Words, by_row: NDArray, by_permutation: Words
+    starts: NDArray, ones: NDArray, seeds: Words, by_row: NDArray, by_permutation: Words
 ) -> None:
-    """Selection sampling: a row is 1 with the chance (1s left) / (rows left) of its stratum."""
+    """Selection sampling: a row is 1 with the chance (1s left) / (rows left) of its group."""
     left, word = np.zeros(len(seeds)), np.zeros(len(seeds), np.uint64)
     taken = np.zeros(len(seeds), np.uint8)
     for k in range(len(ones)):
         left[:] = ones[k]
-        for row in range(strata[k], strata[k + 1]):
-            rows_left, bit = float(strata[k + 1] - row), np.uint64(row & 63)
+        for row in range(starts[k], starts[k + 1]):
+            rows_left, bit = float(starts[k + 1] - row), np.uint64(row & 63)
             for j in range(len(seeds)):
                 is_one = _uniform(seeds[j] + np.uint64(row) * GOLDEN) * rows_left < left[j]
                 left[j] -= is_one
@@ -70,7 +79,7 @@ def _draw(
                 octets, flags = by_row[row, j // PER_VECTOR * 64 :], taken[j:]
                 for i in range(64):
                     octets[i] |= flags[i] << (j // 64 % 8)
-            if bit == 63 or row == strata[-1] - 1:
+            if bit == 63 or row == starts[-1] - 1:
                 for j in range(len(seeds)):
                     by_permutation[j, row >> 6], word[j] = word[j], 0
 
@@ -123,9 +132,9 @@ def _add_pending(
 
 
 @inline
-def rows_in(permutations: Permutations, rows: Words, k: int) -> int:
-    """How many of `rows` are in stratum k."""
-    start, stop, count = permutations.strata[k], permutations.strata[k + 1], 0
+def rows_in(starts: NDArray[np.int64], rows: Words, k: int) -> int:
+    """How many of `rows` are in the stratum or group k."""
+    start, stop, count = starts[k], starts[k + 1], 0
     first, last = start >> 6, (stop - 1) >> 6
     for w in range(np.uint64(first + 1), np.uint64(last)):
         count += popcount(rows[w])
