@@ -4,6 +4,7 @@ Each takes a seed, and `size`: 1 for the planted effects, 0.5 for half of them, 
 """
 
 import importlib.util
+import sys
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from cases import DATA
 
 _spec = importlib.util.spec_from_file_location("public", DATA.parent / "recovery/designs.py")
 public = importlib.util.module_from_spec(_spec)
-__import__("sys").modules["public"] = public
+sys.modules["public"] = public  # where its dataclass looks for it
 _spec.loader.exec_module(public)
 Case, rows_of, score = public.Case, public.rows_of, public.score
 
@@ -139,12 +140,14 @@ def scaled(design):
     """A public design, with `size` in place of its `null`."""
 
     def case(seed, size):
-        whole = public._effect
+        whole, draw = public._effect, public._draw
         public._effect = lambda table, rules, effect, null: whole(table, rules, effect * size, null)
         try:
+            if design is public.additive and 0 < size < 1:  # whose effects are in its logit
+                public._draw = lambda rng, logit: draw(rng, -1.5 + size * (logit + 1.5))
             return design(seed, null=size == 0)
         finally:
-            public._effect = whole
+            public._effect, public._draw = whole, draw
 
     return case
 

@@ -23,6 +23,9 @@ SECTIONS = {
     "cores": "scaling.cores",
     "rows": "scaling.rows",
     "large": "scaling.large",
+    "recovery": "recovery.power",
+    "alarms": "recovery.false_alarms",
+    "rules": "recovery.against_peers",
     "noise": "noise.false_discoveries",
 }
 
