@@ -17,9 +17,9 @@ from fourfold.findings.effects import (
     overall_effect,
 )
 from fourfold.findings.model import Model, Test
-from fourfold.findings.predictors import Rule
 from fourfold.findings.responses import Response
-from fourfold.findings.selection import others, passing_without_blanks, pruned, select
+from fourfold.findings.rules import Rule, others
+from fourfold.findings.selection import passing_without_blanks, pruned, select
 from fourfold.findings.study import Context
 from fourfold.stats import transforms
 
@@ -69,7 +69,7 @@ class Answer:
 
 
 def answer(context: Context, response: Response, cores: Sequence[Rule], proposing: bool) -> Answer:
-    """Search for one response's findings. Those that a sample is `proposing` need not quite pass."""
+    """Search for one response's findings. If a sample is `proposing`, they need not quite pass."""
     model = context.model(response)
     if model is None:
         return Answer(response)
@@ -102,7 +102,7 @@ def answer(context: Context, response: Response, cores: Sequence[Rule], proposin
 
 
 def confirmed(context: Context, proposed: Answer) -> Answer:
-    """A sample's answer, with only the findings that pass on all the rows, and their figures there."""
+    """A sample's answer, with the findings that pass on all the rows, and their figures there."""
     model = context.model(proposed.response)
     if model is None:
         return proposed

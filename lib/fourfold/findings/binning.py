@@ -55,7 +55,7 @@ def round_cuts(dataset: Dataset, cuts: Sequence[tuple[str, float]]) -> list[floa
             ]
         )
 
-    found = dataset.blocks.reduce(neighbours, np.maximum).tolist()
+    found = dataset.blocks.reduce(neighbours, lambda x, y: np.maximum(x, y)).tolist()
     return [
         roundest(low, -high) if math.isfinite(low - high) else cut
         for (low, high), (_, cut) in zip(found, cuts)
@@ -63,7 +63,7 @@ def round_cuts(dataset: Dataset, cuts: Sequence[tuple[str, float]]) -> list[floa
 
 
 def roundest(low: float, high: float) -> float:
-    """The least multiple of the largest of the steps 1, 0.5, 0.1, 0.05, ... × 10^k in [low, high)."""
+    """The first number in [low, high) that is a multiple of the largest step, 1 or 5 × 10^k."""
     if low <= 0 < high:
         return 0.0
     start = Decimal(repr(low))

@@ -1,4 +1,4 @@
-"""The rows that findings are sought in, binned and on one machine, and the rules that hold there."""
+"""The rows that findings are sought in, binned and on one machine, and where rules hold."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -11,19 +11,9 @@ from fourfold.data.blocks import Words, count_bits, pack
 from fourfold.data.set_kernels import grouped
 from fourfold.data.sets import Sets
 from fourfold.findings.cohort_kernels import Codes, Integers, find_skipped
-from fourfold.findings.predictors import (
-    ABOVE,
-    AT_MOST,
-    BLANK,
-    EQUAL,
-    FIRST,
-    ITEM,
-    NO_LEVEL,
-    NUMBER,
-    Predictors,
-    Rule,
-)
+from fourfold.findings.predictors import ITEM, NUMBER, Predictors
 from fourfold.findings.rows import Rows
+from fourfold.findings.rules import ABOVE, AT_MOST, BLANK, EQUAL, FIRST, NO_LEVEL, Rule
 from fourfold.stats.measures import Floats
 from fourfold.stats.transforms import normal_scores
 
@@ -53,10 +43,10 @@ class Cohort:
         return replace(self, rows=self.rows.take(at))
 
     def with_counts(self, count: Floats) -> "Cohort":
-        return replace(self, rows=self.rows._replace(count=count)).take(np.flatnonzero(count))
+        return replace(self, rows=replace(self.rows, count=count)).take(np.flatnonzero(count))
 
     def with_values(self, role: str, values: Floats) -> "Cohort":
-        rows = self.rows._replace(values=np.vstack([self.rows.values, values]))
+        rows = replace(self.rows, values=np.vstack([self.rows.values, values]))
         return replace(self, rows=rows, values=self.values | {role: {"": len(rows.values) - 1}})
 
     def columns(self, role: str) -> dict[str, Floats]:

@@ -8,6 +8,7 @@ from fourfold.data.ordering import GOLDEN
 from fourfold.data.sets import Sets
 from fourfold.data.simd import lowest_bit
 from fourfold.execution.jit import inline, lean_kernel
+from fourfold.findings.rules import FIRST
 
 Codes = NDArray[np.uint8]
 Floats = NDArray[np.float64]
@@ -32,7 +33,7 @@ def write_codes(plane: Plane, place: Integers, code: Codes, codes: Codes) -> Non
 
 @lean_kernel
 def write_bins(values: Floats, rows: Integers, cuts: Floats, place: Integers, codes: Codes) -> None:
-    """Code `values[rows[k]]` by `cuts[k]`, whose length is a power of 2 and which ends in infinity."""
+    """Bin `values[rows[k]]` by `cuts[k]`, whose length is a power of 2 and whose last is inf."""
     for k in range(len(rows)):
         own, target = cuts[k], codes[place[k]]
         for i, value in enumerate(values[rows[k]]):
@@ -40,7 +41,7 @@ def write_bins(values: Floats, rows: Integers, cuts: Floats, place: Integers, co
             while step:
                 below += step * (own[np.uint64(below + step - 1)] < value)
                 step >>= 1
-            target[i] = (2 + below) * (value == value)
+            target[i] = (FIRST + below) * (value == value)
 
 
 @inline

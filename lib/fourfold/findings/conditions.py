@@ -14,17 +14,8 @@ from fourfold.data.patterns import Patterns
 from fourfold.encoding.encoder import NOT
 from fourfold.execution import Partitions
 from fourfold.findings.binning import round_cuts
-from fourfold.findings.predictors import (
-    ABOVE,
-    AT_MOST,
-    EQUAL,
-    FIRST,
-    NUMBER,
-    ORDINAL,
-    TREND,
-    Predictors,
-    opposite,
-)
+from fourfold.findings.predictors import NUMBER, ORDINAL, Predictors
+from fourfold.findings.rules import ABOVE, AT_MOST, EQUAL, FIRST, TREND, opposite
 from fourfold.io.values import number_label
 from fourfold.mining.counting_kernels import count_indexed
 from fourfold.mining.indexing import index_blocks
@@ -35,7 +26,7 @@ Matrix = NDArray[np.int8]
 
 @dataclass(frozen=True)
 class Condition:
-    """That a variable is on or off, or that a number is above a cut or not. With neither, a trend."""
+    """That a variable is on or off, or a number above a cut or not. With neither, a trend."""
 
     name: str
     column: str

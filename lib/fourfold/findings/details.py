@@ -7,12 +7,12 @@ import numpy as np
 
 from fourfold.findings.effects import Claim
 from fourfold.findings.model import Model
-from fourfold.findings.predictors import (
+from fourfold.findings.predictors import NUMBER
+from fourfold.findings.rules import (
     ABOVE,
     BLANK,
     EQUAL,
     FIRST,
-    NUMBER,
     OPERATORS,
     Rule,
     is_trend,
@@ -54,7 +54,7 @@ def claim_of(model: Model, search: Search, rule: Rule, given: Sequence[Rule]) ->
         if low < high:
             break
     return Claim(
-        rule, (predictors.condition(predictor, ABOVE, FIRST + cut),), (int(low), int(high))
+        rule, (predictors.condition(predictor, ABOVE, FIRST + int(cut)),), (int(low), int(high))
     )
 
 

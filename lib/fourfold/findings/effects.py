@@ -14,8 +14,8 @@ from scipy.special import expit, logit, ndtri
 from fourfold.data.dataset import TREATMENT
 from fourfold.findings.cohort import Mask
 from fourfold.findings.model import Fitted, Model, Terms, View, is_effect, is_main_effect
-from fourfold.findings.predictors import Rule, is_trend
 from fourfold.findings.responses import Sample
+from fourfold.findings.rules import Rule, is_trend
 from fourfold.stats import score_test as scores
 from fourfold.stats import transforms
 from fourfold.stats.regression import Fit
@@ -123,7 +123,7 @@ class _Final:
         self.layout: Fitted = start
         self.fit = view.regression.fit(start.fit.x, start.fit.beta, prior=1e-6, tolerance=1e-11)
         effects = [start.place(key) for key in start.keys if is_effect(key)]
-        variances = np.linalg.inv(self.fit.information).diagonal()[effects]
+        variances = self.fit.inverse.diagonal()[effects]
         self.is_separated = self.fit.model.family != LINEAR and variances.max() > _SEPARATED**2
         if self.is_separated:
             self.fit = view.regression.fit(start.fit.x, start.fit.beta, tolerance=1e-11)
@@ -132,9 +132,9 @@ class _Final:
         """Wald's interval of a weighted sum of coefficients."""
         weights = np.zeros(len(self.fit.beta))
         weights[list(map(self.layout.place, contrast))] = list(contrast.values())
-        variance = weights @ self.fit.covariance() @ weights
+        variance = float(weights @ self.fit.covariance() @ weights)
         if self.is_separated:  # equal outcomes leave the sandwich no residuals to go by
-            variance = max(variance, weights @ np.linalg.solve(self.fit.information, weights))
+            variance = max(variance, float(weights @ self.fit.inverse @ weights))
         value = float(weights @ self.fit.beta)
         margin = scores.critical_value(self.fit.model) * math.sqrt(max(variance, 0.0))
         return Interval(value, value - margin, value + margin)

@@ -15,8 +15,8 @@ from fourfold.errors import InputError, nearest
 from fourfold.findings import table as tables
 from fourfold.findings.answers import Answer
 from fourfold.findings.conditions import Condition, count_in, of_variable
-from fourfold.findings.predictors import EQUAL, OPERATORS, Rule, opposite
 from fourfold.findings.responses import Response
+from fourfold.findings.rules import EQUAL, OPERATORS, Rule, opposite
 from fourfold.findings.study import Context, Study
 from fourfold.io.frames import text_of
 from fourfold.io.reading import read

@@ -12,17 +12,9 @@ from fourfold.data.set_kernels import grouped
 from fourfold.errors import InputError
 from fourfold.findings.cohort import Cohort
 from fourfold.findings.cohort_kernels import Codes, Integers, write_bins, write_codes
-from fourfold.findings.predictors import (
-    ABOVE,
-    AT_MOST,
-    BLANK,
-    FEWEST_ROWS,
-    FIRST,
-    NO_LEVEL,
-    NUMBER,
-    Predictors,
-)
+from fourfold.findings.predictors import FEWEST_ROWS, NUMBER, Predictors
 from fourfold.findings.rows import NO_ITEMS, Rows
+from fourfold.findings.rules import ABOVE, AT_MOST, BLANK, FIRST, NO_LEVEL
 from fourfold.stats.measures import Floats
 
 ADJUSTED_LEVEL, STRATUM_LEVEL, BLANKS = "adjusted level", "stratum level", "blanks"

@@ -7,20 +7,15 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fourfold.config import Settings
 from fourfold.data.dataset import EXPLANATORY, TREATMENT
 from fourfold.findings.cohort import Cohort
 from fourfold.findings.layout import BLANKS
-from fourfold.findings.predictors import (
-    EQUAL,
-    FEWEST_ROWS,
-    NUMBER,
-    Rule,
-    is_trend,
-    without,
-)
+from fourfold.findings.predictors import FEWEST_ROWS, NUMBER
 from fourfold.findings.responses import Sample
+from fourfold.findings.rules import EQUAL, Rule, is_trend, without
 from fourfold.stats import score_test as scores
 from fourfold.stats import transforms
 from fourfold.stats.measures import Floats
@@ -178,7 +173,9 @@ class Model:
             if len(self._terms) * len(self.cohort) > 4 * _CACHED_ROWS:
                 self._terms.clear()
             blank = self.cohort.blank(rule)
-            beside: Terms = {np.packbits(blank).tobytes(): blank * 1.0} if blank.any() else {}
+            beside: Terms = (
+                {np.packbits(blank).tobytes(): blank.astype(float)} if blank.any() else {}
+            )
             own = self._shape(rule)
             if (t := self.treatment) is not None:
                 beside |= {(TREATMENT, key): x * t for key, x in beside.items()}
@@ -234,14 +231,15 @@ class Model:
         if is_trend(rule):
             return True
         count, on = self.cohort.count, self.cohort.holds(rule)
-        return min(count @ on, count @ ~(on | self.cohort.blank(rule))) >= FEWEST_ROWS
+        off = ~(on | self.cohort.blank(rule))
+        return bool(count @ on >= FEWEST_ROWS and count @ off >= FEWEST_ROWS)
 
     def correlation(self, one: Rule, other: Rule) -> float:
         x, y = (self.parts(rule)[1][rule] for rule in (one, other))
         (xx, xy), (_, yy) = np.cov(x, y, aweights=self.cohort.count, ddof=0)
         return float(xy / math.sqrt(xx * yy or 1))
 
-    def log_p(self, z: Floats | float) -> Floats:
+    def log_p(self, z: ArrayLike) -> Floats:
         return scores.log_p(z, self.views[0].regression, self.alternative)
 
     def price(self, rule: Rule) -> float:
@@ -277,7 +275,7 @@ class Model:
     def _shape(self, rule: Rule) -> Terms:
         """A rule's indicator or, for a trend, the normal scores and two Hermite polynomials."""
         if not is_trend(rule):
-            return {rule: self.cohort.holds(rule) * 1.0}
+            return {rule: self.cohort.holds(rule).astype(float)}
         predictor = self.cohort.predictors.parts(rule[0])[0]
         z, codes = self.cohort.bin_scores(predictor), self.cohort.codes(predictor)
         bends = [z * z - 1, z**3 - 3 * z] * bool(np.count_nonzero(z) >= _FEWEST_BINS_TO_BEND)

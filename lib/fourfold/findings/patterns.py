@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fourfold import progress
 from fourfold.data.blocks import pack
@@ -14,8 +15,8 @@ from fourfold.encoding.encoder import NOT
 from fourfold.execution import engine
 from fourfold.findings.cohort_kernels import Floats, Integers
 from fourfold.findings.model import Model, View
-from fourfold.findings.predictors import Rule, opposite
 from fourfold.findings.responses import Response
+from fourfold.findings.rules import Rule, opposite
 from fourfold.findings.search_kernels import sum_over_rows
 from fourfold.findings.study import Context, Study
 from fourfold.mining.ranking import Ranked
@@ -103,7 +104,12 @@ def _conditions(study: Study, variables: Integers, exactly: bool) -> dict[int, i
 
 
 def _log_p(
-    model: Model, rules: Sets, sign: Integers, size: Integers, reach: Floats, responses: int
+    model: Model,
+    rules: Sets,
+    sign: Integers,
+    size: NDArray[np.int32],
+    reach: Floats,
+    responses: int,
 ) -> Floats:
     """ln p of each rule. `sign` is −1 for a response that means less, and `reach` the ln p from
     which a rule may be significant."""
@@ -120,7 +126,7 @@ def _log_p(
     log_p = np.maximum(sides - bound**2 / 2, model.log_p(sign * np.copysign(bound, hope)))
     promising = np.flatnonzero((hoped <= reach) | (size == 1))
     work = _EXACT_WORK / min(responses, 8)
-    for i in promising[np.lexsort([hoped[promising], size[promising]])].tolist():
+    for i in promising[np.lexsort((hoped[promising], size[promising]))].tolist():
         rule = tuple(sorted(set(rules.at(i).tolist())))
         log_p[i] = model.log_p(sign[i] * model.deviate(rule, ())[0])
         work -= (_TEST_WORK + len(model.cohort)) * (4 if model.parts(rule)[0] else 1)
@@ -141,7 +147,7 @@ def _quick_deviates(model: Model, view: View, rules: Sets) -> tuple[Floats, Floa
     values, vectors = np.linalg.eigh((x * null.metric) @ x.T)
     kept = values > 1e-10 * values[-1]
     basis = (vectors[:, kept] / np.sqrt(values[kept])).T @ x
-    score = null.count * null.weight * null.residual
+    score = null.copies * null.weight * null.residual
     score = score - null.metric * ((basis @ score) @ basis)
     by_row = [x for f in factors for x in (score * f, *(null.metric * f * basis))]
     by_row += [null.metric * f * g for f in factors for g in factors]
@@ -157,7 +163,7 @@ def _quick_deviates(model: Model, view: View, rules: Sets) -> tuple[Floats, Floa
         variance = np.maximum(variance, on[:, -1])
     largest = np.abs(null.residual).max() if null.family in (LINEAR, COX) else 1.0
     if null.subjects:  # whose empirical variance holds the effect too
-        largest *= 6 * np.bincount(null.subject, null.count * null.weight).max()
+        largest *= 6 * np.bincount(null.subject, null.copies * null.weight).max()
     excess = np.maximum(np.abs(sums) - 0.5, 0)
     return z, excess / np.sqrt(variance + largest * np.abs(arm).max() * excess / 3)
 

@@ -1,9 +1,5 @@
 """The explanatory columns as the search sees them: binned once, with a weight for each condition.
 
-A predictor gives each row a small code: 0 for a blank, 1 for none of its levels, and from 2 its
-levels or its bins in ascending order. A condition compares that code with a given one, and is
-stored as one integer. A rule is a sorted tuple of conditions.
-
 The weights of all possible rules sum to at most 1, so a rule's p-value over its weight is a
 Bonferroni-corrected p-value, whichever rules the search visits.
 """
@@ -21,14 +17,20 @@ from fourfold.config import Settings
 from fourfold.data.dataset import EXPLANATORY, Dataset
 from fourfold.encoding.encoder import IS_BLANK, NOT
 from fourfold.findings.binning import BINS, quantile_cuts
+from fourfold.findings.rules import (
+    ABOVE,
+    AT_MOST,
+    EQUAL,
+    FIRST,
+    OPERATORS,
+    TREND,
+    UNEQUAL,
+    Rule,
+    is_trend,
+    opposite,
+)
 from fourfold.stats.measures import Floats
 
-Rule = tuple[int, ...]
-
-AT_MOST, ABOVE, EQUAL, UNEQUAL, TREND = range(OPERATORS := 5)
-"""What a condition asks of the code. Opposites differ in their last bit."""
-
-BLANK, NO_LEVEL, FIRST = range(3)
 FLAG, ITEM, CATEGORY, ORDINAL, NUMBER = "flag", "item", "category", "ordinal", "number"
 
 FEWEST_ROWS = 3
@@ -167,22 +169,6 @@ class Predictors:
         j = self.of_number[column]
         below = max(0, int(np.searchsorted(self.each[j].cuts, cut, side="right")) - 1)
         return self.condition(j, ABOVE if above else AT_MOST, FIRST + below)
-
-
-def is_trend(rule: Rule) -> bool:
-    return len(rule) == 1 and rule[0] % OPERATORS == TREND
-
-
-def opposite(condition: int) -> int:
-    return condition + (-1 if condition % OPERATORS % 2 else 1)
-
-
-def without(rule: Rule, condition: int) -> Rule:
-    return tuple(each for each in rule if each != condition)
-
-
-def replaced(rule: Rule, old: int, new: int) -> Rule:
-    return tuple(sorted({*without(rule, old), new}))
 
 
 @cache

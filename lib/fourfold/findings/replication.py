@@ -15,7 +15,7 @@ from fourfold.findings import table as tables
 from fourfold.findings.answers import Finding, retested
 from fourfold.findings.conditions import Condition, count_in
 from fourfold.findings.effects import Claim
-from fourfold.findings.predictors import Rule
+from fourfold.findings.rules import Rule
 from fourfold.findings.study import Study, prepare_check
 from fourfold.findings.table import Row
 from fourfold.mining.table import is_significant

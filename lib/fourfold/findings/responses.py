@@ -9,7 +9,7 @@ from fourfold.encoding.encoder import NOT
 from fourfold.findings.cohort import Cohort
 from fourfold.findings.cohort_kernels import Integers
 from fourfold.findings.layout import ADJUSTED_LEVEL, BLANKS, STRATUM_LEVEL
-from fourfold.findings.predictors import BLANK, FIRST
+from fourfold.findings.rules import BLANK, FIRST
 from fourfold.stats import transforms
 from fourfold.stats.measures import Floats
 from fourfold.stats.regression import Cox, Linear, Logistic, Regression

@@ -5,7 +5,7 @@ follows depends on the order or the partitioning of the input.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,7 +19,8 @@ NO_ITEMS = Sets.of([])
 _BUCKET_BITS = 8  # the leading bits of a key that choose its bucket in a shuffle
 
 
-class Rows(NamedTuple):
+@dataclass(frozen=True)
+class Rows:
     """Some rows. Every array but `items` has them along its last axis."""
 
     items: Sets  # of each row, as predictors
@@ -37,13 +38,19 @@ class Rows(NamedTuple):
     @classmethod
     def merged(cls, parts: Sequence["Rows"]) -> "Rows":
         """The distinct rows of all the parts, in the order of their keys."""
-        items, *arrays = zip(*parts)
-        rows = cls(Sets.concatenate(items), *(np.concatenate(each, axis=-1) for each in arrays))
+        rows = cls(
+            Sets.concatenate([part.items for part in parts]),
+            np.hstack([part.codes for part in parts]),
+            np.hstack([part.values for part in parts]),
+            np.hstack([part.count for part in parts]),
+            np.hstack([part.key for part in parts]),
+        )
         first, count = _distinct(rows.key, rows.count)
-        return rows.take(first)._replace(count=count)
+        return replace(rows.take(first), count=count)
 
     def take(self, at: Integers) -> "Rows":
-        return Rows(self.items.take(at), *(each.take(at, axis=-1) for each in self[1:]))
+        codes, values = self.codes.take(at, axis=1), self.values.take(at, axis=1)
+        return Rows(self.items.take(at), codes, values, self.count[at], self.key[at])
 
 
 def gather_rows(batches: Partitions[Rows], most: float) -> Rows | None:
@@ -74,7 +81,7 @@ def sample_rows(batches: Partitions[Rows], chances: Callable[[Rows], Floats], se
     """
     tasks = min(batches.count, 2**_BUCKET_BITS)
 
-    def scatter(_: int, parts: Iterable[Rows]) -> Iterator[tuple[tuple[int, int], tuple]]:
+    def scatter(_: int, parts: Iterable[Rows]) -> Iterator[tuple[tuple[int, ...], tuple]]:
         listed = [(part.key, chances(part).astype(np.float32)) for part in parts]
         if listed:
             keys, chance = map(np.concatenate, zip(*listed))
@@ -101,7 +108,7 @@ def sample_rows(batches: Partitions[Rows], chances: Callable[[Rows], Floats], se
 
         rows = gather_rows(batches.map(sampled), np.inf)
     assert rows is not None
-    return rows._replace(count=count[order].astype(np.float64))
+    return replace(rows, count=count[order].astype(np.float64))
 
 
 def _distinct(keys: Words, count: np.ndarray) -> tuple[Integers, np.ndarray]:

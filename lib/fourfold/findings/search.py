@@ -16,16 +16,8 @@ from fourfold.findings import search_kernels as kernels
 from fourfold.findings.cohort import Cohort
 from fourfold.findings.cohort_kernels import Floats, Integers
 from fourfold.findings.model import Model, View
-from fourfold.findings.predictors import (
-    BLANK,
-    EQUAL,
-    FIRST,
-    NUMBER,
-    OPERATORS,
-    TREND,
-    Rule,
-    is_trend,
-)
+from fourfold.findings.predictors import NUMBER
+from fourfold.findings.rules import BLANK, EQUAL, FIRST, OPERATORS, TREND, Rule, is_trend
 from fourfold.findings.search_kernels import Binned, Residuals
 from fourfold.stats.regression_kernels import LINEAR, LOGISTIC
 
@@ -69,10 +61,10 @@ class Search:
     def against(self, model: Model, given: Sequence[Rule], view: View | None = None) -> "Scan":
         """Look at what the model leaves over once it holds the `given` rules."""
         null = (view or model.strictest).fitted(model.terms(given)).null
-        score, variance = null.count * null.weight * null.residual, null.metric
+        score, variance = null.copies * null.weight * null.residual, null.metric
         rate = variance @ null.mean / (variance.sum() or 1) if null.family == LOGISTIC else 0.0
         step = (
-            np.average(null.residual**3, weights=null.count) if null.family == LINEAR else 1 - rate
+            np.average(null.residual**3, weights=null.copies) if null.family == LINEAR else 1 - rate
         )
         if model.treatment is not None:  # whose two arms make the score about symmetric
             score, variance, step, rate = (
@@ -118,7 +110,7 @@ class Search:
         from scipy.special import ndtri
 
         predictors, starts = self.cohort.predictors, self.table.starts
-        rows = self.totals(self.cohort.count + 0j)[0].real
+        rows = self.totals(self.cohort.count.astype(complex))[0].real
         rows[starts[:-1] + BLANK] = 0
         before = np.cumsum(rows) - rows
         known = np.add.reduceat(rows, starts[:-1])[predictors.owner]

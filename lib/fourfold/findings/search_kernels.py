@@ -11,7 +11,7 @@ from fourfold.data.sets import Sets
 from fourfold.data.simd import lowest_bit
 from fourfold.execution.jit import inline, kernel, lean_kernel
 from fourfold.findings.cohort_kernels import Codes, Floats, Integers
-from fourfold.findings.predictors import EQUAL, FIRST, OPERATORS
+from fourfold.findings.rules import EQUAL, FIRST, OPERATORS
 
 Sums = NDArray[np.complex128]
 """A residual and its variance, as the two parts of a number, so that one addition sums both."""
@@ -157,6 +157,7 @@ def _bennett(score: float, variance: float, step: float) -> float:
 
 @inline
 def _insert(conditions: Integers, merits: Floats, condition: int, merit: float) -> None:
+    """Put a condition in its place in a list that is sorted by merit, if it belongs there."""
     at = len(merits) - 1
     if merit > merits[at]:
         while at and merits[at - 1] < merit:

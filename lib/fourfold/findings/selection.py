@@ -1,21 +1,20 @@
-"""Choosing a response's rules: add the strongest, restate them all as well as can be, and repeat."""
+"""Choosing a response's rules: add the strongest, try other statements of each, and repeat."""
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from fourfold.data.dataset import TREATMENT
 from fourfold.findings.model import Model, Test
-from fourfold.findings.predictors import (
+from fourfold.findings.predictors import FLAG
+from fourfold.findings.rules import (
     EQUAL,
     FIRST,
-    FLAG,
     UNEQUAL,
     Rule,
     is_trend,
     opposite,
+    others,
     replaced,
     without,
 )
@@ -104,10 +103,6 @@ def pruned(model: Model, rules: Sequence[Rule]) -> list[Rule]:
     return kept
 
 
-def others(rules: Sequence[Rule], rule: Rule) -> list[Rule]:
-    return [each for each in rules if each != rule]
-
-
 def _markers(model: Model) -> list[Rule]:
     """The variables of blanks and codes, which a search adjusted for blanks would pass over."""
     predictors = model.cohort.predictors
@@ -181,7 +176,7 @@ def _thinned(model: Model, rules: list[Rule]) -> list[Rule]:
     kept = [rule for rule in dict.fromkeys(rules) if predictors.rule_weight(rule)]
     while len(kept) > 1:
         fitted = model.strictest.fitted(model.terms(kept))
-        variances = np.linalg.inv(fitted.fit.information).diagonal() * fitted.fit.scale**2
+        variances = fitted.fit.inverse.diagonal() * fitted.fit.scale**2
         wald = fitted.fit.beta**2 / (2 * variances)
         able = [rule for rule in kept if not (model.given_blanks and predictors.has_marker(rule))]
         gains = [(wald[fitted.place(rule)] - model.price(rule), rule) for rule in able]
@@ -199,8 +194,8 @@ def _strongest_few(model: Model, rules: list[Rule], most: int) -> list[Rule]:
 def _oriented(model: Model, rules: list[Rule]) -> list[Rule]:
     """The same model, with each condition that could be its opposite put the more natural way.
 
-    That is `x` and not `not x`, `g=a` and not `g!=a`, and otherwise the side that says "more". Under
-    a treatment, it is the side on which the treatment does more.
+    That is `x` and not `not x`, `g=a` and not `g!=a`, and otherwise the side that says "more".
+    Under a treatment, it is the side on which the treatment does more.
     """
     predictors, rules = model.cohort.predictors, list(rules)
     for at in sorted(range(len(rules)), key=lambda at: -len(rules[at])) * (

@@ -15,10 +15,12 @@ from fourfold.execution import on_driver
 from fourfold.findings import conditions as named
 from fourfold.findings import table as tables
 from fourfold.findings.answers import Answer, Finding, answer, confirmed, retested
+from fourfold.findings.cohort import Cohort
 from fourfold.findings.conditions import Condition, Matrix, Pair
 from fourfold.findings.expected import Claimed, Expectation, compare
 from fourfold.findings.patterns import cores_of
-from fourfold.findings.predictors import AT_MOST, EQUAL, Predictors, Rule, is_trend
+from fourfold.findings.predictors import Predictors
+from fourfold.findings.rules import AT_MOST, EQUAL, Rule, is_trend
 from fourfold.findings.study import Study
 from fourfold.findings.table import Row
 from fourfold.mining.ranking import Ranked
@@ -59,7 +61,7 @@ def find(study: Study, ranked: Ranked, expectations: Sequence[Expectation]) -> F
         rows, columns = _rows(study, found, names), dict(tables.FINDING_COLUMNS)
         if study.held is not None:
             columns |= tables.HOLDOUT_COLUMNS
-            rows = [row | more for row, more in zip(rows, _held_out(study, found))]
+            rows = [row | more for row, more in zip(rows, _held_out(study, study.held, found))]
         outcomes = None
         if settings.expected is not None:
             columns |= tables.EXPECTATION_COLUMN
@@ -107,7 +109,7 @@ def _rows(study: Study, found: Sequence[Found], names: Mapping[int, Condition]) 
             named.plain_tables(pairs, matrices, contrast),
             int(study.context.cohort.count.sum()),
         )
-    rows = []
+    rows: list[Row] = []
     for (own, each), table, (_, rule) in zip(found, tables.cell_fields(cells, size), pairs):
         explanatory, cuts = (
             sorted(x.name for x in rule),
@@ -173,17 +175,17 @@ def _parent(
     return -max(parents)[1] if parents else None
 
 
-def _held_out(study: Study, found: Sequence[Found]) -> list[Row]:
+def _held_out(study: Study, held: Cohort, found: Sequence[Found]) -> list[Row]:
     """Each finding's effect in the held-out rows, and whether it replicates, as `check` has it."""
     claims = {y.name: [x.claim for own, x in found if own.response == y] for y in study.responses}
-    context = replace(study.context, cohort=study.held)
+    context = replace(study.context, cohort=held)
     again = study.by_response(lambda at, y: retested(at, y, claims[y.name]), context)
     waiting = {y.name: iter(each) for y, each in zip(study.responses, again)}
     tests = [next(waiting[own.response.name]) for own, _ in found]
     log_q = corrections.log_q_of_all([x.test.log_p if x else 0.0 for x in tests], "bh")
     passes = is_significant(log_q, study.context.settings.alpha).tolist()
     return [
-        tables.interval_fields("holdout_effect", new and new.estimate.effect)
+        tables.interval_fields("holdout_effect", new.estimate.effect if new else None)
         | {"replicates": bool(new and passed and new.estimate.is_more == old.estimate.is_more)}
         for (_, old), new, passed in zip(found, tests, passes)
     ]
@@ -195,7 +197,7 @@ def _response_facts(study: Study, own: Answer, names: Mapping[int, Condition]) -
     def spelt(rules: Sequence[Rule]) -> list[list[str]]:
         return [sorted(names[c].name for c in rule) for rule in rules]
 
-    facts = {"name": own.response.name, "findings": len(own.findings)} | {
+    facts: Row = {"name": own.response.name, "findings": len(own.findings)} | {
         key: getattr(own, key)
         for key in ("rows", "cases", "subjects", "effect_kind", "stopped", "follows_blanks")
     }

@@ -14,9 +14,10 @@ from fourfold.execution import Partitions, engine, in_threads
 from fourfold.findings.cohort import Cohort
 from fourfold.findings.layout import BLANKS, Layout, Narrowing
 from fourfold.findings.model import Model
-from fourfold.findings.predictors import Predictors, Rule
+from fourfold.findings.predictors import Predictors
 from fourfold.findings.responses import Response, Sample, responses_of
 from fourfold.findings.rows import Rows, gather_rows, sample_rows
+from fourfold.findings.rules import Rule
 from fourfold.findings.search import Search
 from fourfold.findings.selection import select
 from fourfold.mining.strata import KNOWN
@@ -52,7 +53,7 @@ class Context:
 
     def model(self, response: Response) -> Model | None:
         sample, covariates = self.sample(response), self.covariates.get(response.name, ())
-        return sample and Model.of(sample, self.settings, self.responses, covariates)
+        return Model.of(sample, self.settings, self.responses, covariates) if sample else None
 
     def search(self, sample: Sample) -> Search:
         each = in_threads if self.in_parallel else lambda function, items: [*map(function, items)]
@@ -184,8 +185,9 @@ def _split(cohort: Cohort, settings: Settings) -> tuple[Cohort, Cohort]:
     rng, ids, count = np.random.default_rng(settings.seed), cohort.column(SUBJECT), cohort.count
     share = float(settings.holdout or 0)
     if ids is None:
-        held = rng.multivariate_hypergeometric(count.astype(np.int64), round(share * count.sum()))
+        drawn = rng.multivariate_hypergeometric(count.astype(np.int64), round(share * count.sum()))
+        held = drawn.astype(np.float64)
     else:
         distinct, subject = np.unique(ids, return_inverse=True, equal_nan=False)
         held = count * (rng.permutation(len(distinct)) < round(share * len(distinct)))[subject]
-    return cohort.with_counts(count - held), cohort.with_counts(held * 1.0)
+    return cohort.with_counts(count - held), cohort.with_counts(held)

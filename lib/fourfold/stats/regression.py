@@ -244,9 +244,14 @@ class Fit:
         pairs = (np.bincount(subject, count) - 1) @ squares
         return float(np.clip(np.sum(sums**2 - squares) / max(pairs, 1e-9), 0, 1))
 
+    @cached_property
+    def inverse(self) -> Floats:
+        """Of the information."""
+        return np.asarray(np.linalg.inv(self.information), np.float64)
+
     def covariance(self) -> Floats:
         """Of the coefficients: the sandwich for subjects and for a linear model."""
-        model, inverse = self.model, np.linalg.inv(self.information)
+        model, inverse = self.model, self.inverse
         if model.subject is None and model.family != kernels.LINEAR:
             return inverse
         scores = model.scores(self)

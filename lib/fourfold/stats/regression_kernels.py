@@ -26,7 +26,7 @@ def logistic_means(
     chance: Floats,
 ) -> None:
     """Fill in each row's mean and variance, and its factor in the likelihood (`chance`)."""
-    room = np.empty((LARGEST_MATCHED_SET + 2, LARGEST_MATCHED_SET + 1))
+    sums = np.empty((LARGEST_MATCHED_SET + 2, LARGEST_MATCHED_SET + 1))
     for s in range(len(strata) - 1):
         at = slice(strata[s], strata[s + 1])
         rows, cases = _rows_and_cases(y[at], count[at])
@@ -34,7 +34,7 @@ def logistic_means(
             for i in range(at.start, at.stop):
                 mean[i], variance[i], chance[i] = y[i], 0.0, 1.0
         elif len(strata) > 2 and rows <= LARGEST_MATCHED_SET and _is_whole(count[at]):
-            total = _conditional_means(odds[at], count[at], int(rows), int(cases), mean[at], room)
+            total = _conditional_means(odds[at], count[at], int(rows), int(cases), mean[at], sums)
             _conditional_variances(mean[at], count[at], rows, cases, variance[at])
             for i in range(at.start, at.stop):
                 chance[i] = (odds[i] if y[i] else 1.0) * math.exp(-total / rows)
@@ -86,34 +86,34 @@ def _baseline_odds(odds: Floats, count: Floats, rows: float, cases: float) -> fl
 
 @inline
 def _conditional_means(
-    odds: Floats, count: Floats, rows: int, cases: int, mean: Floats, room: Floats
+    odds: Floats, count: Floats, rows: int, cases: int, mean: Floats, sums: Floats
 ) -> float:
     """Each row's chance to be a case, given their number. Returns ln of the sum over all ways.
 
-    `room[i, k]` sums the products of k odds among the first i rows, and its last row does so for
+    `sums[i, k]` sums the products of k odds among the first i rows, and its last row does so for
     the rows that follow the current one.
     """
-    largest, at, after = 0.0, 0, room[-1]
+    largest, at, after = 0.0, 0, sums[-1]
     for each in odds:
         largest = max(largest, each)
     for k in range(cases + 1):
-        room[0, k] = after[k] = k == 0
+        sums[0, k] = after[k] = k == 0
     for i in range(len(odds)):
         ratio = max(odds[i] / largest, 1e-9)
         for _ in range(int(count[i])):
-            room[at + 1, 0], at = 1.0, at + 1
+            sums[at + 1, 0], at = 1.0, at + 1
             for k in range(1, cases + 1):
-                room[at, k] = room[at - 1, k] + ratio * room[at - 1, k - 1]
+                sums[at, k] = sums[at - 1, k] + ratio * sums[at - 1, k - 1]
     for i in range(len(odds) - 1, -1, -1):
         ratio = max(odds[i] / largest, 1e-9)
         for _ in range(int(count[i])):
             ways, at = 0.0, at - 1
             for k in range(cases):
-                ways += room[at, k] * after[cases - 1 - k]
-            mean[i] = min(1.0, ratio * ways / room[rows, cases])
+                ways += sums[at, k] * after[cases - 1 - k]
+            mean[i] = min(1.0, ratio * ways / sums[rows, cases])
             for k in range(cases, 0, -1):
                 after[k] += ratio * after[k - 1]
-    return math.log(room[rows, cases]) + cases * math.log(largest)
+    return math.log(sums[rows, cases]) + cases * math.log(largest)
 
 
 @inline

@@ -23,9 +23,9 @@ class Null(NamedTuple):
     x: Floats  # [covariates, rows]
     inverse: Floats  # of their cross products under `metric`, about their strata's means
     strata: NDArray[np.int64]
-    count: Floats
-    weight: Floats
-    metric: Floats  # count × weight × variance
+    copies: Floats  # how many equal rows each stands for
+    weight: Floats  # the working weight of a subject's rows
+    metric: Floats  # copies × weight × variance
     mean: Floats
     variance: Floats
     residual: Floats  # of a linear model, in standard deviations
@@ -41,7 +41,7 @@ def score_test(null: Null, terms: Floats, lattice: bool, exact: bool) -> tuple[f
 
     Returns the signed normal deviate that has the same tail, and the information. A covariate that
     the model already holds has 0 for both. One that is 0 or 1 is a `lattice`, and has a continuity
-    correction. Unless `exact`, the deviate is a quick and hopeful one, for screening.
+    correction. Unless `exact`, the deviate is a quick one for screening, which errs high.
     """
     information = _orthogonalise(null, terms)
     if information == 0:
@@ -66,7 +66,7 @@ def score_test(null: Null, terms: Floats, lattice: bool, exact: bool) -> tuple[f
 
 
 @summing
-def dot(x: Floats, y: Floats, weights: Floats) -> float:
+def _dot(x: Floats, y: Floats, weights: Floats) -> float:
     total = 0.0
     for i in range(len(x)):
         total += x[i] * y[i] * weights[i]
@@ -98,10 +98,10 @@ def _orthogonalise(null: Null, terms: Floats) -> float:
     cross, norms = np.empty(len(null.x)), np.zeros(len(terms))
     for t in range(len(terms)):
         g = terms[t]
-        before = dot(g, g, null.metric)
+        before = _dot(g, g, null.metric)
         _centre(null, g)
         for j in range(len(cross)):
-            cross[j] = dot(null.x[j], g, null.metric)
+            cross[j] = _dot(null.x[j], g, null.metric)
         for j in range(len(cross)):
             coefficient = 0.0
             for k in range(len(cross)):
@@ -110,25 +110,27 @@ def _orthogonalise(null: Null, terms: Floats) -> float:
         _centre(null, g)
         for j in range(t):
             if norms[j]:
-                _subtract(g, dot(terms[j], g, null.metric) / norms[j], terms[j])
-        after = dot(g, g, null.metric)
+                _subtract(g, _dot(terms[j], g, null.metric) / norms[j], terms[j])
+        after = _dot(g, g, null.metric)
         norms[t] = after if after > 1e-7 * before + 1e-12 else 0.0
     return norms[-1]
 
 
 @summing
 def _moments(null: Null, g: Floats) -> tuple[float, float, float, float]:
-    """Weight g. Return its score, the score's variance under the model, and its second and third
-    cumulants for independent rows."""
+    """The score of g, its variance, and its second and third cumulants if rows are independent.
+
+    It multiplies g by the working weights, in place.
+    """
     score = variance = second = third = 0.0
     is_linear, is_cox = null.family == LINEAR, null.family == COX
     middle = len(null.cumulants) // 2
     skew = (null.cumulants[middle + 1, 2] - null.cumulants[middle - 1, 2]) / (2 * _STEP)
     for i in range(len(g)):
         g[i] *= null.weight[i]
-        mean, square = null.mean[i], null.count[i] * g[i] * g[i]
+        mean, square = null.mean[i], null.copies[i] * g[i] * g[i]
         own = 1.0 if is_linear else mean if is_cox else mean * (1 - mean)
-        score += null.count[i] * g[i] * null.residual[i]
+        score += null.copies[i] * g[i] * null.residual[i]
         variance += square * null.variance[i]
         second += square * own
         third += square * g[i] * own * (skew if is_linear else 1.0 if is_cox else 1 - 2 * mean)
@@ -141,8 +143,8 @@ def _welch(null: Null, g: Floats, score: float, variance: float) -> float:
     squares = fourth = 0.0
     for i in range(len(g)):
         # The effect itself is taken out of the residuals, or it would pass for variance.
-        squares += null.count[i] * (g[i] * (null.residual[i] - score / variance * g[i])) ** 2
-        fourth += null.count[i] * g[i] ** 4
+        squares += null.copies[i] * (g[i] * (null.residual[i] - score / variance * g[i])) ** 2
+        fourth += null.copies[i] * g[i] ** 4
     freedom = max(variance**2 / fourth - 1, 1.0)
     return math.sqrt((freedom - 0.5) * math.log1p(score**2 / (squares + 1e-300) / (freedom + 1)))
 
@@ -151,8 +153,8 @@ def _welch(null: Null, g: Floats, score: float, variance: float) -> float:
 def _variance_of_subjects(null: Null, g: Floats, independent: float, sums: Floats) -> float:
     """The larger of the variance under an exchangeable correlation, and the empirical one."""
     for i in range(len(g)):
-        sums[0, null.subject[i]] += null.count[i] * g[i] * math.sqrt(null.variance[i])
-        sums[1, null.subject[i]] += null.count[i] * g[i] * null.residual[i]
+        sums[0, null.subject[i]] += null.copies[i] * g[i] * math.sqrt(null.variance[i])
+        sums[1, null.subject[i]] += null.copies[i] * g[i] * null.residual[i]
     together = empirical = 0.0
     for s in range(null.subjects):
         together += sums[0, s] ** 2
@@ -190,16 +192,16 @@ def _saddlepoint(null: Null, g: Floats, sign: float, score: float, variance: flo
     for i in range(len(g)):
         largest = max(largest, abs(g[i]) * (null.variance[i] > 0))
     t, low, high = math.log1p(score * largest / variance) / largest, 0.0, math.inf
-    exponent = spread = 0.0
+    exponent = wald = 0.0
     for _ in range(40):
         value = slope = curve = 0.0
         for i in range(len(g)):
             own = _row_cumulants(null, null.mean[i], sign * t * g[i])
-            value += null.count[i] * own[0]
-            slope += null.count[i] * own[1] * sign * g[i]
-            curve += null.count[i] * own[2] * g[i] * g[i]
+            value += null.copies[i] * own[0]
+            slope += null.copies[i] * own[1] * sign * g[i]
+            curve += null.copies[i] * own[2] * g[i] * g[i]
         step = (score - slope) / max(curve, 1e-300)
-        exponent, spread = t * score - value, t * math.sqrt(curve)
+        exponent, wald = t * score - value, t * math.sqrt(curve)
         if abs(step) < 0.003 * t:
             exponent += step * (score - slope) / 2
             break
@@ -209,4 +211,4 @@ def _saddlepoint(null: Null, g: Floats, sign: float, score: float, variance: flo
         t = min(t + step, 2 * t) if low < t + step < high else (low + high) / 2
     w = math.sqrt(max(2 * exponent, 1e-12))
     # Chernoff's bound on the tail limits the correction.
-    return max(0.0, w + math.log(max(spread / w, min(1.0, 1 / (2.5 * w)))) / w)
+    return max(0.0, w + math.log(max(wald / w, min(1.0, 1 / (2.5 * w)))) / w)

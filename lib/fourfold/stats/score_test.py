@@ -31,7 +31,7 @@ def null_of(fit: Fit) -> Null:
         x=np.ascontiguousarray(fit.x),
         inverse=np.linalg.pinv(gram / scaling, rcond=1e-10, hermitian=True) / scaling,
         strata=model.strata,
-        count=model.count,
+        copies=model.count,
         weight=np.ones(len(residual)) * model.weight,
         metric=model.mass * variance,
         mean=fit.means.mean,

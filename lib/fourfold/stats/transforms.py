@@ -1,7 +1,7 @@
 """Quantiles, normal scores and splines of values that each stand for `count` equal rows."""
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from fourfold.stats.measures import Floats
 
@@ -21,7 +21,7 @@ def quantiles(values: Floats, count: Floats, shares: ArrayLike) -> Floats:
     return values[order[np.searchsorted(running, np.multiply(shares, running[-1]))]]
 
 
-def normal_scores(count: Floats) -> Floats:
+def normal_scores(count: NDArray[np.number]) -> Floats:
     """The normal quantile of the middle rank of each ordered value, given its number of rows."""
     from scipy.special import ndtri
 
