@@ -100,6 +100,7 @@ class Dataset:
     encoding: dict[str, Any] = field(default_factory=dict)  # JSON: how to encode new records alike
     measured: tuple[Measured, ...] = ()  # the rows of each block's `values`, by column name
     design: Design = Design()
+    labels: dict[str, str] = field(default_factory=dict)  # of the columns that the file labels
 
     @cached_property
     def value_row(self) -> dict[str, int]:

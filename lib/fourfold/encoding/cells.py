@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fourfold.data.blocks import Words, pack, unpack, words_for
+from fourfold.encoding.rules import Rule
 from fourfold.io.column import Column
 from fourfold.io.values import BLANKS, PAIRS, bits_of, mask_of
 
@@ -46,6 +47,11 @@ class Parsing:
         text = frozenset(name for name, kind in listed if kind == "text")
         items = frozenset(name for name, kind in listed if kind == "items")
         return cls(tuple(each.strip() for each in na) or BLANKS, text, items)
+
+    @classmethod
+    def of_rules(cls, rules: Iterable[Rule], na: Sequence[str]) -> "Parsing":
+        """To parse new rows as those were parsed that the rules were learnt from."""
+        return cls.of(((rule.column, rule.kind) for rule in rules), na)
 
 
 class Flags(NamedTuple):

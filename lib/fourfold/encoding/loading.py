@@ -28,7 +28,7 @@ from fourfold.encoding.encoder import IS_BLANK, NOT, Encoder
 from fourfold.encoding.invalid import refuse_unreadable
 from fourfold.encoding.measured import Reader, refuse_invalid_times
 from fourfold.encoding.parsed import ParsedTable, counted_rows, parse
-from fourfold.encoding.profiling import ProfiledTable, profile_table
+from fourfold.encoding.profiling import ProfiledTable, column_labels, profile_table
 from fourfold.encoding.roles import IGNORED
 from fourfold.execution import Partitions
 from fourfold.io.reading import read
@@ -176,7 +176,8 @@ def _encode(
     kinds = np.array([encoder.rules[each].kind for each in columns], "U8")
     roles = np.array([role[name] for name in names], "U11")
     variables = Variables(names, columns, kinds, roles, ones, rows - ones - unknown, unknown)
-    return Dataset(variables, rows, blocks, nbytes, measured=encoder.measured)
+    labels = column_labels(table)
+    return Dataset(variables, rows, blocks, nbytes, measured=encoder.measured, labels=labels)
 
 
 def _censoring_note(dataset: Dataset) -> list[str]:

@@ -48,6 +48,11 @@ class ProfiledTable:
         return Design(tuple(adjusted), *map(self.roles.column_of, SINGLE_ROLES))
 
     @property
+    def labels(self) -> dict[str, str]:
+        """The variable label of each column that has one, as in an SPSS file."""
+        return column_labels(self.table)
+
+    @property
     def subjects(self) -> Reader | None:
         """If there are subjects, a picklable function from a batch to each row's subject code."""
         return self.readers.get(SUBJECT)
@@ -95,6 +100,12 @@ def profile_table(data: Any, settings: Settings) -> ProfiledTable:
     if settings.missing == "unknown":
         _refuse_blanks_for_zeros(profiled)
     return profiled
+
+
+def column_labels(table: Table) -> dict[str, str]:
+    """The variable labels that the reader found, by column."""
+    labels = ((each.name, (each.metadata or {}).get(b"label")) for each in table.schema)
+    return {name: label.decode(errors="replace") for name, label in labels if label}
 
 
 def _refuse_blanks_for_zeros(profiled: ProfiledTable) -> None:

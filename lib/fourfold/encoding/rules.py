@@ -97,6 +97,10 @@ class Rule:
         )
         return [name + cuts[0][0] + cuts[0][2], *between, name + cuts[-1][1] + cuts[-1][2]]
 
+    def numbers(self, column: Column) -> NDArray[np.float64]:
+        """Each row's number, or NaN for a blank or a code. Only this turns cells into numbers."""
+        return column.numbers(self.decimal or ".")
+
     def codes(self, column: Column) -> Indices:
         """For each entry its level, its bit, or how many cuts it is above; −1 where it has none."""
         return column.lookup(self._codes_of_values(column).astype(np.int32, copy=False), -1)

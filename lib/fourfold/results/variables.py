@@ -1,5 +1,7 @@
 """variables.parquet: every variable, and every column that gave none."""
 
+from dataclasses import astuple
+
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
@@ -18,6 +20,7 @@ VARIABLE_COLUMNS = {
     "unknown": (pa.int64(), "rows where it is blank"),
     "min_support": (pa.int64(), "of a response that was searched"),
     "left_out": (pa.string(), "why it is in no pattern, or null"),
+    "label": (pa.string(), "of its column, where the file has variable labels"),
 }
 
 VARIABLES = pa.schema([(name, kind) for name, (kind, _) in VARIABLE_COLUMNS.items()])
@@ -33,9 +36,13 @@ def variable_table(dataset: Dataset, min_support: NDArray[np.int64]) -> pa.Table
     }
     why = np.select(list(conditions.values()), range(len(conditions)), -1)
     is_used = (why < 0) | (variables.role == STRATUM)
-    columns = {name: getattr(variables, name) for name in VARIABLES.names[:-2]} | {
+    columns = {name: getattr(variables, name) for name in VARIABLES.names[:-3]} | {
         "min_support": pa.array(min_support, pa.int64(), mask=min_support == 0),
         "left_out": pa.array(list(conditions)).take(pa.array(why, mask=is_used)),
+        "label": list(map(dataset.labels.get, variables.column)),
     }
-    unused = [{"name": x.column, "column": x.column, "left_out": x.why} for x in dataset.left_out]
+    unused = [
+        {"name": name, "column": name, "left_out": why, "label": dataset.labels.get(name)}
+        for name, why in map(astuple, dataset.left_out)
+    ]
     return pa.concat_tables([pa.table(columns, VARIABLES), pa.Table.from_pylist(unused, VARIABLES)])
