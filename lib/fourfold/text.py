@@ -8,7 +8,8 @@ NOTHING = "n/a"
 
 # Control characters, and the marks that break a line or reverse the direction of what follows.
 _UNSAFE = [*range(0x20), *range(0x7F, 0xA0), *range(0x2028, 0x202F), *range(0x2066, 0x206A)]
-_ESCAPES = {code: ascii(chr(code))[1:-1] for code in [*_UNSAFE, *range(0xD800, 0xE000)]}
+_INVALID = [*range(0xD800, 0xE000), 0xFFFE, 0xFFFF]  # in UTF-8 or in XML
+_ESCAPES = {code: ascii(chr(code))[1:-1] for code in [*_UNSAFE, *_INVALID]}
 
 
 def plain(text: object) -> str:
@@ -63,6 +64,14 @@ def probability(log10: float | None) -> str:
     return f"{digits}e{exponent + int(carry)}"
 
 
+def round_numbers(low: float, high: float, most: int = 6) -> list[float]:
+    """The multiples from `low` to `high` of the least round step that takes `most` or fewer."""
+    power = 10.0 ** math.floor(math.log10((high - low) / most))
+    step = next(x * power for x in (1, 2, 5, 10) if (high - low) / (x * power) <= most + 1e-9)
+    steps = range(math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9) + 1)
+    return [float(f"{each * step:.12g}") for each in steps]
+
+
 def listing(names: Sequence[str], most: int = 5) -> str:
     """Names in a sentence, as in "a, b and c" or "a, b, c, d, e and 12 more"."""
     shown = (
@@ -82,16 +91,16 @@ def shorten(text: str, most: int) -> str:
 def table(rows: Iterable[Sequence[object]], align: str, indent: int = 2) -> list[str]:
     """The lines of an aligned table. `align` has a `<` or a `>` for each column."""
     cells = [[plain(cell) for cell in row] for row in rows]
-    widths = [max(map(_width, column)) for column in zip(*cells)]
+    widths = [max(map(width, column)) for column in zip(*cells)]
 
-    def padded(cell: str, width: int, side: str) -> str:
-        space = " " * (width - _width(cell))
+    def padded(cell: str, room: int, side: str) -> str:
+        space = " " * (room - width(cell))
         return cell + space if side == "<" else space + cell
 
     return [(" " * indent + "  ".join(map(padded, row, widths, align))).rstrip() for row in cells]
 
 
-def _width(text: str) -> int:
+def width(text: str) -> int:
     """The columns that text takes in a terminal."""
     spacing = (char for char in text if not unicodedata.combining(char))
     return sum(1 + (unicodedata.east_asian_width(char) in "WF") for char in spacing)

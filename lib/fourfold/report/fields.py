@@ -8,10 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fourfold import text
+from fourfold.charts import LESS, MORE, QUIET, Axis, Chart, Point, Series
 from fourfold.records.fields import passes
 from fourfold.records.terms import term_name
-from fourfold.report import charts
-from fourfold.report.charts import LESS, MORE, QUIET, Figure, label
 from fourfold.report.records import (
     NAME_WIDTH,
     SUMMARY_CATEGORIES,
@@ -73,8 +72,13 @@ def context(result: Computed) -> dict[str, Any]:
         "passes": passes,
         "terms": top[:TERMS],
         "plotted": len(top),
-        "observed": _observed_against_expected(top) if top else None,
     }
+
+
+def charts(result: Computed) -> dict[str, Chart]:
+    """The charts of the report and of `plot`, by name."""
+    top = _best(result.tables["terms"].to_arrow(), _PLOTTED)
+    return {"terms": _observed_against_expected(top)} if top else {}
 
 
 def _keywords(terms: pa.Table, category: str, verdict: str) -> pa.Table:
@@ -154,28 +158,18 @@ def _best(terms: pa.Table, most: int) -> list[Row]:
     return shared.take(pc.select_k_unstable(shared, most, order)).to_pylist() if shared else []
 
 
-def _observed_against_expected(terms: list[Row]) -> Figure:
+def _observed_against_expected(terms: list[Row]) -> Chart:
     """A scatter plot of each term's count in a category against its expected count."""
 
-    def spot(row: Row) -> tuple[float, float, str]:
+    def point(row: Row) -> Point:
         counts = f"{row['a']:,} observed, {text.number(row['expected'])} expected"
-        hover = label(f"{row['field']}: {row['spelling']}", f"in {row['category']}", counts)
-        return row["expected"], max(row["a"], _NO_RECORDS), hover
+        note = f"{row['field']}: {row['spelling']}, in {row['category']}: {counts}"
+        return Point(row["expected"], max(row["a"], _NO_RECORDS), note=note)
 
-    colours = {None: QUIET, "typical": MORE, "atypical": LESS}
-    spots = {x: [spot(row) for row in terms if row["verdict"] == x] for x in colours}
-    counts = [count for group in spots.values() for x, y, _ in group for count in (x, y)]
-    x_axis = charts.log_axis("Expected records, if unrelated", counts)
-    ends = [10**end for end in x_axis["range"]]
-    return charts.figure(
-        [
-            charts.points(verdict or "not significant", spots[verdict], color=colour, size=7)
-            | {"opacity": 0.7}
-            for verdict, colour in colours.items()
-        ],
-        460,
-        xaxis=x_axis,
-        yaxis=charts.log_axis("Observed records", counts),
-        shapes=[charts.guide(ends, ends)],
-        showlegend=True,
-    )
+    series = [
+        Series(name, [point(row) for row in terms if row["verdict"] == verdict], colour, "cloud")
+        for verdict, colour in {None: QUIET, "typical": MORE, "atypical": LESS}.items()
+        for name in [verdict or "not significant"]
+    ]
+    x, y = Axis("Expected records, if unrelated", "log"), Axis("Observed records", "log")
+    return Chart("Observed against expected records", x, y, series, diagonal=True, wide=True)

@@ -5,8 +5,7 @@ from typing import Any
 
 from fourfold import text
 from fourfold.io.values import number_label
-from fourfold.report import charts, wording
-from fourfold.report.charts import LESS, MORE, Figure, label
+from fourfold.report import wording
 from fourfold.report.wording import Row
 from fourfold.results.computed import Computed
 
@@ -189,10 +188,7 @@ def context(result: Computed) -> dict[str, Any]:
         row for group in _by_response(table[:IN_REPORT].to_pylist()).values() for row in group
     ]
     shown = [{**row, "number": number} for number, row in enumerate(in_order, 1)]
-    by_response, kinds = _by_response(shown), wording.grouped((x, x["effect_kind"]) for x in shown)
-    # Differences are in each response's own units.
-    groups = [*(x for kind, x in kinds.items() if kind != "difference")]
-    groups += _by_response(kinds.get("difference", [])).values()
+    by_response = _by_response(shown)
     sections = [
         {"heading": heading(each, result), "is_crude": _is_crude(each, result)}
         | {"before": list(before(each, result)), "after": list(after(each, result))}
@@ -203,11 +199,6 @@ def context(result: Computed) -> dict[str, Any]:
         "found": len(table),
         "findings": shown,
         "sections": sections,
-        "forests": [
-            _forest(group[start : start + _FOREST_LINES])
-            for group in groups
-            for start in range(0, len(group), _FOREST_LINES)
-        ],
         "caveats": list(caveats(result)),
         "missed": _missed(result),
         "say": {each.__name__: each for each in (claim, figures, effect, remarks)},
@@ -276,51 +267,3 @@ def _missed(result: Computed) -> list[Row]:
         for row in (table.to_arrow().to_pylist() if table else [])
         if row["outcome"] == "not found"
     ]
-
-
-def _forest(findings: Sequence[Row]) -> Figure:
-    """Effects of one kind with their intervals, a line for each finding, under their responses."""
-    ticks: list[str] = []
-    lines: list[tuple[int, Row]] = []
-    for response, group in wording.grouped((x, x["response"][0]) for x in findings).items():
-        ticks.append(f"<b>{label(response, most=_LABEL)}</b>")
-        for row in group:
-            lines.append((len(ticks), row))
-            ticks.append(f"{_short_side(row['core'])}  <b>{row['number']}</b>")
-    kind = findings[0]["effect_kind"]
-    title, none = f"{kind.capitalize()}, with its 95% interval", int(kind != "difference")
-    ends = [row[f"effect{end}"] for row in findings for end in ("_low", "_high")]
-    x_axis = charts.log_axis(title, [1, *ends]) if none else charts.axis(title)
-    traces = []
-    for direction, colour in (("more", MORE), ("less", LESS)):
-        own = [(y, row) for y, row in lines if row["direction"] == direction]
-        spots = [(x["effect"], y, label(x["response"][0], claim(x), effect(x))) for y, x in own]
-        whiskers = {
-            "array": [row["effect_high"] - row["effect"] for _, row in own],
-            "arrayminus": [row["effect"] - row["effect_low"] for _, row in own],
-        } | {"symmetric": False, "width": 0, "color": colour}
-        trace = charts.points(direction, spots, color=colour, size=10, symbol="square")
-        traces.append(trace | {"error_x": whiskers, "customdata": [r["number"] for _, r in own]})
-    y_axis = charts.axis(tickvals=[*range(len(ticks))], ticktext=ticks, showgrid=False)
-    return charts.figure(
-        traces,
-        100 + 25 * len(ticks),
-        xaxis=x_axis,
-        yaxis=y_axis | {"range": [len(ticks) - 0.4, -0.6], "fixedrange": True},
-        shapes=[charts.guide((none, none), (0, 1), yref="paper"), *(_rule(y) for y, _ in lines)],
-    )
-
-
-def _short_side(names: Sequence[str]) -> str:
-    """A side that fits beside the plot. Each name gives way, so that none goes missing."""
-    if len(wording.side(names)) > _LABEL:
-        names = [text.shorten(name, max(12, _LABEL // len(names) - 3)) for name in names]
-    return label(wording.side(names), most=_LABEL)
-
-
-def _colour(row: Row) -> str:
-    return MORE if wording.direction(row) == "more" else LESS
-
-
-def _rule(y: int) -> dict[str, Any]:
-    return charts.guide((0, 1), (y, y), xref="paper", line={"color": charts.GRID, "width": 1})

@@ -6,9 +6,9 @@ from typing import Any
 import pyarrow.compute as pc
 
 from fourfold import text
+from fourfold.charts import PALETTE, Axis, Chart, Point, Series
 from fourfold.records.terms import term_name
-from fourfold.report import charts, wording
-from fourfold.report.charts import PALETTE, Figure, label
+from fourfold.report import wording
 from fourfold.report.records import (
     SUMMARY_CATEGORIES,
     SUMMARY_TERMS,
@@ -57,12 +57,10 @@ def summary(result: Computed) -> str:
 
 def context(result: Computed) -> dict[str, Any]:
     """The values of templates/fit.html."""
-    kept, weights = result.settings.model_kind, result.tables["weights"].to_arrow()
+    weights = result.tables["weights"].to_arrow()
     if len(result.facts["categories"]) == 2:  # what raises the odds of one lowers the other's
         weights = weights.filter(pc.field("factor") > 1)
     return {
-        "roc": _roc(result.tables["roc"].to_arrow().to_pylist(), kept),
-        "calibration": _calibration(result.tables["calibration"].to_arrow().to_pylist(), kept),
         "weights": weights.slice(0, WEIGHTS).to_pylist(),
         "all_weights": len(weights),
         "kinds": result.details["kinds"],
@@ -70,43 +68,48 @@ def context(result: Computed) -> dict[str, Any]:
     }
 
 
-def _roc(points: Sequence[Row], kept: str) -> Figure:
+def charts(result: Computed) -> dict[str, Chart]:
+    """The charts of the report and of `plot`, by name."""
+    return {
+        name: draw(result.tables[name].to_arrow().to_pylist(), result.settings.model_kind)
+        for name, draw in {"roc": _roc, "calibration": _calibration}.items()
+    }
+
+
+def _roc(rows: Sequence[Row], kept: str) -> Chart:
     """Both models' curves for two categories; for more, the kept model's for each category."""
-    if len({row["category"] for row in points}) > 1:
-        curves = wording.grouped((row, row["category"]) for row in points if row["model"] == kept)
+    if len({row["category"] for row in rows}) > 1:
+        curves = wording.grouped((row, row["category"]) for row in rows if row["model"] == kept)
     else:
-        curves = _by_model(points, kept)
+        curves = _by_model(rows, kept)
 
-    def spot(row: Row) -> tuple[float, float, str]:
-        x, y = row["false_positive_rate"], row["true_positive_rate"]
-        return x, y, label(f"finds {y:.0%} of {row['category']}", f"and {x:.0%} of the others")
+    def point(row: Row) -> Point:
+        return Point(row["false_positive_rate"], row["true_positive_rate"])
 
-    traces = [
-        charts.points(label(name, most=24), [*map(spot, rows)], color=colour) | {"mode": "lines"}
-        for (name, rows), colour in zip(curves.items(), PALETTE)
+    series = [
+        Series(name, [*map(point, own)], colour, "line")
+        for (name, own), colour in zip(curves.items(), PALETTE)
     ]
-    return _square(traces, "False positive rate", "True positive rate")
+    return _square("ROC curve", "False positive rate", "True positive rate", series)
 
 
-def _calibration(bins: Sequence[Row], kept: str) -> Figure:
+def _calibration(bins: Sequence[Row], kept: str) -> Chart:
     """Stated probability against accuracy, with a point's area following its records."""
     most = max((row["records"] for row in bins), default=1)
 
-    def spot(row: Row) -> tuple[float, float, str]:
+    def point(row: Row) -> Point:
         stated, observed = text.percent(row["stated"]), text.percent(row["observed"])
-        records = text.count(row["records"], "record")
-        return row["stated"], row["observed"], label(records, f"said {stated}, right in {observed}")
-
-    def sizes(rows: Sequence[Row]) -> list[float]:
-        return [round(5 + 15 * (row["records"] / most) ** 0.5, 1) for row in rows]
+        note = f"{text.count(row['records'], 'record')}: said {stated}, right in {observed}"
+        size = 4 + 12 * (row["records"] / most) ** 0.5
+        return Point(row["stated"], row["observed"], size=size, note=note)
 
     filled = _by_model([row for row in bins if row["records"]], kept)
-    traces = [
-        charts.points(name, [*map(spot, rows)], color=colour, size=sizes(rows))
-        | {"mode": "lines+markers", "line": {"width": 1}}
+    series = [
+        Series(name, [*map(point, rows)], colour, "linked")
         for (name, rows), colour in zip(filled.items(), PALETTE)
     ]
-    return _square(traces, "Stated probability of the prediction", "How often it was right")
+    titles = "Stated probability of the prediction", "How often it was right"
+    return _square("Calibration", *titles, series)
 
 
 def _by_model(rows: Sequence[Row], kept: str) -> dict[str, list[Row]]:
@@ -115,13 +118,6 @@ def _by_model(rows: Sequence[Row], kept: str) -> dict[str, list[Row]]:
     return wording.grouped((row, row["model"]) for row in ordered)
 
 
-def _square(traces: Sequence[dict[str, Any]], x_title: str, y_title: str) -> Figure:
-    shares = {"range": [-0.03, 1.04], "tickformat": ".0%"}
-    return charts.figure(
-        traces,
-        420,
-        xaxis=charts.axis(x_title, **shares),
-        yaxis=charts.axis(y_title, **shares),
-        shapes=[charts.guide((0, 1), (0, 1))],
-        showlegend=True,
-    )
+def _square(title: str, x_title: str, y_title: str, series: Sequence[Series]) -> Chart:
+    x, y = (Axis(each, "percent", (0, 1)) for each in (x_title, y_title))
+    return Chart(title, x, y, series, diagonal=True)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fourfold import text
+from fourfold.charts import Chart
 from fourfold.config import Settings
 from fourfold.data.dataset import EXPLANATORY, RESPONSE, LeftOut
 from fourfold.mining.ranking import Ranked
@@ -54,9 +55,14 @@ def context(result: Computed) -> dict[str, Any]:
     return {
         **_overview(result)._asdict(),
         **found,
-        "volcano": volcano(ranked) if len(ranked) else None,
         "patterns": ranked.head(PATTERNS).to_pylist(),
     }
+
+
+def charts(result: Computed) -> dict[str, Chart]:
+    """The charts of the report and of `plot`, by name."""
+    ranked = result.details["ranked"]
+    return {"patterns": volcano(ranked)} if len(ranked) else {}
 
 
 def _overview(result: Computed) -> Overview:

@@ -2,25 +2,24 @@
 
 import math
 from functools import cache
-from importlib import util
-from pathlib import Path
 from typing import Any
 
 import jinja2
 from markupsafe import Markup
 
 from fourfold import text
+from fourfold.charts import Chart, svg
 from fourfold.config import Settings, options_of
 from fourfold.options import flag
 from fourfold.report import wording
-from fourfold.report.charts import Figure
+from fourfold.report.references import REFERENCES
 from fourfold.results.computed import Computed
 from fourfold.version import __version__
 
 _UNSHOWN = ("out", "overwrite", "csv", "master", "quiet", "broadcast_limit")  # change no figure
 
 
-def render(result: Computed, context: dict[str, Any]) -> str:
+def render(result: Computed, context: dict[str, Any], charts: dict[str, Chart]) -> str:
     """Fill the template of a result's command with `context`, and with what all pages show."""
     shared = {
         "settings": result.settings,
@@ -31,14 +30,15 @@ def render(result: Computed, context: dict[str, Any]) -> str:
         # The page is passed on, so it names the input without its folders.
         "notes": [x.replace(result.path or "", result.input_name or "") for x in result.notes],
     }
-    figures: list[Figure] = []
+    references: dict[str, None] = {}
 
-    def chart(figure: Figure) -> int:
-        figures.append(figure)
-        return len(figures) - 1
+    def cite(*keys: str) -> str:
+        """As in "[1, 2]". The page lists the sources in the order of their first citation."""
+        references.update(dict.fromkeys(REFERENCES[key] for key in keys))
+        return str(sorted(list(references).index(REFERENCES[key]) + 1 for key in keys))
 
     template = _environment().get_template(f"{result.settings.command}.html")
-    return template.render(shared | context, figures=figures, place=chart)
+    return template.render(shared | context, charts=charts, cite=cite, references=references)
 
 
 @cache
@@ -51,8 +51,7 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    environment.globals |= {"wording": wording, "version": __version__, "plotly": _plotly}
+    environment.globals |= {"wording": wording, "version": __version__, "svg": _svg}
     environment.filters |= {
         "counted": text.count,
         "listing": text.listing,
@@ -65,12 +64,10 @@ def _environment() -> jinja2.Environment:
     return environment
 
 
-def _plotly() -> Markup:
-    """The chart library, read from its package without importing that."""
-    spec = util.find_spec("plotly")
-    if spec is None or spec.origin is None:
-        raise ModuleNotFoundError("The report needs plotly: pip install plotly", name="plotly")
-    return Markup((Path(spec.origin).parent / "package_data/plotly.min.js").read_text("utf-8"))
+def _svg(chart: Chart) -> Markup:
+    """A chart's drawing. A wide one is also drawn narrow, and the style sheet shows one of them."""
+    widths = (svg.WIDE, svg.NARROW) if chart.wide else (svg.HALF,)
+    return Markup("".join(svg.draw(chart, width) for width in widths))
 
 
 def _sort_key(value: float | None) -> str:

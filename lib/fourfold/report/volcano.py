@@ -1,52 +1,40 @@
 """The volcano plot of `mine`: every pattern's odds ratio against its p-value."""
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fourfold import text
+from fourfold.charts import LESS, MORE, QUIET, Axis, Chart, Point, Series
 from fourfold.mining.ranking import Ranked
 from fourfold.mining.table import is_significant
-from fourfold.report import charts
-from fourfold.report.charts import LESS, MORE, QUIET, Figure
 from fourfold.stats.measures import Floats, columns, without_zeros
 
 _GRID = (130, 70)  # the plot has one point for all the patterns in a square of this grid
 
 
-def volcano(ranked: Ranked) -> Figure:
+def volcano(ranked: Ranked) -> Chart:
     """The patterns, thinned to what the eye can tell apart."""
     member = np.empty(len(ranked.log_p), np.int64)  # one pattern of each group
     member[ranked.group] = np.arange(len(ranked))
     x, y = _log_ratios(ranked, member), -ranked.log_p / math.log(10)
-    weights, significant = np.bincount(ranked.group), is_significant(ranked.log_q, ranked.alpha)
+    significant = is_significant(ranked.log_q, ranked.alpha)
     square = _squares(x, _GRID[0]) * _GRID[1] + _squares(y, _GRID[1])
 
-    def thinned(name: str, chosen: NDArray[np.bool_], colour: str) -> dict[str, Any]:
-        at = np.flatnonzero(chosen)
-        patterns, shown = np.bincount(square[at], weights[at]), np.zeros(math.prod(_GRID), int)
-        shown[square[at]] = at
-        used = np.flatnonzero(patterns)
-        hovers = [text.count(int(each), "pattern") for each in patterns[used]]
-        spots = list(zip(np.exp(x[shown[used]]), y[shown[used]], hovers))
-        return charts.points(name, spots, color=colour, size=5, opacity=0.55)
+    def thinned(name: str, chosen: NDArray[np.bool_], colour: str) -> Series:
+        shown = np.full(math.prod(_GRID), -1)
+        shown[square[chosen]] = np.flatnonzero(chosen)
+        at = shown[shown >= 0]
+        spots = zip(np.exp(x[at]).tolist(), y[at].tolist())
+        return Series(name, [Point(*spot) for spot in spots], colour, "cloud")
 
-    traces = [
+    series = [
         thinned("not significant", ~significant, QUIET),
-        thinned("significant: more common", significant & (x >= 0), MORE),
-        thinned("significant: less common", significant & (x < 0), LESS),
+        thinned("significant, more often", significant & (x >= 0), MORE),
+        thinned("significant, less often", significant & (x < 0), LESS),
     ]
-    ends = np.exp([x.min(), x.max()]).tolist()
-    return charts.figure(
-        traces,
-        420,
-        xaxis=charts.log_axis("Odds ratio", [1, *ends]),
-        yaxis=charts.axis("−log<sub>10</sub> p", rangemode="tozero"),
-        shapes=[charts.guide((1, 1), (0, 1), yref="paper")],
-        showlegend=True,
-    )
+    axes = Axis("Odds ratio", "log", guides=[(1, "")]), Axis("−log10 p", guides=[(0, "")])
+    return Chart("The patterns' odds ratios and p-values", *axes, series, wide=True)
 
 
 @np.errstate(divide="ignore", invalid="ignore")

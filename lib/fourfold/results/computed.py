@@ -13,6 +13,8 @@ from fourfold.version import FORMAT_VERSION, __version__
 if TYPE_CHECKING:
     from fourfold.data.dataset import LeftOut
 
+CHARTS = "charts.json"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Computed:
@@ -26,7 +28,7 @@ class Computed:
     notes: Sequence[str]  # on how the input was read
     left_out: Sequence["LeftOut"] = ()
     details: Mapping[str, Any] = field(default_factory=dict)  # what only the report shows
-    renderers: Mapping[str, Callable[["Computed"], str]]  # of summary.txt and report.html
+    renderers: Mapping[str, Callable[["Computed"], str]]  # of the summary, report and charts
     clock: progress.Clock = field(default_factory=progress.clock)
 
     @property

@@ -4,19 +4,20 @@ import html
 import os
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, overload
 
 import pyarrow as pa
 
 from fourfold import text
 from fourfold.errors import InputError, nearest
 from fourfold.results import store
-from fourfold.results.computed import Computed
+from fourfold.results.computed import CHARTS, Computed
 from fourfold.results.stored import REPORT, SUMMARY, Stored
 from fourfold.results.tables import Table
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
     from pyspark.sql import DataFrame
 
     from fourfold.records.model import Model
@@ -179,6 +180,41 @@ class _WithReport(Result):
     def report(self) -> str:
         """The HTML of the self-contained page that `write` stores as report.html."""
         return self.contents.read_text(REPORT)
+
+    @overload
+    def plot(self) -> dict[str, "Figure"]: ...
+
+    @overload
+    def plot(self, name: str) -> "Figure": ...
+
+    def plot(self, name: str | None = None) -> "Figure | dict[str, Figure]":
+        """The report's charts as matplotlib figures, which you can change and save.
+
+        Parameters
+        ----------
+        name : str, optional
+            The one chart to draw. By default all of them are drawn, and returned by name.
+
+        Examples
+        --------
+        >>> figure = result.plot("patterns")
+        >>> _ = figure.axes[0].set_title("Smoking and illness")
+        >>> figure.savefig("smoking.pdf")
+        """
+        from fourfold.charts import figures, from_json
+
+        if CHARTS not in self.run["files"]:
+            raise InputError(
+                f"This result of fourfold {self.run['version']} has no {CHARTS}, so none of its "
+                f"charts can be plotted. Its tables still open. Run {self.command} again to plot."
+            )
+        charts = from_json(self.contents.read_text(CHARTS))
+        if name is None:
+            return {each: figures.draw(chart) for each, chart in charts.items()}
+        if name not in charts:
+            has = text.listing(list(charts), 8) or "none"
+            raise InputError(f"This result has no chart {name!r}; it has {has}.")
+        return figures.draw(charts[name])
 
 
 class MineResult(_WithReport):

@@ -2,46 +2,57 @@
 
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 
-// Charts are drawn as they come into view, so that a page with hundreds of them opens at once.
-const figures = JSON.parse(document.getElementById("figures")?.textContent ?? "[]");
-const config = {
-  responsive: true,
-  displaylogo: false,
-  modeBarButtons: [["resetScale2d", "toImage"]],
-  toImageButtonOptions: { format: "svg", filename: "fourfold" },
-};
-
-function draw(chart) {
-  if (chart.data) return;
-  const { data, layout } = figures[chart.dataset.figure];
-  Plotly.newPlot(chart, data, layout, config);
-  chart.on("plotly_click", ({ points }) => reveal(`finding-${points[0].customdata}`));
+function save(figure) {
+  const drawing = new XMLSerializer().serializeToString(figure.querySelector("svg"));
+  const link = document.createElement("a");
+  link.href = URL.createObjectURL(new Blob([drawing], { type: "image/svg+xml" }));
+  link.download = `${figure.dataset.name.replace(/\W+/g, "-")}.svg`;
+  link.click();
 }
 
-function reveal(id) {
-  const finding = document.getElementById(id);
-  if (!finding) return;
-  finding.open = true;
-  finding.scrollIntoView();
+// A spreadsheet would run a cell that starts with one of = + - @, so `guard` goes before it.
+function asText(cell, guard) {
+  const text = cell.textContent.replace(/\s+/g, " ").trim();
+  if (/^-[\d.,]+$/.test(text)) return text;
+  return text.replace(/^-(?=\d)/, "−").replace(/^(?=[=+\-@]|"\s*[=+\-@])/, guard);
 }
 
-const watcher = new IntersectionObserver(
-  (entries) => entries.filter((entry) => entry.isIntersecting).forEach((entry) => draw(entry.target)),
-  { rootMargin: "400px" },
-);
-all(".chart").forEach((chart) => watcher.observe(chart));
+// The clipboard gets a bare table for documents, and tab-separated text for everything else.
+function copy(table) {
+  const rows = [...table.rows].filter((row) => !row.hidden);
+  const bare = document.createElement("table");
+  if (table.caption) bare.createCaption().textContent = asText(table.caption, "\u2060");
+  for (const row of rows) {
+    const line = bare.insertRow();
+    for (const cell of row.cells) {
+      const own = line.appendChild(document.createElement(row.parentNode === table.tHead ? "th" : "td"));
+      own.textContent = "\u2003".repeat(cell.matches(".level")) + asText(cell, "\u2060");
+      own.colSpan = cell.colSpan;
+    }
+  }
+  const tabbed = (cell) => asText(cell, "'") + "\t".repeat(cell.colSpan - 1);
+  addEventListener("copy", (event) => {
+    event.clipboardData.setData("text/html", bare.outerHTML);
+    event.clipboardData.setData("text/plain", rows.map((row) => [...row.cells].map(tabbed).join("\t")).join("\n"));
+    event.preventDefault();
+  }, { once: true });
+  return document.execCommand("copy"); // navigator.clipboard is missing on pages served by plain HTTP
+}
+
+addEventListener("click", ({ target }) => {
+  if (target.matches(".save")) save(target.closest("figure"));
+  if (target.matches(".copy")) {
+    target.textContent = copy(target.parentNode.querySelector("table")) ? "Copied" : "Could not copy";
+    setTimeout(() => (target.textContent = "Copy table"), 1500);
+  }
+  const finding = target.closest("a[href^='#finding-']");
+  if (finding) document.querySelector(finding.hash).open = true;
+});
 
 addEventListener("beforeprint", () => {
   const closed = all("details:not([open])");
   closed.forEach((each) => (each.open = true));
-  all(".chart").forEach(draw);
-  for (const svg of all(".main-svg")) {
-    svg.setAttribute("viewBox", `0 0 ${svg.getAttribute("width")} ${svg.getAttribute("height")}`);
-  }
-  addEventListener("afterprint", () => {
-    closed.forEach((each) => (each.open = false));
-    all(".main-svg").forEach((svg) => svg.removeAttribute("viewBox"));
-  }, { once: true });
+  addEventListener("afterprint", () => closed.forEach((each) => (each.open = false)), { once: true });
 });
 
 // A cell with data-value sorts by that number, and last if it is empty; any other by its text.
