@@ -134,13 +134,15 @@ def fields(data: Any, settings: Settings) -> "Result":
     from fourfold.records.counts import count_terms
     from fourfold.records.fields import field_table, term_table
     from fourfold.records.study import read_study
+    from fourfold.records.subjects import Clustering
 
     study = read_study(data, settings)
     with stage("count", "counting the terms"):
         counts = count_terms(study, settings)
+        clustering = Clustering.of(study, counts) if study.subject else None
     with stage("test", "testing the fields"):
-        by_field = field_table(study, counts, settings)
-        by_term = term_table(study, counts, by_field, settings)
+        by_field = field_table(study, counts, clustering, settings)
+        by_term = term_table(study, counts, clustering, by_field, settings)
 
     significant = len(by_term) - by_term["verdict"].null_count
     sizes = {"fields": len(by_field), "terms": len(by_term), "significant": significant}

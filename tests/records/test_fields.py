@@ -72,7 +72,7 @@ def test_terms_against_plain_python_and_scipy(categories):
     tests = Counter(field for field, _, _ in wanted)
     for row in found.to_arrow("terms").to_pylist():
         table = [[row["a"], row["b"]], [row["c"], row["d"]]]
-        q = min(1, stats.fisher_exact(table).pvalue * tests[row["field"]])
+        q = min(1, stats.fisher_exact(table).pvalue * tests[row["field"]] * len(tests))
         expected = stats.contingency.expected_freq(table)[0, 0]
         assert np.log(row["q_value"]) == pytest.approx(np.log(q), abs=1e-7)
         assert row["contribution"] == pytest.approx((row["a"] - expected) ** 2 / expected)
@@ -197,3 +197,34 @@ def test_audiology_gives_useful_fields_despite_its_one_record_classes(data):
     assert min(found.run["categories"].values()) == 1
     assert found.to_arrow("fields")["field"].to_pylist()[:2] == ["age_gt_60", "history_noise"]
     assert by_key(found.to_arrow("terms"), "verdict")["air", "normal", "normal_ear"] == ("typical",)
+
+
+@pytest.mark.parametrize(
+    ("response", "categories"),
+    [("x<=3", {"x>3": 8, "x<=3": 4}), ("x>=9", {"x<9": 9, "x>=9": 3}), ("f=0", {"1": 4, "0": 8})],
+)
+def test_the_named_side_is_the_outcome(response, categories):
+    table = {"x": np.arange(12), "f": [0, 0, 1] * 4, "z": np.arange(12) + 0.5}
+    found = related(table, response, cut="z=2,7")
+    assert list(found.run["categories"].items()) == list(categories.items())
+    assert found.run["outcome"] == list(categories)[1]
+    assert set(found.terms.query("field == 'z'")["term"]) == {"z<=2", "2<z<=7", "z>7"}
+
+
+def test_a_fields_q_is_bonferronis_of_the_more_cautious_test():
+    frame = mixed_records(5, 300)[["aid", "clinic", "smoker"]].replace([*"yz"], "x")
+    for row in related(frame).fields.itertuples():
+        table = pd.crosstab(frame["aid"], frame[row.field])
+        both = [stats.chi2_contingency(table, False, power).pvalue for power in (0, 1)]
+        assert np.log(row.q_value) == pytest.approx(np.log(2 * max(both)))
+
+
+def test_a_thousand_columns_of_noise():
+    runs = 0
+    for seed in range(20):
+        noise = np.random.default_rng(seed).random((1001, 1000)) < 0.12
+        found = related({"aid": noise[0]} | {f"x{i}": x for i, x in enumerate(noise[1:])})
+        passed = (found.fields["q_value"] <= 0.05).sum()
+        assert f"{passed} of 1,000 fields at q <= 0.05" in found.summary()
+        runs += passed + found.run["significant"] > 0
+    assert runs <= 1

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+from scipy import special
 
 from fourfold.config import Settings
 from fourfold.mining.table import is_significant
@@ -32,7 +33,7 @@ class TermTests(NamedTuple):
     category: NDArray[np.intp]
     cells: Counts  # a: category and term; b: category, no term; c and d: other categories
     log_p: Floats
-    log_q: Floats  # Bonferroni's, over the field's entries
+    log_q: Floats  # Bonferroni's
     significant: NDArray[np.bool_]
 
     def take(self, which: NDArray[np.intp]) -> "TermTests":
@@ -72,8 +73,14 @@ class TermCounts:
         """One field's terms × categories."""
         return self.counts[self.starts[field] : self.starts[field + 1]]
 
-    def test(self, settings: Settings) -> TermTests:
-        """Test each term's 2×2 table with each category, and correct within its field."""
+    def test(
+        self, settings: Settings, fields: int = 1, design_effect: Floats | None = None
+    ) -> TermTests:
+        """Test each term's 2×2 table with each category.
+
+        The correction is for the tables of its field, times `fields`. The normal deviate of each
+        p-value is divided by the root of its `design_effect` [terms, categories].
+        """
         with_term = self.of_term.sum(axis=1)
         term, category = np.nonzero((with_term > 0)[:, None] & (self.of_field > 0)[self.owner])
         field = self.owner[term]
@@ -81,7 +88,10 @@ class TermCounts:
         b, c = self.of_field[field, category] - a, with_term[term] - a
         cells = np.stack([a, b, c, self.of_field.sum(axis=1)[field] - a - b - c], axis=1)
         log_p = tests.log_p(cells, settings.test)
-        log_q = np.minimum(log_p + np.log(np.bincount(field)[field]), 0.0)
+        if design_effect is not None:
+            z = special.ndtri_exp(log_p - np.log(2)) / np.sqrt(design_effect[term, category])
+            log_p = tests.normal_log_p(z)
+        log_q = np.minimum(log_p + np.log(fields * np.bincount(field)[field]), 0.0)
         return TermTests(term, category, cells, log_p, log_q, is_significant(log_q, settings.alpha))
 
     def labels(self, term: NDArray[np.intp]) -> dict[str, pa.Array]:

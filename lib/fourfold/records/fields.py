@@ -6,17 +6,22 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
+from scipy import special
 
 from fourfold.config import Settings
-from fourfold.records.counts import TermCounts
+from fourfold.records.counts import Counts, TermCounts
 from fourfold.records.permutation import shuffled_chi2
 from fourfold.records.schemas import FIELD_COLUMNS, TERM_COLUMNS, table_of, table_of_rows
 from fourfold.records.study import Study
+from fourfold.records.subjects import Clustering
 from fourfold.stats import measures, tests, verbal
-from fourfold.stats.contingency import pool
+from fourfold.stats.contingency import Pooled, pool
 
 
-def field_table(study: Study, counts: TermCounts, settings: Settings) -> pa.Table:
+def field_table(
+    study: Study, counts: TermCounts, clustering: Clustering | None, settings: Settings
+) -> pa.Table:
     """Pearson's chi-squared test of each field, strongest first by Cramér's V.
 
     Significant fields come before the others, as V is large by chance where there are many terms.
@@ -25,38 +30,72 @@ def field_table(study: Study, counts: TermCounts, settings: Settings) -> pa.Tabl
     def strength(row: dict[str, Any]) -> tuple[bool, bool, float]:
         return not passes(row, settings.alpha), not row["df"], -(row["cramers_v"] or 0)
 
-    rows = [_test_field(study, counts, i, settings) for i in range(len(counts.fields))]
+    rows = [_test_field(study, counts, clustering, i, settings) for i in range(len(counts.fields))]
     return table_of_rows(FIELD_COLUMNS, sorted(rows, key=strength))
 
 
 def passes(field: Mapping[str, Any], alpha: float) -> bool:
-    """Whether a row of the fields table has p ≤ alpha."""
-    return field["log10_p"] <= math.log10(alpha) + 1e-12
+    """Whether a row of the fields table has q ≤ alpha."""
+    return field["log10_q"] <= math.log10(alpha) + 1e-12
 
 
-def _test_field(study: Study, counts: TermCounts, i: int, settings: Settings) -> dict[str, Any]:
+def _test_field(
+    study: Study, counts: TermCounts, clustering: Clustering | None, i: int, settings: Settings
+) -> dict[str, Any]:
     """A row of the fields table. A field with too little to test has p = 1."""
     field, table, sizes = counts.fields[i], counts.table(i), counts.of_field[i]
     if not field.has_many:  # the records with none of the chosen values are one more row
         table = np.vstack([table, sizes - table.sum(axis=0)])
-    row = dict.fromkeys(FIELD_COLUMNS) | {"df": 0, "p_value": 1.0, "log10_p": 0.0}
+    row = dict.fromkeys(FIELD_COLUMNS) | {"df": 0} | _probabilities(0.0, 0.0)
     row |= {"field": field.name, "kind": field.rule.kind, "records": int(sizes.sum())}
     if (pooled := pool(table, sizes)) is None:
         return row
-    if field.has_many:
-        permuted = shuffled_chi2(study.records, field, pooled, sizes, settings)
-        log_p, row["shuffles"] = tests.permutation_log_p(pooled.chi2, permuted), len(permuted)
+    if not field.has_many:
+        design_effect = clustering.field_effect(i) if clustering else 1
+        log_p = tests.chi2_log_p(pooled.chi2 / design_effect, pooled.df)
+        # As far out as the correction looks, Pearson's tail is too lenient with rare values.
+        log_q = max(log_p, tests.chi2_log_p(_deviance(pooled.table) / design_effect, pooled.df))
     else:
-        log_p = tests.chi2_log_p(pooled.chi2, pooled.df)
+        if clustering:
+            observed, permuted = clustering.permuted(i, _unpooled(pooled), settings)
+        else:
+            observed = pooled.chi2
+            permuted = shuffled_chi2(study.records, field, pooled, sizes, settings)
+        log_p = log_q = tests.permutation_log_p(observed, permuted)
+        row["shuffles"] = len(permuted)
     row |= {"chi2": pooled.chi2, "df": pooled.df, "cramers_v": pooled.cramers_v}
-    return row | {"p_value": math.exp(log_p), "log10_p": log_p / math.log(10)}
+    return row | _probabilities(log_p, min(0.0, log_q + math.log(len(counts.fields))))
 
 
-def term_table(study: Study, counts: TermCounts, fields: pa.Table, settings: Settings) -> pa.Table:
+def _probabilities(log_p: float, log_q: float) -> dict[str, float]:
+    values = math.exp(log_p), log_p / math.log(10), math.exp(log_q), log_q / math.log(10)
+    return dict(zip(("p_value", "log10_p", "q_value", "log10_q"), values))
+
+
+def _deviance(table: Counts) -> float:
+    """The likelihood-ratio statistic G of independence."""
+    expected = np.outer(table.sum(axis=1) / table.sum(), table.sum(axis=0))
+    return 2 * float(special.rel_entr(table, expected).sum())
+
+
+def _unpooled(pooled: Pooled) -> NDArray[np.intp]:
+    """The terms that have a row of the pooled table to themselves."""
+    return np.flatnonzero((pooled.row >= 0) & (np.bincount(pooled.row + 1)[pooled.row + 1] == 1))
+
+
+def term_table(
+    study: Study,
+    counts: TermCounts,
+    clustering: Clustering | None,
+    fields: pa.Table,
+    settings: Settings,
+) -> pa.Table:
     """Each term against each category: in the order of the `fields` table, and then by p."""
     place = {name: i for i, name in enumerate(fields["field"].to_pylist())}
     place_of_term = np.array([place[field.name] for field in counts.fields])[counts.owner]
-    tested = counts.test(settings)
+    is_published = settings.test == "contribution"  # the paper corrects within each field only
+    design_effect = clustering.design_effect if clustering else None
+    tested = counts.test(settings, 1 if is_published else len(fields), design_effect)
     order = np.lexsort((tested.log_p, place_of_term[tested.term]))
     term, category, cells, log_p, log_q, significant = tested.take(order)
     floats = measures.columns(cells)

@@ -16,8 +16,9 @@ from fourfold.execution import Partitions
 from fourfold.records import schemas
 from fourfold.records.counts import TermCounts, count
 from fourfold.records.logistic import Examples, regressions
-from fourfold.records.model import Model, presence
+from fourfold.records.model import Model
 from fourfold.records.study import Records, Study, recut
+from fourfold.records.terms import presence
 from fourfold.records.validation import Folded
 from fourfold.stats import measures
 from fourfold.stats.measures import Floats
@@ -67,7 +68,7 @@ def weight_table(model: Model, counts: TermCounts) -> pa.Table:
     """The factor of each term and category that has a weight, strongest first."""
     term, category = np.nonzero(model.weights)
     weights = model.weights[term, category]
-    order = np.lexsort((-weights, -np.abs(weights)))
+    order = np.lexsort((-np.sign(weights), -np.abs(weights).round(5)))
     columns = counts.labels(term[order]) | {
         "category": pa.array(list(model.categories)).take(category[order]),
         "records": counts.of_term.sum(axis=1)[term[order]],

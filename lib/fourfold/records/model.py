@@ -19,7 +19,7 @@ from fourfold.io.frames import arrow_of
 from fourfold.io.table import Table, quoted
 from fourfold.records.reasons import reasons
 from fourfold.records.schemas import SCORE_COLUMNS, schema_of
-from fourfold.records.terms import Field, Found, term_name, term_starts
+from fourfold.records.terms import Field, presence, term_name, term_starts
 from fourfold.stats.measures import Floats
 from fourfold.version import FORMAT_VERSION
 
@@ -174,14 +174,6 @@ class Model:
     @cached_property
     def _names(self) -> list[str]:
         return [term_name(f.name, f.rule.kind, each) for f in self.fields for each in f.spellings]
-
-
-def presence(fields: Sequence[Field], found: Iterable[Found], rows: int) -> sparse.csr_array:
-    """[records, terms]: 1 where a record has a term, with the terms numbered across fields."""
-    starts, none = term_starts(fields).tolist(), np.empty(0, np.int32)
-    pairs = [(each.rows, each.terms + start) for each, start in zip(found, starts)]
-    owners, terms = map(np.concatenate, zip((none, none), *pairs))
-    return sparse.csr_array((np.ones(len(terms)), (owners, terms)), shape=(rows, starts[-1]))
 
 
 def prior_of(

@@ -22,6 +22,8 @@ FIELD_COLUMNS: Columns = {
     "log10_p": PATTERN_COLUMNS["log10_p"],
     "cramers_v": (_REAL, "the strength of the association, from 0 to 1"),
     "shuffles": (_COUNT, "the number of permutations behind p_value, if any"),
+    "q_value": (_REAL, "the larger of p and the G-test's p, times the number of fields"),
+    "log10_q": PATTERN_COLUMNS["log10_q"],
 }
 
 _TERM: Columns = {
@@ -39,7 +41,7 @@ TERM_COLUMNS: Columns = _TERM | {
     "expected": (_REAL, "what a would be if term and category were unrelated"),
     "contribution": (_REAL, "(a - expected)² / expected"),
     **{name: PATTERN_COLUMNS[name] for name in [*MEASURES, "p_value", "log10_p"]},
-    "q_value": (_REAL, "p times the field's terms × categories (Bonferroni)"),
+    "q_value": (_REAL, "p times the field's terms × categories, and the number of fields"),
     "log10_q": PATTERN_COLUMNS["log10_q"],
     "verdict": (_TEXT, "typical or atypical of the category if q is at most alpha, else null"),
     "evidence": (_TEXT, "the likelihood ratio on the verbal scale"),

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from itertools import compress
+from functools import partial
 from operator import add
 from typing import Any
 
@@ -36,6 +36,7 @@ class Response:
     field: Field
     categories: tuple[str, ...]
     has_rest: bool = False
+    outcome: int | None = None  # of two categories, the one that means "yes"
 
     @classmethod
     def of(cls, profiled: ProfiledTable, catalogue: Catalogue, settings: Settings) -> "Response":
@@ -43,9 +44,14 @@ class Response:
         rule = catalogue.rules[_response_column(profiled, catalogue, settings)]
         is_absent = settings.missing == "absent" and rule.kind != "number"
         field = Field(rule, "absent" if is_absent else "unknown")
-        if rule.kind in ("binary", "number"):
-            return cls(field, tuple(field.terms))
-        picked = field.only([catalogue.role.get(name) == RESPONSE for name in rule.names])
+        chosen = [catalogue.role.get(name) == RESPONSE for name in rule.names]
+        if rule.kind == "binary":
+            return cls(field, tuple(field.terms), outcome=int(chosen[0]))
+        if rule.kind == "number":
+            sides = np.flatnonzero(chosen[: 2 * len(rule.cuts)]).tolist()  # two for each cut
+            field = field.cut_at([rule.cuts[side // 2] for side in sides])
+            return cls(field, tuple(field.terms), outcome=sides[0] % 2 if len(sides) == 1 else None)
+        picked = field.only(chosen)
         if field.has_many and len(picked.terms) > 1:
             raise InputError(
                 f"A record can hold several of the {len(picked.terms):,} terms of {field.name!r} "
@@ -54,7 +60,8 @@ class Response:
         is_whole = profiled.roles.of_column[field.name] == RESPONSE
         if not field.has_many and (is_whole or picked == field):
             return cls(replace(picked, missing="unknown"), tuple(picked.terms))
-        return cls(picked, (NOT + " or ".join(picked.spellings), *picked.spellings), has_rest=True)
+        categories = (NOT + " or ".join(picked.spellings), *picked.spellings)
+        return cls(picked, categories, has_rest=True, outcome=1 if len(categories) == 2 else None)
 
     def codes(self, cells: Cells) -> Indices:
         """Each record's category, or −1."""
@@ -74,6 +81,7 @@ class Records:
     cells: Cells
     many: dict[str, Found]
     category: Indices  # −1: the record is not used
+    subject: Floats | None = None  # a whole number, where subjects have several records
 
     def find(self, field: Field) -> Found:
         """The terms of a field in each record."""
@@ -95,6 +103,7 @@ class Study:
     response: str
     categories: dict[str, int]  # the records of each, none empty, in the order of their codes
     is_flag: bool  # whether the second of two categories means "yes"
+    subject: str | None  # the column, where subjects have several records
     fields: list[Field]
     records: Partitions[Records]  # cached
     na: tuple[str, ...]
@@ -108,7 +117,10 @@ class Study:
 
     @property
     def facts(self) -> dict[str, Any]:
-        return {"rows": self.rows, "response": self.response, "categories": self.categories}
+        """What run.json says of the records."""
+        outcome = list(self.categories)[1] if self.is_flag else None
+        named = ("rows", "response", "categories", "subject")
+        return {name: getattr(self, name) for name in named} | {"outcome": outcome}
 
 
 def read_study(data: Any, settings: Settings) -> Study:
@@ -118,20 +130,27 @@ def read_study(data: Any, settings: Settings) -> Study:
         catalogue = Catalogue.of(profiled, settings)
         response = Response.of(profiled, catalogue, settings)
         sizes = profiled.cells.reduce(response.sizes, add)
-        categories = dict(compress(zip(response.categories, sizes.tolist()), sizes))
+        order = np.flatnonzero(sizes)[:: -1 if response.outcome == 0 else 1]  # "yes" comes last
+        categories = {response.categories[k]: int(sizes[k]) for k in order}
         fields = _fields(profiled, catalogue, settings, response.field)
         _refuse_useless(profiled, response.field.name, categories, fields)
-        code = np.append(np.cumsum(sizes > 0) - 1, -1).astype(np.int32)  # skips empty categories
+        code = np.full(len(sizes) + 1, -1, np.int32)
+        code[order] = np.arange(len(order))
         records = profiled.cells.map(
             lambda cells: _records(cells, fields, code[response.codes(cells)])
-        ).cache()
+        )
+        if profiled.subjects:
+            numbered = records.with_offsets(lambda some: len(some.category))
+            records = numbered.map(partial(_with_subjects, profiled.subjects))
+        records = records.cache()
     unused = profiled.rows - sum(categories.values())
     note = f"{count(unused, 'row')} without a category of the response: not used."
     return Study(
         rows=profiled.rows,
         response=response.field.name,
         categories=categories,
-        is_flag=len(sizes) == 2 and (response.has_rest or response.field.rule.kind == "binary"),
+        is_flag=response.outcome is not None,
+        subject=profiled.design.subject,
         fields=fields,
         records=records,
         na=profiled.parsing.na,
@@ -186,6 +205,14 @@ def _records(cells: Cells, fields: list[Field], category: Indices) -> Records:
     many = {f.name: f.find(cells.column(f.name)) for f in fields if f.has_many}
     coded = {name: column for name, column in cells.coded.items() if name not in many}
     return Records(replace(cells, coded=coded), many, category)
+
+
+def _with_subjects(subjects: Callable[[Cells], Floats], batch: tuple[int, Records]) -> Records:
+    """A record whose subject is blank is a subject of its own, with a negative code."""
+    before, records = batch
+    codes = subjects(records.cells)
+    own = -1 - before - np.arange(len(codes))
+    return replace(records, subject=np.where(np.isnan(codes), own, codes))
 
 
 def _fields(

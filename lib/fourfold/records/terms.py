@@ -1,6 +1,6 @@
 """Fields and their terms: which records of a column have which value, range, item or word stem."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from fourfold.encoding.encoder import IS_BLANK
 from fourfold.encoding.rules import Indices, Rule
@@ -96,6 +97,14 @@ def term_name(field: str, kind: str, spelling: str) -> str:
     if kind in ("number", "items") or spelling == field + IS_BLANK:
         return spelling
     return f"{field}{':' if kind == 'text' else '='}{spelling}"
+
+
+def presence(fields: Sequence[Field], found: Iterable[Found], rows: int) -> sparse.csr_array:
+    """[records, terms]: 1 where a record has a term, with the terms numbered across fields."""
+    starts, none = term_starts(fields).tolist(), np.empty(0, np.int32)
+    pairs = [(each.rows, each.terms + start) for each, start in zip(found, starts)]
+    owners, terms = map(np.concatenate, zip((none, none), *pairs))
+    return sparse.csr_array((np.ones(len(terms)), (owners, terms)), shape=(rows, starts[-1]))
 
 
 def term_starts(fields: Sequence[Field]) -> NDArray[np.int64]:

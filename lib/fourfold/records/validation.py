@@ -14,8 +14,9 @@ from fourfold.config import Settings
 from fourfold.errors import InputError
 from fourfold.execution import Partitions
 from fourfold.records import schemas
-from fourfold.records.model import Model, presence
+from fourfold.records.model import Model
 from fourfold.records.study import Records, Study
+from fourfold.records.terms import presence
 from fourfold.stats.measures import Floats
 
 BANDS = np.array([0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 1])
@@ -23,6 +24,7 @@ BANDS = np.array([0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 1]
 # Scores are ranked in bins of asinh(log odds), which are finest where most of them lie.
 _REACH, _FINEST, _ALL_BINS = 4.4, 2**14, 2**19
 _CURVES, _CURVE_STEPS = 8, 199
+_BALANCED = 2**14  # subjects
 _PERIOD = 2**14  # groups of records after which the same orders of the folds come again
 
 
@@ -42,12 +44,10 @@ def assign_folds(study: Study, settings: Settings) -> Partitions[Folded]:
 
     The records are sorted by category, and each group of `folds` gets the folds in a random order.
     """
+    if study.subject:
+        return _folds_of_subjects(study, settings)
     folds, seed, sizes = settings.folds, settings.seed, np.array(list(study.categories.values()))
-    if study.used < folds:
-        raise InputError(
-            f"{text.count(study.used, 'record')} cannot fill {folds:,} folds. "
-            "Give more records, or fewer --folds."
-        )
+    _refuse_too_few(study.used, "record", folds)
     groups = min(_PERIOD, -(-study.used // folds))
 
     def by_category(records: Records) -> NDArray[np.int64]:
@@ -65,6 +65,52 @@ def assign_folds(study: Study, settings: Settings) -> Partitions[Folded]:
         return Folded(records, fold)
 
     return study.records.with_offsets(by_category).map(assign).cache()
+
+
+def draws(keys: Floats, seed: int) -> Floats:
+    """For each whole number, a uniform one below 1 that depends only on it and the seed."""
+    mixed = keys.astype(np.int64).view(np.uint64)
+    for odd in np.random.default_rng(seed).integers(2**64, size=3, dtype=np.uint64) | np.uint64(1):
+        mixed = (mixed ^ mixed >> np.uint64(31)) * odd
+    return (mixed >> np.uint64(11)) * 2.0**-53
+
+
+def _folds_of_subjects(study: Study, settings: Settings) -> Partitions[Folded]:
+    """Each subject goes whole to a fold: in turn, sorted by their last category and then at random.
+
+    Beyond `_BALANCED` subjects, the driver sees no more, and chance balances the rest.
+    """
+    folds, seed = settings.folds, settings.seed
+
+    def least(*pairs: Floats) -> Floats:
+        """Of some [draws, categories], the least distinct draws with their last categories."""
+        draw, category = both = np.hstack(pairs)
+        order = np.lexsort((-category, draw))
+        return both[:, order[np.unique(draw[order], return_index=True)[1][:_BALANCED]]]
+
+    def drawn(records: Records) -> Floats:
+        assert records.subject is not None
+        return np.array([draws(records.subject, seed), records.category])
+
+    known, last = study.records.reduce(lambda x: least(drawn(x)[:, x.category >= 0]), least)
+    _refuse_too_few(len(known), "subject", folds)
+    in_turn = np.argsort(np.argsort(last, kind="stable")) % folds
+
+    def assign(records: Records) -> Folded:
+        draw = drawn(records)[0]
+        balanced = in_turn.take(np.searchsorted(known, draw), mode="clip")
+        fold = np.where(draw <= known[-1], balanced, draw * 2**24 % folds)
+        return Folded(records, np.where(records.category < 0, -1, fold).astype(np.int32))
+
+    return study.records.map(assign).cache()
+
+
+def _refuse_too_few(number: int, noun: str, folds: int) -> None:
+    if number < folds:
+        raise InputError(
+            f"{text.count(number, noun)} cannot fill {folds:,} folds. "
+            f"Give more {noun}s, or fewer --folds."
+        )
 
 
 def cross_validate(

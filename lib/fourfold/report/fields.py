@@ -87,11 +87,10 @@ def _keywords(terms: pa.Table, category: str, verdict: str) -> pa.Table:
     return terms.filter(wanted).sort_by("log10_p")
 
 
-def _field_p(field: Row) -> str:
+def _field_q(field: Row) -> str:
     """Below 1 / (1 + permutations), p is an extrapolation whose digits mean little."""
     least = -math.log10(1 + field["shuffles"]) if field["shuffles"] else -math.inf
-    is_beyond = field["log10_p"] < least - 1e-9
-    return "<" * is_beyond + text.probability(max(least, field["log10_p"]))
+    return "~" * (field["log10_p"] < least - 1e-9) + text.probability(field["log10_q"])
 
 
 def _field_lines(rows: list[Row], alpha: float) -> list[str]:
@@ -107,17 +106,17 @@ def _field_lines(rows: list[Row], alpha: float) -> list[str]:
                 f"{row['records']:,}",
                 text.number(row["chi2"]),
                 f"{row['df']:,}",
-                _field_p(row),
+                _field_q(row),
                 f"{row['cramers_v']:.2f}",
                 "" if passes(row, alpha) else "not significant",
             ]
             for row in tested[:_SUMMARY_FIELDS]
         ]
         lines = [
-            f"{significant:,} of {text.count(len(tested), 'field')} at p <= {alpha:g}, "
+            f"{significant:,} of {text.count(len(tested), 'field')} at q <= {alpha:g}, "
             "by strength (Cramer's V):",
             *text.table(
-                [["field", "kind", "records", "chi2", "df", "p", "V", ""], *cells], "<<>>>>><"
+                [["field", "kind", "records", "chi2", "df", "q", "V", ""], *cells], "<<>>>>><"
             ),
             *(
                 [f"  and {len(tested) - _SUMMARY_FIELDS:,} more"]
