@@ -54,14 +54,15 @@ class _Stage(HasOutputCol, DefaultParamsReadable, DefaultParamsWritable):
 class FindingFeaturesModel(Model, _Stage):
     """Adds a vector column with a feature for each finding, best first.
 
-    A feature is 1 where all of the finding's variables are 1, and otherwise 0, also where one is
-    blank or unreadable. Only their columns are needed, and nothing is collected.
+    A feature is 1 where all of the finding's conditions hold, and otherwise 0, also where one is
+    blank or unreadable. A trend counts by its best single cut. Only the conditions' columns are
+    needed, and nothing is collected.
     """
 
     def __init__(self) -> None:
         super().__init__()
         self.definition: Param[dict[str, Any]] = Param(
-            self, "definition", "the findings, and how to encode their variables"
+            self, "definition", "the findings, and how to encode their columns"
         )
 
     @property

@@ -29,6 +29,8 @@ _LENIENCE = 5.0  # in ln q, for rules that a sample proposes and all the rows th
 
 @dataclass(frozen=True)
 class Finding:
+    """A rule that passed, with its test and its effect given the other findings."""
+
     claim: Claim
     test: Test
     estimate: Estimate
@@ -64,7 +66,9 @@ class Answer:
     def conditions(self) -> set[int]:
         """Every condition that the answer names."""
         rules = [rule for each in self.findings for rule in (each.claim.rule, each.claim.step)]
-        rules += [*self.set_aside, *(self.nearest_miss or ())[1:]]
+        rules += self.set_aside
+        if self.nearest_miss:
+            rules.append(self.nearest_miss[1])
         return {condition for rule in rules for condition in rule}
 
 
@@ -77,8 +81,8 @@ def answer(context: Context, response: Response, cores: Sequence[Rule], proposin
     if not context.settings.max_findings or not model.cohort.predictors.weight.any():
         return about
     search = context.search(model.sample)
-    lenient = replace(model, log_alpha=model.log_alpha + _LENIENCE * proposing)
-    chosen, findings = select(lenient, search, context.settings.max_findings, cores), []
+    lenient = replace(model, log_alpha=model.log_alpha + _LENIENCE) if proposing else model
+    chosen, findings, aside = select(lenient, search, context.settings.max_findings, cores), [], []
     for rule in chosen.rules:
         given = others(chosen.rules, rule)
         claim = details.claim_of(model, search, rule, given)
@@ -87,11 +91,8 @@ def answer(context: Context, response: Response, cores: Sequence[Rule], proposin
         findings.append(
             Finding(claim, model.test(rule, given), estimate(model, claim, given), ranges, rivals)
         )
-    aside = (
-        passing_without_blanks(model, search, chosen.rules, _MOST_SET_ASIDE)
-        if model.given_blanks
-        else []
-    )
+    if model.given_blanks:
+        aside = passing_without_blanks(model, search, chosen.rules, _MOST_SET_ASIDE)
     return replace(
         about,
         findings=findings,
@@ -125,6 +126,12 @@ def confirmed(context: Context, proposed: Answer) -> Answer:
     )
 
 
+def with_overall_effect(context: Context, own: Answer) -> Answer:
+    """With the treatment's overall effect taken from other rows, such as all of them."""
+    model = context.model(own.response)
+    return replace(own, overall=overall_effect(model)) if model else own
+
+
 def retested(context: Context, response: Response, claims: Sequence[Claim]) -> list[Finding | None]:
     """Each claim on other rows, given the others. None where those rows cannot test it."""
     model = context.model(response) if claims else None
@@ -136,12 +143,15 @@ def retested(context: Context, response: Response, claims: Sequence[Claim]) -> l
         given = others(rules, claim.rule)
         if not model.is_estimable(claim.rule, given) or not model.is_estimable(claim.step, given):
             return None
+        if claim.between and not claim.span(model.cohort):  # no row lies between its quartiles
+            return None
         return Finding(claim, model.test(claim.rule, given), estimate(model, claim, given))
 
     return list(map(retest, claims))
 
 
 def _about(model: Model, response: Response) -> Answer:
+    """What can be said of a response before any search."""
     sample, regression = model.sample, model.views[0].regression
     count, median = sample.cohort.count, None
     if sample.is_number:

@@ -38,6 +38,11 @@ def quantile_cuts(dataset: Dataset, columns: Sequence[str]) -> Floats:
     return np.where(ranks > 0, np.take_along_axis(ordered, ranks - 1, axis=1), np.nan)
 
 
+def largest_value(dataset: Dataset, column: str) -> float:
+    row = dataset.value_row[column]
+    return dataset.blocks.reduce(lambda block: _largest(block.numbers[row], math.inf), max)
+
+
 def round_cuts(dataset: Dataset, cuts: Sequence[tuple[str, float]]) -> list[float]:
     """For each (column, cut), the roundest number that has the same rows at or below it."""
     if not cuts:
@@ -47,13 +52,7 @@ def round_cuts(dataset: Dataset, cuts: Sequence[tuple[str, float]]) -> list[floa
     def neighbours(block: Block) -> Floats:
         """The largest value at or below each cut, and minus the least one above it."""
         pairs = ((block.numbers[row], cut) for row, cut in asked)
-        none = -math.inf
-        return np.array(
-            [
-                (x.max(initial=none, where=x <= c), (-x).max(initial=none, where=x > c))
-                for x, c in pairs
-            ]
-        )
+        return np.array([(_largest(x, cut), _largest(-x[x > cut], math.inf)) for x, cut in pairs])
 
     found = dataset.blocks.reduce(neighbours, lambda x, y: np.maximum(x, y)).tolist()
     return [
@@ -74,3 +73,8 @@ def roundest(low: float, high: float) -> float:
             if candidate < high:
                 return candidate
     return low
+
+
+def _largest(values: Floats, limit: float) -> float:
+    """Of the values at or below a limit, or minus infinity."""
+    return float(values.max(initial=-math.inf, where=values <= limit))

@@ -109,14 +109,15 @@ def recheck(stored: Earlier, data: Any, settings: Settings) -> Checked:
     rules = StoredRules.of(stored.read_json("rules.json"), rows, {x["response"][0] for x in rows})
     dataset = _load(stored, data, settings, [], rules.conditions)
     study = rules.study(dataset, settings)
-    sampled = (
-        f"The table is large, so the tests use a sample of {study.whole.count.sum():,.0f} rows."
-    )
-    notes = [*dataset.notes, *[sampled] * study.is_sample]
+    notes = list(dataset.notes)
+    if study.is_sample:
+        sampled = study.whole.count.sum()
+        notes.append(f"The table is large, so the tests use a sample of {sampled:,.0f} rows.")
     return Checked(settings, dataset.rows, notes, replicate(rules, study))
 
 
 def _recheck_patterns(stored: Earlier, data: Any, settings: Settings) -> Checked:
+    """Check the significant patterns, or the findings of format 1, by their 2×2 tables."""
     with progress.stage("read", "reading the earlier result"):
         names = stored.table("variables").to_arrow()["name"].combine_chunks()
         claims = _Claims.of(_batches(stored, settings), names)
@@ -160,6 +161,7 @@ def _load(
 
 
 def _resolved(stored: Earlier, settings: Settings) -> Settings:
+    """The settings with the earlier result's test, and with what to check decided."""
     recheck, given, options = settings.recheck, stored.run["settings"], options_of("mine")
     if recheck == "auto":
         recheck = "findings" if len(stored.table("findings").to_arrow()) else "patterns"
@@ -170,6 +172,7 @@ def _resolved(stored: Earlier, settings: Settings) -> Settings:
 
 
 def _recount(patterns: Patterns, dataset: Dataset, settings: Settings) -> Counted:
+    """The cells and p-values of patterns in the new rows."""
     if settings.approximate:
         from fourfold.approximate.patterns import recount
 
@@ -181,6 +184,7 @@ def _recount(patterns: Patterns, dataset: Dataset, settings: Settings) -> Counte
 
 
 def _batches(stored: Earlier, settings: Settings) -> Iterator[pa.RecordBatch]:
+    """The rows of the earlier result that are to be checked."""
     if settings.recheck == "findings":
         return stored.table("findings").batches()
     return stored.table("patterns").head(stored.run["significant"])
@@ -189,6 +193,7 @@ def _batches(stored: Earlier, settings: Settings) -> Iterator[pa.RecordBatch]:
 def _checks(
     counted: Counted, core: Sets, claims: _Claims, dataset: Dataset, settings: Settings
 ) -> pa.Table:
+    """checks.parquet, for patterns."""
     log_p = np.empty(0) if counted.log_p is None else counted.log_p
     log_q = corrections.log_q_of_all(log_p, settings.correction)
     table = pattern_table(counted, dataset.variables, dataset.rows, log_p, log_q, settings.alpha)

@@ -43,9 +43,11 @@ class Cohort:
         return replace(self, rows=self.rows.take(at))
 
     def with_counts(self, count: Floats) -> "Cohort":
+        """The rows that have a count left, with that count."""
         return replace(self, rows=replace(self.rows, count=count)).take(np.flatnonzero(count))
 
     def with_values(self, role: str, values: Floats) -> "Cohort":
+        """With one more column, the only one in its role."""
         rows = replace(self.rows, values=np.vstack([self.rows.values, values]))
         return replace(self, rows=rows, values=self.values | {role: {"": len(rows.values) - 1}})
 
@@ -58,12 +60,13 @@ class Cohort:
         return next(iter(self.columns(role).values()), None)
 
     def codes(self, predictor: int) -> Codes:
+        """Each row's code for a predictor. An item's are made from its list of rows."""
         if predictor in self.place:
             return self.rows.codes[self.place[predictor]]
+        codes = np.full(len(self), NO_LEVEL, np.uint8)
         source = self._blanks_of_items.get(self.predictors.each[predictor].column)
-        codes = (
-            np.ones(len(self), np.uint8) if source is None else np.minimum(self.codes(source), 1)
-        )
+        if source is not None:
+            codes[self.codes(source) == BLANK] = BLANK
         codes[self._rows_of_items.at(predictor)] = FIRST
         return codes
 
@@ -104,8 +107,7 @@ class Cohort:
             order = order[sizes[order] >= _SMALLEST_SKIPPING_LEVEL]
             blanks = pack(codes[gapped] == BLANK)
             find_skipped(blanks, count_bits(blanks), levels[order], sizes[order], skipped)
-        counted = gapped[skipped == 0]
-        counted = counted[: len(counted) * self.predictors.blank_is_unknown]
+        counted = gapped[skipped == 0] if self.predictors.blank_is_unknown else gapped[:0]
         return lambda codes: np.count_nonzero(codes[counted] == BLANK, axis=0).astype(np.float64)
 
     def _levels(self) -> Words:
@@ -113,10 +115,8 @@ class Cohort:
         each = self.predictors.each
         usable = [j for j in self.place if each[j].kind != NUMBER and not each[j].is_marker]
         usable = [j for j in usable if each[j].shares.any()]
-        sizes, places = (
-            np.array([len(each[j].shares) for j in usable], np.int64),
-            np.array(usable, np.int64),
-        )
+        sizes = np.array([len(each[j].shares) for j in usable], np.int64)
+        places = np.array(usable, np.int64)
         codes = range(NO_LEVEL, sizes.max(initial=FIRST))
         return np.concatenate([pack(self.rows.codes[places[sizes > k]] == k) for k in codes])
 
@@ -127,6 +127,7 @@ class Cohort:
 
     @cached_property
     def _blanks_of_items(self) -> dict[str, int]:
+        """For each column of items that has blanks, the predictor that holds those."""
         each = self.predictors.each
         columns = {one.column for one in each if one.kind == ITEM}
         own = (j for j in self.place if each[j].column in columns and not each[j].is_marker)

@@ -65,13 +65,11 @@ def described(
     for condition in sorted(set(conditions)):
         each, (_, operator, code) = predictors.of_condition(condition), predictors.parts(condition)
         level = code - FIRST
+        end_levels = (AT_MOST, 0), (ABOVE, len(each.cuts) - 2)
         if operator == TREND:
             found[condition] = Condition(each.column, each.column)
-        elif each.kind == ORDINAL and (operator, level) in (
-            (AT_MOST, 0),
-            (ABOVE, len(each.cuts) - 2),
-        ):
-            found[condition] = of_variable(each.variables[level + (operator == ABOVE)], dataset)
+        elif each.kind == ORDINAL and (operator, level) in end_levels:
+            found[condition] = of_variable(each.variables[-1 if operator == ABOVE else 0], dataset)
         elif operator < EQUAL:
             found[condition] = Condition.of_cut(each.column, each.cuts[level], operator == ABOVE)
             if each.kind == NUMBER and each.ties:
@@ -115,12 +113,14 @@ class Evaluator:
         numbers: Mapping[str, int],
         blank_is_unknown: bool,
     ) -> "Evaluator":
+        """Given the place of each variable, and the row of each number."""
         places = [variables[x.variable] if x.variable else numbers[x.column] for x in conditions]
         return cls(conditions, places, blank_is_unknown)
 
     def __call__(self, block: Block) -> Matrix:
         variables = [at for each, at in zip(self.conditions, self.places) if each.variable]
         states, matrix = iter(block.to_matrix(variables).T), []
+        blank = -1 if self.blank_is_unknown else 0
         for each, at in zip(self.conditions, self.places):
             if each.variable:
                 state = next(states)
@@ -128,7 +128,7 @@ class Evaluator:
             else:
                 values = block.numbers[at]
                 holds = values > each.cut if each.on else values <= each.cut
-                matrix.append(np.where(np.isnan(values), -int(self.blank_is_unknown), holds))
+                matrix.append(np.where(np.isnan(values), blank, holds))
         return np.array(matrix, np.int8).reshape(-1, block.rows).T
 
 
@@ -137,6 +137,7 @@ Pair = tuple[Condition, Sequence[Condition]]
 
 
 def conditions_in(pairs: Sequence[Pair]) -> list[Condition]:
+    """The distinct conditions of some pairs, in the order in which they first appear."""
     return list(dict.fromkeys(x for response, rule in pairs for x in (response, *rule)))
 
 

@@ -19,7 +19,7 @@ from fourfold.findings.rules import (
     replaced,
     without,
 )
-from fourfold.findings.search import Search, as_matrix
+from fourfold.findings.search import Search, as_matrix, as_rules
 from fourfold.stats import transforms
 
 # The 95% point of the log-likelihood ratio of a change point (Hansen 2000).
@@ -28,34 +28,41 @@ _RIVALS = 6  # that are tried for each condition
 
 
 class CutRange(NamedTuple):
+    """The lowest and the highest cut of a column that fit almost as well as the chosen one."""
+
     column: str
     low: float
     high: float
 
 
 def claim_of(model: Model, search: Search, rule: Rule, given: Sequence[Rule]) -> Claim:
-    """A trend gets its best single cut, and its quartiles."""
+    """A rule as it is reported. A trend gets its best single cut, and its quartiles."""
     if not is_trend(rule):
         return Claim(rule, rule)
-    predictors, count = model.cohort.predictors, model.cohort.count
-    predictor = predictors.parts(rule[0])[0]
+    cohort = model.cohort
+    predictor = cohort.predictors.parts(rule[0])[0]
+    codes = cohort.codes(predictor)
+    known = codes != BLANK
+    for shares in ([0.25, 0.75], [0.05, 0.95], [1e-12, 1]):  # wider, where ties hold the middle
+        low, high = transforms.quantiles(codes[known].astype(float), cohort.count[known], shares)
+        if low < high:
+            break
+    step = cohort.predictors.condition(predictor, ABOVE, _best_cut(model, search, rule, given))
+    return Claim(rule, (step,), (int(low), int(high)))
+
+
+def _best_cut(model: Model, search: Search, trend: Rule, given: Sequence[Rule]) -> int:
+    """The code above which a number's rows differ most from the rest, as the trend goes."""
+    predictors = model.cohort.predictors
+    predictor = predictors.parts(trend[0])[0]
     bins = search.against(model, given).bins
     own = bins[predictors.starts[predictor] + FIRST : predictors.starts[predictor + 1]]
     whole = own.sum()
     above = whole - np.cumsum(own)[:-1]
-    share = above.imag / whole.imag
+    share = above.imag / whole.imag  # of the variance
     z = (above.real - whole.real * share) / np.sqrt(np.maximum(share * (1 - share), 1e-300))
-    z *= np.sign(model.screen(rule, model.strictest.fitted(model.terms(given)).null))
-    cut = np.where((share > 1e-9) & (share < 1 - 1e-9), z, -np.inf).argmax()
-    codes = model.cohort.codes(predictor)
-    known = codes != BLANK
-    for shares in ([0.25, 0.75], [0.05, 0.95], [1e-12, 1]):  # wider, where ties hold the middle
-        low, high = transforms.quantiles(codes[known] * 1.0, count[known], shares)
-        if low < high:
-            break
-    return Claim(
-        rule, (predictors.condition(predictor, ABOVE, FIRST + int(cut)),), (int(low), int(high))
-    )
+    z *= np.sign(model.screen(trend, model.strictest.fitted(model.terms(given)).null))
+    return FIRST + int(np.where((share > 1e-9) & (share < 1 - 1e-9), z, -np.inf).argmax())
 
 
 def cut_ranges(model: Model, rule: Rule, given: Sequence[Rule]) -> list[CutRange]:
@@ -73,7 +80,8 @@ def cut_ranges(model: Model, rule: Rule, given: Sequence[Rule]) -> list[CutRange
                 loss = best - _evidence(model, moved, given)
                 if loss > 2 * _ALMOST_AS_WELL:
                     break
-                close += [other] * (loss <= _ALMOST_AS_WELL)
+                if loss <= _ALMOST_AS_WELL:
+                    close.append(other)
         low, high = (each.cuts[end(close) - FIRST] for end in (min, max))
         found.append(CutRange(each.column, low, high))
     return found
@@ -83,11 +91,12 @@ def alternatives(model: Model, search: Search, rule: Rule, given: Sequence[Rule]
     """A condition for each other predictor that could stand in for one of the rule's."""
     predictors, scan = model.cohort.predictors, search.against(model, given)
     parents = [without(rule, condition) for condition in rule]
-    children, _ = scan.children(as_matrix(parents), _RIVALS)
-    rivals = [tuple(each for each in child if each >= 0) for child in children.tolist()]
+    rivals = as_rules(scan.children(as_matrix(parents), _RIVALS)[0])
+    if is_trend(rule):
+        rivals += scan.trends(_RIVALS)
     best = _evidence(model, rule, given)
     own, found = {predictors.parts(each)[0] for each in rule}, dict[int, int]()
-    for rival in [*rivals, *scan.trends(_RIVALS) * is_trend(rule)]:
+    for rival in rivals:
         new = [each for each in rival if predictors.parts(each)[0] not in own]
         is_alike = new and abs(model.correlation(rule, rival)) > 0.5
         if is_alike and _evidence(model, rival, given) >= min(best - _ALMOST_AS_WELL, 0.95 * best):
@@ -96,5 +105,6 @@ def alternatives(model: Model, search: Search, rule: Rule, given: Sequence[Rule]
 
 
 def _evidence(model: Model, rule: Rule, given: Sequence[Rule]) -> float:
+    """About the log-likelihood that a rule adds to the `given` ones."""
     null = model.views_for(rule)[0].fitted(model.terms(given)).null
     return model.screen(rule, null, exact=True) ** 2 / 2

@@ -12,15 +12,15 @@ import numpy as np
 from scipy.special import expit, logit, ndtri
 
 from fourfold.data.dataset import TREATMENT
-from fourfold.findings.cohort import Mask
-from fourfold.findings.model import Fitted, Model, Terms, View, is_effect, is_main_effect
+from fourfold.findings.cohort import Cohort, Mask
+from fourfold.findings.model import Model, is_effect, is_main_effect
 from fourfold.findings.responses import Sample
 from fourfold.findings.rules import Rule, is_trend
+from fourfold.findings.views import Terms, View
 from fourfold.stats import score_test as scores
 from fourfold.stats import transforms
 from fourfold.stats.regression import Fit
 from fourfold.stats.regression_kernels import COX, LINEAR, LOGISTIC
-from fourfold.stats.score_kernels import score_test
 
 EFFECT_KINDS = {LOGISTIC: "odds ratio", COX: "hazard ratio", LINEAR: "difference"}
 
@@ -46,9 +46,17 @@ class Claim:
     step: Rule
     between: tuple[int, int] | None = None  # the codes of a trend's lower and upper quartile
 
+    def span(self, cohort: Cohort) -> float:
+        """By how much a trend's normal score rises from the one quartile to the other."""
+        assert self.between
+        z = cohort.bin_scores(cohort.predictors.parts(self.rule[0])[0])
+        return float(z[self.between[1]] - z[self.between[0]])
+
 
 @dataclass(frozen=True)
 class Estimate:
+    """What is shown of a finding: its rows' figure, the model's without it, and its effect."""
+
     is_more: bool
     rows: int
     observed: float
@@ -59,60 +67,57 @@ class Estimate:
 
 def estimate(model: Model, claim: Claim, given: Sequence[Rule]) -> Estimate:
     """The effect of a claim, in the model that also holds the `given` rules."""
-    view, sample, on = model.views[0], model.sample, model.cohort.holds(claim.step)
-    beside, own = model.parts(claim.step)
-    stepped = _Final(view, model.terms(given) | beside | own)
-    beta, rows = stepped.interval({claim.step: 1.0}), int(model.cohort.count @ on)
+    sample, on = model.sample, model.cohort.holds(claim.step)
+    final = _Final(model.views[0], model.terms([*given, claim.step]))
     if model.treatment is not None:
-        return _of_subgroup(model, claim.step, stepped, on)
-    observed, expected = _observed_and_expected(sample, stepped.fit, on, beta.estimate)
-    if claim.between and is_trend(claim.rule):
-        # Without its bends, so that the effect has the sign of the trend that was tested.
-        terms = model.terms(given) | beside | {claim.rule: model.parts(claim.rule)[1][claim.rule]}
-        z = model.cohort.bin_scores(model.cohort.predictors.parts(claim.rule[0])[0])
-        span = float(z[claim.between[1]] - z[claim.between[0]])
-        beta = _Final(view, terms).interval({claim.rule: span})
-        effect = _in_units(sample, np.ones_like(on), beta, 0.5) if sample.is_number else None
+        return _of_subgroup(model, claim.step, final, on)
+    beta = final.interval({claim.step: 1.0})
+    shift = beta.estimate
+    if is_trend(claim.rule):
+        beta, along_trend = _of_trend(model, claim, given)
+        if shift * along_trend <= 0:  # the one cut goes against the trend that was tested
+            shift = along_trend
+    if not sample.is_number:
+        effect = beta.mapped(_ratio)
+    elif is_trend(claim.rule):
+        effect = _in_units(sample, np.ones_like(on), beta, 0.5)
     else:
-        effect = _in_units(sample, on, beta, 0.0) if sample.is_number else None
-    return Estimate(beta.estimate > 0, rows, observed, expected, effect or beta.mapped(_ratio))
+        effect = _in_units(sample, on, beta, 0.0)
+    figures = _observed_and_expected(sample, final.fit, on, shift)
+    return Estimate(beta.estimate > 0, int(model.cohort.count @ on), *figures, effect)
 
 
 def overall_effect(model: Model) -> tuple[Interval, float]:
     """A treatment's effect on everyone, and its ln p, adjusted only for what the user named."""
     assert model.treatment is not None
-    sample, treatment = model.sample, model.treatment
-    view = View(
-        sample.in_own_units() if sample.is_number else sample.regression(), sample.adjusted, {}
-    )
-    final = _Final(view, {TREATMENT: treatment})
+    sample = model.sample
+    view = View(sample.in_own_units(), sample.adjusted, {})
+    final = _Final(view, {TREATMENT: model.treatment})
     beta = final.interval({TREATMENT: 1.0})
-    z = (
-        beta.estimate
-        * scores.critical_value(view.regression)
-        / (beta.high - beta.estimate or 1e-300)
-    )
-    if final.is_separated:  # where Wald's test has no power
-        z, _ = score_test(view.fitted({}).null, treatment[None].copy(), True, True)
+    error = (beta.high - beta.estimate) / scores.critical_value(view.regression)
+    z, information = view.fitted({}).score(model.treatment, lattice=True)
+    if information and not final.is_separated:  # otherwise Wald's test has no power
+        z = beta.estimate / error
     effect = beta if sample.is_number else beta.mapped(_ratio)
     return effect, float(scores.log_p(z, view.regression))
 
 
 def detectable_effect(model: Model) -> float | None:
     """The effect that a flag which is on in half of the rows would show with a power of 80%."""
-    null, sample = model.views[0].fitted({}).null, model.sample
-    information = null.metric @ (
-        np.ones(len(sample.y)) if model.treatment is None else model.treatment**2
-    )
+    fitted, sample = model.views[0].fitted({}), model.sample
+    metric = fitted.null.metric
+    information = metric.sum() if model.treatment is None else metric @ model.treatment**2
+    if not information:
+        return None
     columns = max(1, len({each.column for each in model.cohort.predictors.each}))
     level = math.exp(model.log_alpha - model.log_responses) / (2 * columns)
-    beta = (ndtri(0.8) - ndtri(level / 2)) / math.sqrt(information / 4 or 1e-300)
+    beta = float(ndtri(0.8) - ndtri(level / 2)) * fitted.fit.scale / math.sqrt(information / 4)
     if not sample.is_number:
         return math.exp(beta) if beta < 10 else None
-    beta *= model.views[0].fitted({}).fit.scale
     if model.treatment is not None:
         return beta
-    return _in_units(sample, np.ones(len(sample.y), np.bool_), Interval(beta, beta, beta), 0.5)[0]
+    everyone = np.ones(len(sample.y), np.bool_)
+    return _in_units(sample, everyone, Interval(beta, beta, beta), 0.5).estimate
 
 
 class _Final:
@@ -120,7 +125,7 @@ class _Final:
 
     def __init__(self, view: View, terms: Terms) -> None:
         start = view.fitted(terms)
-        self.layout: Fitted = start
+        self.place, self.keys = start.place, start.keys
         self.fit = view.regression.fit(start.fit.x, start.fit.beta, prior=1e-6, tolerance=1e-11)
         effects = [start.place(key) for key in start.keys if is_effect(key)]
         variances = self.fit.inverse.diagonal()[effects]
@@ -131,28 +136,42 @@ class _Final:
     def interval(self, contrast: dict[Hashable, float]) -> Interval:
         """Wald's interval of a weighted sum of coefficients."""
         weights = np.zeros(len(self.fit.beta))
-        weights[list(map(self.layout.place, contrast))] = list(contrast.values())
+        weights[list(map(self.place, contrast))] = list(contrast.values())
         variance = float(weights @ self.fit.covariance() @ weights)
-        if self.is_separated:  # equal outcomes leave the sandwich no residuals to go by
-            variance = max(variance, float(weights @ self.fit.inverse @ weights))
+        by_model = float(weights @ self.fit.inverse @ weights) * self.fit.scale**2
+        # Equal outcomes, or a term that the model already holds, leave the sandwich no residuals.
+        if self.is_separated or variance < 1e-6 * by_model:
+            variance = max(variance, by_model)
         value = float(weights @ self.fit.beta)
-        margin = scores.critical_value(self.fit.model) * math.sqrt(max(variance, 0.0))
+        margin = scores.critical_value(self.fit.model) * math.sqrt(variance)
         return Interval(value, value - margin, value + margin)
+
+
+def _of_trend(model: Model, claim: Claim, given: Sequence[Rule]) -> tuple[Interval, float]:
+    """A trend's coefficient between its quartiles, and between the two sides of its cut.
+
+    It is fitted without its bends, so that it has the sign of the trend that was tested.
+    """
+    cohort, (beside, own) = model.cohort, model.parts(claim.rule)
+    z = own[claim.rule]
+    final = _Final(model.views[0], model.terms(given) | beside | {claim.rule: z})
+    on = cohort.holds(claim.step)
+    off = ~on & ~cohort.blank(claim.step)
+    above, below = (np.average(z[rows], weights=cohort.count[rows]) for rows in (on, off))
+    across_cut = final.interval({claim.rule: float(above - below)})
+    return final.interval({claim.rule: claim.span(cohort)}), across_cut.estimate
 
 
 def _of_subgroup(model: Model, rule: Rule, final: _Final, on: Mask) -> Estimate:
     """The treatment's effect inside a rule and outside. The two figures are of its treated rows."""
     assert model.treatment is not None
-    t, count, layout = model.treatment, model.cohort.count, final.layout
+    t, count = model.treatment, model.cohort.count
+    modifiers = {k: final.fit.x[final.place(k)] / t for k in final.keys if not is_main_effect(k)}
 
     def effect_in(rows: Mask) -> Interval:
         """Each term that holds the treatment, at its mean over the rows."""
-        modifiers = [key for key in layout.keys if not is_main_effect(key)]
-        means = [
-            np.average(layout.fit.x[layout.place(k)][rows] / t[rows], None, count[rows])
-            for k in modifiers
-        ]
-        return final.interval(dict(zip(modifiers, map(float, means))))
+        share = count * rows / (count @ rows)
+        return final.interval({key: float(share @ x) for key, x in modifiers.items()})
 
     inside, outside = effect_in(on), effect_in(~on & ~model.cohort.blank(rule))
     treated, gap = on & (t > 0), inside.estimate - outside.estimate
@@ -200,8 +219,7 @@ def _shifter(sample: Sample, rows: Mask, *shifts: float) -> Callable[[float], fl
     Where ties would hold the median at the end of the scale under `shifts`, it gives their mean.
     """
     values, z, place = sample.ranks()
-    finite = values[np.isfinite(values)]
-    values = np.clip(values, finite.min(), finite.max())
+    values = transforms.clipped(values)
     own, count = z[place[rows]], sample.cohort.count[rows]
     half = transforms.quantiles(own, count, [0.5, 0.5 + 0.25 / count.sum()])
     if all(z[0] <= half.mean() + shift <= z[-1] for shift in shifts):
@@ -210,4 +228,5 @@ def _shifter(sample: Sample, rows: Mask, *shifts: float) -> Callable[[float], fl
 
 
 def _ratio(log: float) -> float:
+    """exp, held finite."""
     return math.exp(min(max(log, -700), 700))

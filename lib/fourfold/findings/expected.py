@@ -1,5 +1,6 @@
 """The associations that the user expects before the search, and how the findings bear on them."""
 
+import math
 import re
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
@@ -28,6 +29,9 @@ _MORE = ("more", "positive", "higher", "up", "increase", "greater", "+", "+1", "
 _LESS = ("less", "negative", "lower", "down", "decrease", "fewer", "-", "-1")
 _JOINTS = (r"\s\+\s", r"\+", ";", ",", "&", r"\|", r"\sand\s", r"\s+")
 _CUT = re.compile(r"(.+?)\s*(<=|>=|<|>)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)")
+
+_Test = tuple[float, float]  # a normal deviate, and its ln p
+_UNTESTED = 0.0, 0.0
 
 _OWN_TABLE = ("a", "b", "c", "d", "odds_ratio", "confidence", "baseline")
 EXPECTATION_COLUMNS: tables.Columns = {
@@ -98,18 +102,12 @@ def compare(
     cells = count_in(study.dataset, pairs, study.context.settings.contrast)
     rows, tests = tables.cell_fields(cells, study.dataset.rows), _own_tests(known, study)
     for row, each, claim in zip(rows, expectations, believed):
-        z, log_p = tests[claim.response.name, claim.rule] if claim else (0.0, 0.0)
-        agreeing = [x for x in _meeting(claim, findings, study) if x[1] == (z > 0)] if claim else []
-        row["outcome"] = (
-            ("found" if (z > 0) == claim.more else "contradicted")
-            if claim and agreeing
-            else "not found"
-        )
-        row |= {"response": each.response.name, "direction": "more" if each.more else "less"}
-        row |= {
-            "variables": sorted(x.name for x in each.conditions),
-            "p_value": float(np.exp(log_p)),
-        }
+        z, log_p = tests.get((claim.response.name, claim.rule), _UNTESTED) if claim else _UNTESTED
+        row["outcome"] = "not found"
+        if claim and any(more == (z > 0) for _, more in _meeting(claim, findings, study)):
+            row["outcome"] = "found" if (z > 0) == claim.more else "contradicted"
+        row["response"], row["direction"] = each.response.name, "more" if each.more else "less"
+        row["variables"], row["p_value"] = sorted(x.name for x in each.conditions), math.exp(log_p)
     return marks, tables.table_of(EXPECTATION_COLUMNS, rows)
 
 
@@ -117,16 +115,16 @@ def _claimed(expectation: Expectation, study: Study) -> Claimed | None:
     """None for an expectation of a response or a variable that does not vary."""
     predictors, dataset, asked = study.predictors, study.dataset, expectation.response
     variable = dataset.variables.number.get(asked.variable or "")
-    own = [
-        y
-        for y in study.responses
-        if variable in y.signs or (y.name == asked.name and variable is None)
-    ]
+    if variable is None:
+        own = [y for y in study.responses if y.name == asked.name]
+    else:
+        own = [y for y in study.responses if variable in y.signs]
     rule = [_halved(each, study).among(predictors, dataset) for each in expectation.conditions]
     if not own or None in rule:
         return None
     sign = 1 if variable is None else own[0].signs[variable]
-    return Claimed(own[0], tuple(sorted(filter(None, rule))), expectation.more == (sign > 0))
+    conditions = tuple(sorted({each for each in rule if each is not None}))
+    return Claimed(own[0], conditions, expectation.more == (sign > 0))
 
 
 def _halved(condition: Condition, study: Study) -> Condition:
@@ -139,6 +137,7 @@ def _halved(condition: Condition, study: Study) -> Condition:
 
 
 def _pair(each: Expectation, own: Answer | None, study: Study) -> tuple[Condition, list[Condition]]:
+    """The two sides of an expectation's own table. A constant number is above no cut."""
     response = own.upper(study.dataset) if own and not each.response.variable else each.response
     sides = [_halved(condition, study) for condition in (response, *each.conditions)]
     response, *rule = (
@@ -148,24 +147,22 @@ def _pair(each: Expectation, own: Answer | None, study: Study) -> tuple[Conditio
     return response, rule
 
 
-def _own_tests(
-    claims: Sequence[Claimed], study: Study
-) -> dict[tuple[str, Rule], tuple[float, float]]:
-    """The deviate and ln p of each claim, in the model without any finding."""
+def _own_tests(claims: Sequence[Claimed], study: Study) -> dict[tuple[str, Rule], _Test]:
+    """The deviate and ln p of each claim in all the rows, in the model without any finding."""
 
-    def test(context: Context, response: Response) -> dict[tuple[str, Rule], tuple[float, float]]:
+    def test(context: Context, response: Response) -> dict[tuple[str, Rule], _Test]:
         rules = [each.rule for each in claims if each.response == response]
-        model = context.model(response) if rules else None
-        deviates = {rule: model.deviate(rule, ())[0] if model else 0.0 for rule in rules}
-        return {
-            (response.name, x): (z, float(model.log_p(z)) if model else 0.0)
-            for x, z in deviates.items()
-        }
+        if not rules or not (model := context.model(response)):
+            return {}
+        deviates = {rule: model.deviate(rule, ()).z for rule in rules}
+        return {(response.name, x): (z, float(model.log_p(z))) for x, z in deviates.items()}
 
-    return {key: value for some in study.by_response(test) for key, value in some.items()}
+    context, _ = study.on_all_rows({c for each in claims for c in each.rule})
+    return {key: value for some in study.by_response(test, context) for key, value in some.items()}
 
 
 def _sides(rule: Rule, study: Study) -> frozenset[Hashable]:
+    """A rule's conditions, each cut by only its predictor and its side."""
     parts = study.predictors.parts
     return frozenset(parts(each)[:2] if each % OPERATORS < EQUAL else each for each in rule)
 
@@ -188,9 +185,8 @@ def _meeting(
 
 def _mark(finding: Claimed, met: list[tuple[frozenset, bool]], study: Study) -> str:
     """A finding is expected only if the expectations that agree with it name all its conditions."""
-    if _sides(finding.rule, study) <= {
-        x for sides, more in met if more == finding.more for x in sides
-    }:
+    agreeing = {side for sides, more in met if more == finding.more for side in sides}
+    if _sides(finding.rule, study) <= agreeing:
         return "expected"
     return "contradicting" if any(more != finding.more for _, more in met) else "new"
 
@@ -238,6 +234,7 @@ class _Line:
         return Condition(name, name) if name in numbers else None
 
     def _condition(self, name: str, role: str) -> Condition:
+        """What a name means in a role, or an error that says what it might have been."""
         if condition := self._known(name, role):
             return condition
         what = "a response" if role == RESPONSE else "an explanatory variable"
@@ -248,6 +245,7 @@ class _Line:
         )
 
     def _hint(self, name: str, role: str) -> str:
+        """A sentence on why a name is unknown, with the remedy."""
         variables = self.dataset.variables
         if name in variables.number:
             return f" Its role is {variables.role[variables.number[name]]}; correct the row."

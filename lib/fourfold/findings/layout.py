@@ -13,7 +13,7 @@ from fourfold.errors import InputError
 from fourfold.findings.cohort import Cohort
 from fourfold.findings.cohort_kernels import Codes, Integers, write_bins, write_codes
 from fourfold.findings.predictors import FEWEST_ROWS, NUMBER, Predictors
-from fourfold.findings.rows import NO_ITEMS, Rows
+from fourfold.findings.rows import Rows
 from fourfold.findings.rules import ABOVE, AT_MOST, BLANK, FIRST, NO_LEVEL
 from fourfold.stats.measures import Floats
 
@@ -26,8 +26,8 @@ MOST_ADJUSTED_ITEMS = 200
 class Layout:
     """Where each variable and number of a table goes in `Rows`. It is sent to the tasks."""
 
-    def __init__(self, dataset: Dataset, predictors: Predictors, seed: int) -> None:
-        self.seed, self.dense = seed, predictors.dense
+    def __init__(self, dataset: Dataset, predictors: Predictors) -> None:
+        self.dense = predictors.dense
         self._place, self._blank_place, self._item = np.full((3, len(dataset.variables)), -1)
         self._code = np.full(len(dataset.variables), FIRST, np.uint8)
         self._place_predictors(dataset, predictors)
@@ -39,11 +39,17 @@ class Layout:
         self._place_values(dataset)
         self._rare = _rarer_outcomes(dataset, self.variables[RESPONSE])
 
+    @property
+    def row_bytes(self) -> int:
+        """Of a row's codes and values."""
+        return max(1, self.width + 8 * sum(map(len, self.values.values())))
+
     def cohort(self, predictors: Predictors, rows: Rows) -> Cohort:
         place = {j: j for j in range(self.dense)}
         return Cohort(predictors, rows, place, self.variables, self.values)
 
     def rows(self, block: Block) -> Rows:
+        """The codes, values and items of a block's rows."""
         codes = np.full((self.width, block.rows), NO_LEVEL, np.uint8)
         write_codes(block.ones, self._place, self._code, codes)
         write_codes(block.unknown, self._blank_place, np.zeros_like(self._code), codes)
@@ -56,21 +62,15 @@ class Layout:
         items = grouped(row[order], self._item[variable[order]].astype(np.int32), block.rows)
         return Rows.of(items, codes, values)
 
-    def sampler(
-        self, share: float, favour_rare: bool, subject: dict[str, int] | None
-    ) -> Callable[[Rows], Floats]:
+    def sampler(self, share: float, favour_rare: bool) -> Callable[[Rows], Floats]:
         """What gives each row its chance to be in a sample of about `share` of the table.
 
-        Subjects, whose ids lie at the place that `subject` gives, stay whole. With `favour_rare`,
-        half of the sample is kept for the rarer outcome of each response.
+        With `favour_rare`, half of the sample is kept for the rarer outcome of each response.
         """
-        rare, seed = self._rare if favour_rare else [], self.seed
+        rare = self._rare if favour_rare else []
 
         def chances(rows: Rows) -> Floats:
-            if subject:
-                ids = Rows.of(NO_ITEMS, rows.codes[:0], rows.values[[*subject.values()]] + seed)
-                return (ids.key * 2.0**-64 < share).astype(np.float64)
-            found = np.full(len(rows.key), share / 2 if rare else share)
+            found = np.full(len(rows.key), min(1.0, share / 2 if rare else share))
             for place, code, rate in rare:
                 own = min(1.0, share / (2 * rate * len(rare)))
                 np.maximum(found, own, out=found, where=rows.codes[place] == code)
@@ -79,6 +79,7 @@ class Layout:
         return chances
 
     def _place_predictors(self, dataset: Dataset, predictors: Predictors) -> None:
+        """Note the predictor and the code of each variable, and the cuts of each number."""
         for j, each in enumerate(predictors.each):
             for code, variable in enumerate(each.variables, FIRST):
                 (self._place if j < self.dense else self._item)[variable] = j
@@ -94,6 +95,7 @@ class Layout:
         self._bins = rows, cuts, np.array([j for j, _ in numbers], np.int64)
 
     def _place_variables(self, variables: Integers) -> dict[int, int]:
+        """Give some further variables the next free places among the codes."""
         places = self.width + np.arange(len(variables))
         self._place[variables] = self._blank_place[variables] = places
         self.width += len(variables)
@@ -130,9 +132,10 @@ class Narrowing:
 
     @classmethod
     def of(cls, layout: Layout, sample: Cohort, conditions: Collection[int]) -> "Narrowing":
+        """The `sample` says which columns count towards a row's blanks."""
         predictors, asked = sample.predictors, defaultdict[int, list[tuple[int, int]]](list)
-        for predictor, *comparison in map(predictors.parts, conditions):
-            asked[predictor].append(tuple(comparison))  # type: ignore[arg-type]
+        for predictor, operator, code in map(predictors.parts, conditions):
+            asked[predictor].append((operator, code))
         columns = {predictors.each[j].column for j in asked}
         kept = [j for j in sample.place if predictors.each[j].column in columns]
         merged = [_merging(asked[j]) for j in kept]
@@ -177,6 +180,7 @@ def _levels(block: Block, variables: list[int]) -> Floats:
 
 
 def _adjusted_items(dataset: Dataset) -> Integers:
+    """The words and items that are adjusted for, each with an indicator."""
     variables = dataset.variables
     usable = variables.usable(ADJUSTED, FEWEST_ROWS)
     items = usable[np.isin(variables.kind[usable], ("text", "items"))]

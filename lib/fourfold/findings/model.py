@@ -3,7 +3,7 @@
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -15,20 +15,18 @@ from fourfold.findings.cohort import Cohort
 from fourfold.findings.layout import BLANKS
 from fourfold.findings.predictors import FEWEST_ROWS, NUMBER
 from fourfold.findings.responses import Sample
-from fourfold.findings.rules import EQUAL, Rule, is_trend, without
+from fourfold.findings.rules import EQUAL, FIRST, Rule, is_trend, without
+from fourfold.findings.views import Terms, View
 from fourfold.stats import score_test as scores
 from fourfold.stats import transforms
 from fourfold.stats.measures import Floats
-from fourfold.stats.regression import Fit, Regression
+from fourfold.stats.regression import Regression
 from fourfold.stats.score_kernels import Null, score_test
 
-Terms = dict[Hashable, Floats]
-"""Columns of a regression, each under a key that is the same whenever the column is."""
-
 _ALONE = "alone"  # marks the key of a rule's column that is not multiplied by the treatment
-_AWKWARD = 4.0  # in log-likelihood
-_FEWEST_BINS_TO_BEND = 9
-_CACHED_ROWS = 2**20  # over all the fits that a view remembers
+_READABILITY = 4.0  # the log-likelihood that a combination pays for each way that it reads badly
+_FEWEST_BINS_TO_BEND = 9  # from which a trend may curve
+_CACHED_ROWS = 2**22  # over all the rules whose columns a model remembers
 
 
 def is_effect(key: Hashable) -> bool:
@@ -41,6 +39,14 @@ def is_main_effect(key: Hashable) -> bool:
     return isinstance(key, bytes) or (isinstance(key, tuple) and key[0] == _ALONE)
 
 
+def chance_alone(z: float, angle: float) -> float:
+    """A bound on the chance that a normal deviate is below z, given that its neighbour is above.
+
+    The correlation of the two is the cosine of `angle`.
+    """
+    return math.erf((z + 1 / z) * angle / math.sqrt(8))
+
+
 class Test(NamedTuple):
     """The outcome of a rule's test. Of two, the lesser is the stronger."""
 
@@ -49,46 +55,12 @@ class Test(NamedTuple):
     z: float = 0.0
 
 
-@dataclass
-class Fitted:
-    """A fit, and the key of each coefficient that follows those of the view's own columns."""
+class Deviate(NamedTuple):
+    """A rule's score statistic, before any correction for the search."""
 
-    fit: Fit
-    keys: list[Hashable]
-
-    @cached_property
-    def null(self) -> Null:
-        return scores.null_of(self.fit)
-
-    def place(self, key: Hashable) -> int:
-        return len(self.fit.beta) - len(self.keys) + self.keys.index(key)
-
-
-class View:
-    """One way to look at a response: a regression, and the columns that are always in it."""
-
-    def __init__(self, regression: Regression, columns: list[Floats], fixed: Terms) -> None:
-        self.base, self.fixed = transforms.orthogonal(columns, regression.count) / 2, fixed
-        self.regression = regression.with_working_weights(self.matrix({}))
-        self._fits: dict[frozenset[Hashable], Fitted] = {}
-        self._latest: dict[Hashable, float] = {}  # coefficients, from which the next fit starts
-
-    def matrix(self, terms: Terms) -> Floats:
-        return np.vstack([self.base, *self.fixed.values(), *terms.values()])
-
-    def fitted(self, terms: Terms) -> Fitted:
-        """The fit with further terms. The latest ones are remembered."""
-        found = self._fits.pop(frozenset(terms), None)
-        if found is None:
-            keys = [*self.fixed, *terms]
-            every = [*range(len(self.base)), *keys]
-            start = np.array([self._latest.get(key, 0.0) for key in every])
-            found = Fitted(self.regression.fit(self.matrix(terms), start), keys)
-            self._latest |= zip(every, found.fit.beta.tolist())
-        self._fits[frozenset(terms)] = found
-        if len(self._fits) > max(4, _CACHED_ROWS // len(self.regression.y)):
-            del self._fits[next(iter(self._fits))]
-        return found
+    z: float  # standard normal; 0 where the views disagree on its sign
+    information: float  # 0 where the model already holds the rule
+    null: Null  # the fit without the rule
 
 
 @dataclass(frozen=True)
@@ -106,22 +78,27 @@ class Model:
     log_alpha: float
     log_responses: float
     _terms: dict[Rule, tuple[Terms, Terms]] = field(default_factory=dict, init=False)
-    _alone: dict[Rule, tuple[float, int]] = field(default_factory=dict, init=False)
+    _alone: dict[Rule, tuple[float, int]] = field(default_factory=dict, init=False)  # see _flaws
 
     @classmethod
     def of(
         cls, sample: Sample, settings: Settings, responses: int, covariates: Sequence[Rule] = ()
     ) -> "Model":
-        """`covariates` are the rules that set the risk or the treatment, where there is one."""
-        model = cls.plain(sample, sample.regression(), settings.alpha)
-        arm = sample.cohort.column(TREATMENT)
-        if arm is not None:
+        """The model of one of the `responses`.
+
+        `covariates` are the rules that set the risk or the treatment, where there is one. A number
+        under a treatment has two views: in its own units, and on its ranks.
+        """
+        regression = sample.regression()
+        model = cls.plain(sample, regression, settings.alpha)
+        if (arm := sample.cohort.column(TREATMENT)) is not None:
             treatment = arm - np.average(arm, weights=sample.cohort.count)
             columns = [*sample.adjusted, *model.as_covariates(covariates)]
-            regressions = [sample.in_own_units()] * sample.is_number + [sample.regression()]
-            model = cls.plain(sample, regressions[0], settings.alpha, columns, treatment)
-            more = [View(each, columns, {TREATMENT: treatment}) for each in regressions[1:]]
-            model = replace(model, views=(*model.views, *more), treatment=treatment)
+            model = cls.plain(sample, sample.in_own_units(), settings.alpha, columns, treatment)
+            views = model.views
+            if sample.is_number:
+                views += (View(regression, columns, {TREATMENT: treatment}),)
+            model = replace(model, views=views, treatment=treatment)
         return replace(model, alternative=settings.alternative, log_responses=math.log(responses))
 
     @classmethod
@@ -136,9 +113,9 @@ class Model:
         """A two-sided model of what goes with a response, with any `arm` merely adjusted for."""
         columns = sample.adjusted if columns is None else columns
         fixed: Terms = {} if arm is None else {TREATMENT: arm}
-        view, blanks, given_blanks = View(regression, columns, fixed), None, None
+        view, given_blanks = View(regression, columns, fixed), None
         if (blanks := sample.cohort.column(BLANKS)) is not None and np.ptp(blanks):
-            z, _ = score_test(view.fitted({}).null, blanks[None].copy(), False, True)
+            z, _ = view.fitted({}).score(blanks, lattice=False)
             if scores.log_p(z, regression) < math.log(0.05):
                 curve = transforms.spline(blanks, regression.count)
                 given_blanks = View(regression, [*columns, *curve], fixed)
@@ -150,6 +127,7 @@ class Model:
 
     @property
     def strictest(self) -> View:
+        """The view that adjusts for the most."""
         return self.given_blanks or self.views[0]
 
     @property
@@ -170,7 +148,7 @@ class Model:
     def parts(self, rule: Rule) -> tuple[Terms, Terms]:
         """The columns that come with a rule but are not what it claims, and then its own."""
         if rule not in self._terms:
-            if len(self._terms) * len(self.cohort) > 4 * _CACHED_ROWS:
+            if len(self._terms) * len(self.cohort) > _CACHED_ROWS:
                 self._terms.clear()
             blank = self.cohort.blank(rule)
             beside: Terms = (
@@ -198,36 +176,34 @@ class Model:
         terms = np.array([*beside.values(), own[rule]])
         return score_test(null, terms, not is_trend(rule), exact)[0]
 
-    def deviate(self, rule: Rule, given: Sequence[Rule]) -> tuple[float, float, list[Null]]:
-        """A rule's normal deviate and information in the view where it is weakest, and each view's
-        fit, that one first. The deviate is 0 where views disagree on its sign."""
+    def deviate(self, rule: Rule, given: Sequence[Rule]) -> Deviate:
+        """What a rule adds to the `given` ones, in the view where it is weakest."""
         beside, own = self.parts(rule)
-        nulls = [view.fitted(self.terms(given) | beside).null for view in self.views_for(rule)]
-        found = [score_test(x, own[rule][None].copy(), not is_trend(rule), True) for x in nulls]
-        order = sorted(range(len(found)), key=lambda i: abs(found[i][0]))
-        z, information = found[order[0]]
-        agree = all(each * z > 0 for each, _ in found)
-        return z * agree, information, [nulls[i] for i in order]
+        fits = [view.fitted(self.terms(given) | beside) for view in self.views_for(rule)]
+        found = [(*each.score(own[rule], not is_trend(rule)), each.null) for each in fits]
+        z, information, null = min(found, key=lambda each: abs(each[0]))
+        agree = all(other * z > 0 for other, _, _ in found)
+        return Deviate(z if agree else 0.0, information, null)
 
     def test(self, rule: Rule, given: Sequence[Rule]) -> Test:
         """Test what a rule adds to the `given` ones, and correct for every rule of the search."""
-        z, information, nulls = self.deviate(rule, given)
+        z, information, null = self.deviate(rule, given)
         log_p, weight = float(self.log_p(z)), self.cohort.predictors.rule_weight(rule)
         if not (information and weight and self._has_enough_rows(rule)):
             return Test(math.inf, log_p, z)
         log_q = log_p + self.log_responses - math.log(weight)
-        log_q += self._log_overlap(rule, nulls[0], abs(z), information)
-        if log_q <= self.log_alpha and not self._each_condition_counts(rule, nulls):
+        log_q += self._log_overlap(rule, null, abs(z), information)
+        if log_q <= self.log_alpha and not self._each_condition_counts(rule, given):
             return Test(math.inf, log_p, z)
         return Test(log_q, log_p, z)
 
     def is_estimable(self, rule: Rule, given: Sequence[Rule]) -> bool:
         """Whether a rule says anything of these rows that the model and the others do not."""
         beside, own = self.parts(rule)
-        null = self.views[0].fitted(self.terms(given) | beside).null
-        return score_test(null, own[rule][None].copy(), False, False)[1] > 0
+        return self.views[0].fitted(self.terms(given) | beside).score(own[rule], False)[1] > 0
 
     def _has_enough_rows(self, rule: Rule) -> bool:
+        """Whether a rule holds in enough rows, and fails in enough."""
         if is_trend(rule):
             return True
         count, on = self.cohort.count, self.cohort.holds(rule)
@@ -235,11 +211,13 @@ class Model:
         return bool(count @ on >= FEWEST_ROWS and count @ off >= FEWEST_ROWS)
 
     def correlation(self, one: Rule, other: Rule) -> float:
+        """Between the columns of two rules."""
         x, y = (self.parts(rule)[1][rule] for rule in (one, other))
         (xx, xy), (_, yy) = np.cov(x, y, aweights=self.cohort.count, ddof=0)
         return float(xy / math.sqrt(xx * yy or 1))
 
     def log_p(self, z: ArrayLike) -> Floats:
+        """ln p of normal deviates, under the run's alternative."""
         return scores.log_p(z, self.views[0].regression, self.alternative)
 
     def price(self, rule: Rule) -> float:
@@ -248,27 +226,26 @@ class Model:
         return self.cohort.predictors.rule_cost(rule) + self.log_responses - self.log_alpha + bends
 
     def worth(self, rules: Sequence[Rule]) -> float:
-        """The log-likelihood that the rules' own columns add, less their prices.
-
-        A combination costs a little more for each way in which it reads badly: if it points against
-        its own plain table, if it holds in most rows, and if a condition only takes a few rows off.
-        """
+        """The log-likelihood that the rules' own columns add, less their prices."""
         beside = {key: x for rule in rules for key, x in self.parts(rule)[0].items()}
-        terms, with_them = self.terms(rules), self.strictest.fitted(self.terms(rules))
+        terms = self.terms(rules)
+        fitted = self.strictest.fitted(terms)
         gain = min(
             view.fitted(terms).fit.log_likelihood - view.fitted(beside).fit.log_likelihood
             for view in self.searched_views
         )
-        beta, combinations = with_them.fit.beta, (rule for rule in rules if len(rule) > 1)
-        awkward = sum(self._flaws(rule, beta[with_them.place(rule)]) for rule in combinations)
-        return gain - sum(map(self.price, rules)) - _AWKWARD * awkward
+        flaws = sum(self._flaws(rule, fitted.coefficient(rule)) for rule in rules if len(rule) > 1)
+        return gain - sum(map(self.price, rules)) - _READABILITY * flaws
 
     def _flaws(self, rule: Rule, beta: float) -> int:
+        """The ways in which a combination reads badly: its coefficient points against its own plain
+        table, it holds in most rows, or one of its conditions only takes a few rows off."""
         if rule not in self._alone:
             count = self.cohort.count
-            rows, *wider = (count @ self.cohort.holds(without(rule, c)) for c in (-1, *rule))
-            flaws = (rows > 0.6 * count.sum()) + sum(rows > 0.85 * each for each in wider)
-            self._alone[rule] = self.screen(rule, self.strictest.fitted({}).null), int(flaws)
+            rows = count @ self.cohort.holds(rule)
+            wider = [count @ self.cohort.holds(without(rule, each)) for each in rule]
+            flaws = int(rows > 0.6 * count.sum()) + sum(int(rows > 0.85 * each) for each in wider)
+            self._alone[rule] = self.screen(rule, self.strictest.fitted({}).null), flaws
         z, flaws = self._alone[rule]
         return flaws + int(z * beta < 0)
 
@@ -278,7 +255,8 @@ class Model:
             return {rule: self.cohort.holds(rule).astype(float)}
         predictor = self.cohort.predictors.parts(rule[0])[0]
         z, codes = self.cohort.bin_scores(predictor), self.cohort.codes(predictor)
-        bends = [z * z - 1, z**3 - 3 * z] * bool(np.count_nonzero(z) >= _FEWEST_BINS_TO_BEND)
+        bins = np.count_nonzero(np.bincount(codes)[FIRST:])
+        bends = [z * z - 1, z**3 - 3 * z] if bins >= _FEWEST_BINS_TO_BEND else []
         return {rule: z[codes]} | {(rule, i): bend[codes] / 4 for i, bend in enumerate(bends)}
 
     def _log_overlap(self, rule: Rule, null: Null, z: float, information: float) -> float:
@@ -288,31 +266,26 @@ class Model:
         been paid for there (the improved Bonferroni bound of Hunter 1976 and Worsley 1982).
         """
         predictors, log_chance = self.cohort.predictors, 0.0
+        metric = null.metric if self.treatment is None else null.metric * self.treatment**2
         for condition in rule:
             predictor, operator, code = predictors.parts(condition)
             if operator < EQUAL and (ties := predictors.ties(condition)) < math.inf and z > 1:
                 between = self.cohort.holds(without(rule, condition))
                 between &= self.cohort.codes(predictor) == code
-                moved = null.metric @ (
-                    between * (1.0 if self.treatment is None else self.treatment**2)
-                )
-                # Where no row lies between, take one average row's worth.
-                angle = math.sqrt(max(moved, null.metric.mean()) / information)
-                log_chance += math.log(min(1.0, ties * math.erf((z + 1 / z) * angle / 8**0.5)))
+                # Where no row lies between the two cuts, take one average row's worth.
+                angle = math.sqrt(max(metric @ between, null.metric.mean()) / information)
+                log_chance += math.log(min(1.0, ties * chance_alone(z, angle)))
         return log_chance
 
-    def _each_condition_counts(self, rule: Rule, nulls: Sequence[Null]) -> bool:
+    def _each_condition_counts(self, rule: Rule, given: Sequence[Rule]) -> bool:
         """Whether each condition does more than pick out the rows in which it was tested."""
-        has_blanks = self.given_blanks is not None or self.parts(rule)[0]
-        if len(rule) == 1 or self.treatment is not None or not has_blanks:
+        cohort, (beside, own) = self.cohort, self.parts(rule)
+        if len(rule) == 1 or self.treatment is not None or not (self.given_blanks or beside):
             return True
-        for condition in rule:
-            others = self.cohort.holds(without(rule, condition)) & ~self.cohort.blank((condition,))
-            for null in nulls:
-                z, _ = score_test(null, np.array([others, self.parts(rule)[1][rule]]), True, True)
-                if (
-                    scores.log_p(z, self.views[0].regression)
-                    > -self.cohort.predictors.cost[condition]
-                ):
-                    return False
+        for view, condition in product(self.views_for(rule), rule):
+            tested = cohort.holds(without(rule, condition)) & ~cohort.blank((condition,))
+            null = view.fitted(self.terms(given) | beside).null
+            z, _ = score_test(null, np.array([tested, own[rule]]), True, True)
+            if scores.log_p(z, view.regression) > -cohort.predictors.cost[condition]:
+                return False
         return True

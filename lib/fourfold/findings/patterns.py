@@ -14,16 +14,18 @@ from fourfold.data.sets import Sets
 from fourfold.encoding.encoder import NOT
 from fourfold.execution import engine
 from fourfold.findings.cohort_kernels import Floats, Integers
-from fourfold.findings.model import Model, View
+from fourfold.findings.model import Model
 from fourfold.findings.responses import Response
 from fourfold.findings.rules import Rule, opposite
 from fourfold.findings.search_kernels import sum_over_rows
 from fourfold.findings.study import Context, Study
+from fourfold.findings.views import View
 from fourfold.mining.ranking import Ranked
 from fourfold.stats import corrections
 from fourfold.stats.regression_kernels import COX, LINEAR
 
 _BEST_PATTERNS, _MOST_CORES = 5000, 300  # that are looked at in all, and kept for a response
+_LONGEST_CORE = 16
 _EXACT_WORK, _TEST_WORK = 2e7, 5000  # for all the exact tests, and for one besides its rows
 _AT_ONCE = 2**16  # patterns
 
@@ -31,7 +33,7 @@ _AT_ONCE = 2**16  # patterns
 def cores_of(ranked: Ranked, study: Study) -> dict[str, list[Rule]]:
     """For each response, the cores of its best patterns, but for those that hold a better one."""
     settings, predictors = study.context.settings, study.predictors
-    if settings.holdout:  # the patterns have seen the held-out rows
+    if settings.holdout or not settings.max_findings:  # patterns have seen the held-out rows
         return {}
     best = ranked.counted.take(ranked.order[:_BEST_PATTERNS])
     owner = {i: response.name for response in study.responses for i in response.signs}
@@ -39,7 +41,9 @@ def cores_of(ranked: Ranked, study: Study) -> dict[str, list[Rule]]:
     found: dict[str, dict[Rule, None]] = {}
     for responses, core in zip(best.patterns.response_sets().to_lists(), best.core.to_lists()):
         rule = tuple(sorted({conditions[i] for i in core}))
-        for name in {owner[i] for i in responses} if 1 < len(rule) <= 16 and rule[0] >= 0 else ():
+        if not 1 < len(rule) <= _LONGEST_CORE or rule[0] < 0:
+            continue
+        for name in {owner[i] for i in responses}:
             kept = found.setdefault(name, {})
             parts = (x for less in (1, 2) for x in combinations(rule, len(rule) - less))
             if len(kept) < _MOST_CORES and not any(part in kept for part in parts):
@@ -59,8 +63,9 @@ def tested_by_model(counted: Counted, study: Study, is_search: bool = True) -> C
     used = np.flatnonzero(np.bincount(patterns.explanatory.items, minlength=1))
     conditions[used] = list(_conditions(study, used, exactly=True).values())
     rules = Sets(patterns.explanatory.starts, conditions[patterns.explanatory.items])
-    log_m = corrections.log_multiplicity(counted.core_size, max(1, len(used))) * is_search
-    reach = math.log(study.context.settings.alpha * max(1, len(counted))) - log_m
+    reach = np.full(len(counted), math.log(study.context.settings.alpha * max(1, len(counted))))
+    if is_search:
+        reach -= corrections.log_multiplicity(counted.core_size, max(1, len(used)))
 
     with (
         progress.stage("test", "testing the patterns in the model"),
@@ -73,9 +78,8 @@ def tested_by_model(counted: Counted, study: Study, is_search: bool = True) -> C
             model = context.model(own) if len(at) else None
             if model is None:
                 return at, np.zeros(len(at))
-            sign = np.where(
-                np.isin(variable[at], [i for i, x in own.signs.items() if x > 0]), 1, -1
-            )
+            more = [i for i, sign in own.signs.items() if sign > 0]
+            sign = np.where(np.isin(variable[at], more), 1, -1)
             return at, _log_p(model, every.take(at), sign, size[at], reach[at], context.responses)
 
         done = study.by_response(test, replace(study.context, cohort=study.whole))
@@ -111,24 +115,27 @@ def _log_p(
     reach: Floats,
     responses: int,
 ) -> Floats:
-    """ln p of each rule. `sign` is −1 for a response that means less, and `reach` the ln p from
-    which a rule may be significant."""
+    """ln p of each rule, or a bound on it.
+
+    `sign` is −1 for a response that means less, and `reach` the ln p from which a rule may be
+    significant.
+    """
     model, count = replace(model, given_blanks=None), rules.number
-    hope, bound = np.full(count, np.inf), np.full(count, np.inf)
+    quick, bound = np.full(count, np.inf), np.full(count, np.inf)
     for view in model.views:
         for start in range(0, count, _AT_ONCE):
             some = np.arange(start, min(start + _AT_ONCE, count))
             z, bounded = _quick_deviates(model, view, rules.take(some))
-            hope[some] = np.where(np.abs(z) < np.abs(hope[some]), z, hope[some])
+            quick[some] = np.where(np.abs(z) < np.abs(quick[some]), z, quick[some])
             bound[some] = np.minimum(bound[some], bounded)
-    hoped = model.log_p(1.2 * sign * hope)  # a light tail lies further out than the normal one
-    sides = math.log(2) * (model.alternative == "two-sided")
-    log_p = np.maximum(sides - bound**2 / 2, model.log_p(sign * np.copysign(bound, hope)))
-    promising = np.flatnonzero((hoped <= reach) | (size == 1))
+    quick_log_p = model.log_p(1.2 * sign * quick)  # the exact tail may be lighter than normal
+    sides = math.log(2 if model.alternative == "two-sided" else 1)
+    log_p = np.maximum(sides - bound**2 / 2, model.log_p(sign * np.copysign(bound, quick)))
+    promising = np.flatnonzero((quick_log_p <= reach) | (size == 1))
     work = _EXACT_WORK / min(responses, 8)
-    for i in promising[np.lexsort((hoped[promising], size[promising]))].tolist():
+    for i in promising[np.lexsort((quick_log_p[promising], size[promising]))].tolist():
         rule = tuple(sorted(set(rules.at(i).tolist())))
-        log_p[i] = model.log_p(sign[i] * model.deviate(rule, ())[0])
+        log_p[i] = model.log_p(sign[i] * model.deviate(rule, ()).z)
         work -= (_TEST_WORK + len(model.cohort)) * (4 if model.parts(rule)[0] else 1)
         if work < 0:
             break
@@ -157,8 +164,8 @@ def _quick_deviates(model: Model, view: View, rules: Sets) -> tuple[Floats, Floa
     z = sums / np.sqrt(variance)
     # Where the known rows differ from the blank ones, the model's variance can be too small.
     known = np.sum(by_row[-2:], axis=1) - blank[:, -2:]
-    spread = np.maximum(1.0, known[:, 1] / np.maximum(known[:, 0], 1e-300))
-    variance = variance * np.where(blank[:, -2] > 0, spread, 1.0)
+    inflation = np.maximum(1.0, known[:, 1] / np.maximum(known[:, 0], 1e-300))
+    variance = variance * np.where(blank[:, -2] > 0, inflation, 1.0)
     if null.family == LINEAR:
         variance = np.maximum(variance, on[:, -1])
     largest = np.abs(null.residual).max() if null.family in (LINEAR, COX) else 1.0
@@ -171,13 +178,10 @@ def _quick_deviates(model: Model, view: View, rules: Sets) -> tuple[Floats, Floa
 def _sums(model: Model, rules: Sets, by_row: Floats) -> tuple[Floats, Floats]:
     """The columns of `by_row` summed over each rule's rows, and over its blanks."""
     conditions, members = np.unique(rules.items, return_inverse=True)
-    sets, singles = (
-        Sets(rules.starts, members.astype(np.int32)),
-        [(x,) for x in conditions.tolist()],
-    )
+    sets = Sets(rules.starts, members.astype(np.int32))
     found = np.zeros((2, rules.number, by_row.shape[1]))
     for rows_of, union, sums in zip((model.cohort.holds, model.cohort.blank), (False, True), found):
-        bitsets = np.array([pack(rows_of(each)) for each in singles])
+        bitsets = np.array([pack(rows_of((each,))) for each in conditions.tolist()])
         if bitsets.any():
             sum_over_rows(bitsets, sets, union, by_row, sums)
     return found[0], found[1]

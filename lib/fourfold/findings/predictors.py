@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from fourfold.config import Settings
 from fourfold.data.dataset import EXPLANATORY, Dataset
 from fourfold.encoding.encoder import IS_BLANK, NOT
+from fourfold.errors import InputError
 from fourfold.findings.binning import BINS, quantile_cuts
 from fourfold.findings.rules import (
     ABOVE,
@@ -55,10 +56,6 @@ class Predictor:
     is_two_levels: bool = False  # of a flag: that variable is the other level of a category
     is_marker: bool = False  # it marks a blank or a code in its column
 
-    def value_of(self, code: int) -> float:
-        """The largest value of a bin. For the last, which has no end, the cut that it is above."""
-        return self.cuts[min(code - FIRST, len(self.cuts) - 1 - (self.kind == NUMBER))]
-
 
 class Predictors:
     """All the predictors of a table. Those with a code in every row come before the items."""
@@ -72,7 +69,7 @@ class Predictors:
         sizes = [len(each.shares) for each in self.each]
         self.starts = np.cumsum([0, *sizes])
         self.owner = np.repeat(np.arange(len(sizes)), sizes)
-        weights = np.array([each.weight * (each.shares is not _UNSEARCHED) for each in self.each])
+        weights = np.array([0.0 if x.shares is _UNSEARCHED else x.weight for x in self.each])
         shares = np.concatenate([np.empty((0, OPERATORS)), *(each.shares for each in self.each)])
         self.weight = (shares * (weights / max(weights.sum(), 1))[self.owner, None]).ravel()
 
@@ -86,6 +83,7 @@ class Predictors:
         return cls(list(maker.predictors()), one_sided, dataset.encoding.get("missing") != "absent")
 
     def condition(self, predictor: int, operator: int, code: int = 0) -> int:
+        """The integer that stands for a comparison of a predictor's code with `code`."""
         return int(self.starts[predictor] + code) * OPERATORS + operator
 
     def parts(self, condition: int) -> tuple[int, int, int]:
@@ -101,6 +99,7 @@ class Predictors:
         return {self.of_condition(each).column for each in rule}
 
     def has_marker(self, rule: Rule) -> bool:
+        """Whether a rule names a blank or a code, as in `crp=ND`."""
         return any(self.of_condition(each).is_marker for each in rule)
 
     def trend_for(self, condition: int) -> Rule:
@@ -112,13 +111,15 @@ class Predictors:
     def rule_weight(self, rule: Rule) -> float:
         """s! × the product of the weights of its s conditions, over s(s + 1)."""
         weight, size = math.prod(self.weight[each] for each in rule), len(rule)
-        if size > 1 and all(self.of_condition(x) is self.of_condition(rule[0]) for x in rule):
-            weight *= self.of_condition(rule[0]).kind != CATEGORY  # its levels read better singly
+        first = self.of_condition(rule[0])
         if size > 1:
+            if first.kind == CATEGORY and all(self.of_condition(x) is first for x in rule):
+                return 0.0  # the levels of one category read better singly
             return weight * math.factorial(size) / (size * (size + 1))
         if not is_trend(rule) and not self.one_sided:  # a condition and its opposite are one test
             weight += self.weight[opposite(rule[0])]
-        return weight / (4 if self.of_condition(rule[0]).shares[0, TREND] else 2)
+        has_trend = first.shares[0, TREND] > 0  # which takes half of the single conditions' weight
+        return weight / (4 if has_trend else 2)
 
     def ties(self, condition: int) -> float:
         """How many quantiles a cut stands for. Infinite for a condition with no neighbour below."""
@@ -200,6 +201,7 @@ def _ordinal_shares(levels: int, unequal: float) -> Floats:
 
 
 _UNSEARCHED = np.zeros((FIRST + 1, OPERATORS))
+"""The shares of a flag that the cohort must hold, but that is in no rule."""
 
 
 class _Maker:
@@ -213,6 +215,7 @@ class _Maker:
         self.measured = {x.column: x for x in dataset.measured if x.role == EXPLANATORY}
 
     def predictors(self) -> Iterator[Predictor]:
+        """Those made of variables, in the order of their columns' names, and then the numbers."""
         variables, by_column = self.variables, defaultdict[str, list[int]](list)
         explanatory = np.flatnonzero(variables.role == EXPLANATORY)
         for i in (explanatory if self.is_check else variables.usable(EXPLANATORY)).tolist():
@@ -225,6 +228,7 @@ class _Maker:
             yield from self._number(column, cuts)
 
     def _of_column(self, column: str, own: list[int]) -> Iterator[Predictor]:
+        """The predictors that a column's variables give. Its number's cuts are not among them."""
         names, kind = self.variables.name, self.variables.kind[own[0]]
         named = {names[i]: i for i in own}
         negation = {named[name]: named[NOT + name] for name in named if NOT + name in named}
@@ -246,9 +250,10 @@ class _Maker:
             yield from (Predictor(column, FLAG, _UNSEARCHED, (i,)) for i in plain)
 
     def _flag(self, variable: int, negation: Mapping[int, int], kind: str = FLAG) -> Predictor:
+        """A binary variable. `negation` has the variable `not x` of each x under --negate."""
         ones, zeros = self.variables.ones[variable], self.variables.zeros[variable]
         is_common = ones >= _COMMON * (ones + zeros) and not self.one_sided
-        shares = _level_shares(1, 0.5 * (is_common or variable in negation))
+        shares = _level_shares(1, 0.5 if is_common or variable in negation else 0.0)
         column = self.variables.column[variable]
         return Predictor(column, kind, shares, (variable,), opposite=negation.get(variable))
 
@@ -257,28 +262,32 @@ class _Maker:
         kept = [i for i in items if self.is_check or self.variables.ones[i] >= FEWEST_ROWS]
         if items and self.variables.unknown[items[0]]:
             yield replace(self._flag(items[0], {}), shares=_UNSEARCHED)
-        for i in sorted(set(items) - set(kept)) if self.dataset.design.has_model else ():
-            yield replace(self._flag(i, negation, ITEM), shares=_UNSEARCHED)  # for the patterns
+        if self.dataset.design.has_model:  # a pattern may hold the rarest items too
+            for i in sorted(set(items) - set(kept)):
+                yield replace(self._flag(i, negation, ITEM), shares=_UNSEARCHED)
         yield from (replace(self._flag(i, negation, ITEM), weight=1 / len(kept)) for i in kept)
 
     def _category(self, column: str, levels: list[int], negated: bool) -> Predictor:
+        """A flag if it has two levels, an ordinal if they are numbers, and else a category."""
         variables = self.variables
         is_whole = variables.ones[levels[1:]].sum() == variables.zeros[levels[0]]
         if is_whole and len(levels) == 2:
             pair = Predictor(column, FLAG, _level_shares(1, 0.5), (levels[0],))
             return replace(pair, opposite=levels[1], is_two_levels=True)
-        unequal = 0.25 * (negated or not self.one_sided)
+        unequal = 0.25 if negated or not self.one_sided else 0.0
         if not is_whole or column not in self.measured or self.is_check:
             return Predictor(column, CATEGORY, _level_shares(len(levels), unequal), tuple(levels))
-        values, ordered = zip(
-            *sorted((float(variables.name[i].rpartition("=")[2]), i) for i in levels)
-        )
+        by_value = sorted((float(variables.name[i].rpartition("=")[2]), i) for i in levels)
+        values, ordered = zip(*by_value)
         return Predictor(column, ORDINAL, _ordinal_shares(len(levels), unequal), ordered, values)
 
     def _number(self, column: str, quantiles: NDArray[np.float64]) -> Iterator[Predictor]:
+        """A number, cut at its quantiles or where --cut says. A constant one gives nothing."""
         fixed = self.measured[column].cuts
         wanted = np.append(fixed or quantiles, list(self.given_cuts.get(column, ())))
-        cuts, counts = np.unique(wanted[~np.isnan(wanted)], return_counts=True)
+        cuts, counts = np.unique(wanted[wanted < math.inf], return_counts=True)
+        if len(cuts) > _MOST_LEVELS:
+            raise InputError(f"--cut gives {column!r} {len(cuts)} cuts; give up to {_MOST_LEVELS}.")
         if len(cuts):
             ties = tuple(counts.tolist())
             is_learnt = not fixed and len(cuts) < BINS

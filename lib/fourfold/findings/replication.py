@@ -15,18 +15,15 @@ from fourfold.findings import table as tables
 from fourfold.findings.answers import Finding, retested
 from fourfold.findings.conditions import Condition, count_in
 from fourfold.findings.effects import Claim
+from fourfold.findings.responses import Response
 from fourfold.findings.rules import Rule
-from fourfold.findings.study import Study, prepare_check
+from fourfold.findings.study import Context, Study, prepare_check
 from fourfold.findings.table import Row
 from fourfold.mining.table import is_significant
 from fourfold.stats import corrections
 
-REPLICATES, NOT_SIGNIFICANT, REVERSED, UNTESTABLE = (
-    "replicates",
-    "not significant",
-    "reversed",
-    "untestable",
-)
+REPLICATES, NOT_SIGNIFICANT = "replicates", "not significant"
+REVERSED, UNTESTABLE = "reversed", "untestable"
 
 VERDICT_COLUMNS: tables.Columns = {
     "rank": (pa.int64(), "in the earlier result"),
@@ -73,17 +70,21 @@ class StoredRules:
 
     @property
     def conditions(self) -> list[Condition]:
-        rules = [
-            *(x for each in self.covariates.values() for x in each),
-            *(x for _, x in self.findings),
-        ]
-        return [*self.upper.values(), *(condition for rule in rules for condition in rule)]
+        """All that the new rows must be able to say: the responses, covariates and findings."""
+        found = list(self.upper.values())
+        found += [each for own in self.covariates.values() for rule in own for each in rule]
+        for row, rule in self.findings:
+            found += rule
+            if row["shape"] == "trend":
+                found.append(Condition(rule[0].column, rule[0].column))
+        return found
 
     def study(self, dataset: Dataset, settings: Settings) -> Study:
         """The new rows, binned so that every earlier cut and quartile is the edge of a bin."""
         cuts = defaultdict[str, set[float]](set)
         for each in self.conditions:
-            cuts[each.column].update(() if each.cut is None else [each.cut])
+            if each.cut is not None:
+                cuts[each.column].add(each.cut)
         for row, rule in self.findings:
             cuts[rule[0].column].update(row[end] for end in _QUARTILES if row[end] is not None)
         study = prepare_check(dataset, settings, cuts, list(self.upper))
@@ -94,23 +95,42 @@ class StoredRules:
 def replicate(stored: StoredRules, study: Study) -> pa.Table:
     """The rows of checks.parquet, in the order of the earlier findings."""
     dataset, settings = study.dataset, study.context.settings
-    claims = defaultdict[str, list[Claim]](list)
-    for row, rule in stored.findings:
-        claims[row["response"][0]].append(_claim(row, rule, study))
+    claims = [(row["response"][0], _claim(row, rule, study)) for row, rule in stored.findings]
     with progress.stage("test", "testing in the new rows"):
-        again = study.by_response(lambda context, y: retested(context, y, claims[y.name]))
+        tests = retest(study, study.context, claims)
         pairs = [(stored.upper[row["response"][0]], rule) for row, rule in stored.findings]
         cells = tables.cell_fields(count_in(dataset, pairs, settings.contrast), dataset.rows)
-    waiting = {y.name: iter(each) for y, each in zip(study.responses, again)}
-    tests = [next(waiting[row["response"][0]]) for row, _ in stored.findings]
-    log_q = corrections.log_q_of_all(
-        [x.test.log_p if x else 0.0 for x in tests], settings.correction
-    )
+    log_q = corrected(tests, settings.correction)
     rows = [
-        own | _checked(earlier, new, float(q), settings.alpha)
+        own | _checked(earlier, new, q, settings.alpha)
         for own, (earlier, _), new, q in zip(cells, stored.findings, tests, log_q)
     ]
     return tables.table_of(CHECKED_FINDING_COLUMNS, rows)
+
+
+def retest(
+    study: Study, context: Context, claims: Sequence[tuple[str, Claim]]
+) -> list[Finding | None]:
+    """Each claim about a named response, in the rows of `context`. None where it is untestable."""
+
+    def of_response(context: Context, response: Response) -> list[Finding | None]:
+        return retested(context, response, [x for name, x in claims if name == response.name])
+
+    done = study.by_response(of_response, context)
+    waiting = {response.name: iter(each) for response, each in zip(study.responses, done)}
+    return [next(waiting[name]) for name, _ in claims]
+
+
+def corrected(tests: Sequence[Finding | None], correction: str) -> list[float]:
+    """ln q of retested findings, corrected for their number alone."""
+    log_p = [each.test.log_p if each else 0.0 for each in tests]
+    return corrections.log_q_of_all(log_p, correction).tolist()
+
+
+def verdict_of(new: Finding | None, was_more: bool, log_q: float, alpha: float) -> str:
+    """The verdict on one retested finding."""
+    same_direction = new is not None and new.estimate.is_more == was_more
+    return str(verdicts(new is not None, is_significant(np.array(log_q), alpha), same_direction))
 
 
 def verdicts(testable: Any, significant: Any, same_direction: Any) -> np.ndarray:
@@ -120,11 +140,13 @@ def verdicts(testable: Any, significant: Any, same_direction: Any) -> np.ndarray
 
 
 def _rule(conditions: Sequence[Condition], study: Study) -> Rule:
+    """Stored conditions, as a rule of the new rows' predictors."""
     found = (each.among(study.predictors, study.dataset) for each in conditions)
     return tuple(sorted({each for each in found if each is not None}))
 
 
 def _claim(row: Row, conditions: list[Condition], study: Study) -> Claim:
+    """A stored finding, in the same terms. A trend keeps its earlier quartiles."""
     step, column = _rule(conditions, study), conditions[0].column
     if row["shape"] != "trend":
         return Claim(step, step)
@@ -134,18 +156,13 @@ def _claim(row: Row, conditions: list[Condition], study: Study) -> Claim:
 
 
 def _checked(earlier: Row, new: Finding | None, log_q: float, alpha: float) -> Row:
+    """A row of checks.parquet, but for its 2×2 table."""
+    verdict = verdict_of(new, earlier["direction"] == "more", log_q, alpha)
     row = {name: earlier[name] for name in (*_KEPT, *_QUARTILES)}
     row |= {f"earlier_{name}": earlier[name] for name in _EARLIER}
     row |= tables.probability_fields("p", new.test.log_p if new else 0.0)
-    row |= tables.probability_fields("q", log_q) | (
-        tables.estimate_fields(new.estimate) if new else {}
-    )
-    significant = bool(is_significant(np.array(log_q), alpha))
-    verdict = str(
-        verdicts(new is not None, significant, row.get("direction") == earlier["direction"])
-    )
-    return row | {
-        "significant": significant,
-        "verdict": verdict,
-        "replicates": verdict == REPLICATES,
-    }
+    row |= tables.probability_fields("q", log_q)
+    if new:
+        row |= tables.estimate_fields(new.estimate)
+    row["significant"] = verdict in (REPLICATES, REVERSED)
+    return row | {"verdict": verdict, "replicates": verdict == REPLICATES}

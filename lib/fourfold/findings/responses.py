@@ -54,6 +54,7 @@ def responses_of(dataset: Dataset) -> list[Response]:
 
 
 def _are_opposites(dataset: Dataset, i: int, j: int) -> bool:
+    """Whether one variable is 1 just where the other is 0."""
     variables = dataset.variables
     column, one, other = variables.column[i], variables.name[i], variables.name[j]
     if i == j or column != variables.column[j]:
@@ -76,11 +77,12 @@ class Sample:
 
     @classmethod
     def of(cls, cohort: Cohort, response: Response, within_known: bool) -> "Sample":
+        """With `within_known`, the quarters of the count of known columns are strata too."""
         y, time = response.values(cohort), cohort.column(TIME)
         factors = cohort.columns(ADJUSTED_LEVEL)
         many = {c for c, levels in factors.items() if len(np.unique(levels)) > _MOST_INDICATORS}
         keys = [*cohort.columns(STRATUM_LEVEL).values(), *(factors[c] for c in sorted(many))]
-        if within_known:
+        if within_known and len(cohort):
             known = -cohort.columns(BLANKS)[""]
             cuts = transforms.quantiles(known, cohort.count, [0.25, 0.5, 0.75])
             keys.append(np.searchsorted(cuts, known).astype(np.float64))
@@ -94,8 +96,11 @@ class Sample:
 
     @property
     def varies(self) -> bool:
+        """Whether there is anything to explain. Under a time, every row may have the event."""
         is_timed = self.cohort.column(TIME) is not None
-        return bool(len(self.y) > 1 and (np.ptp(self.y) or (is_timed and self.y.any())))
+        return bool(
+            len(self.y) > 1 and (self.y.min() < self.y.max() or (is_timed and self.y.any()))
+        )
 
     def regression(self) -> Regression:
         """Logistic, Cox, or linear on the normal scores of the ranks."""
@@ -108,13 +113,14 @@ class Sample:
         return Cox(self.y, *self._relations(), time=time)
 
     def logistic(self, y: Floats) -> Regression:
+        """Of any 0/1 column of these rows."""
         return Logistic(y, *self._relations())
 
     def in_own_units(self) -> Regression:
-        """Linear on the number itself. An infinite value counts as the most extreme finite one."""
-        finite = self.y[np.isfinite(self.y)]
-        y = np.clip(self.y, finite.min(), finite.max())
-        return Linear(y, *self._relations())
+        """The same, but linear on a number itself and not on its ranks."""
+        if not self.is_number:
+            return self.regression()
+        return Linear(transforms.clipped(self.y), *self._relations())
 
     def ranks(self) -> tuple[Floats, Floats, Integers]:
         """The distinct values, their normal scores, and which of them each row has."""
@@ -122,6 +128,7 @@ class Sample:
         return values, transforms.normal_scores(np.bincount(place, self.cohort.count)), place
 
     def _relations(self) -> tuple[Floats, Integers, Integers | None]:
+        """The counts, the strata and the subjects, as a `Regression` takes them."""
         ids = self.cohort.column(SUBJECT)
         # A row with a blank id is a subject of its own.
         subject = None if ids is None else np.unique(ids, return_inverse=True, equal_nan=False)[1]
@@ -131,10 +138,12 @@ class Sample:
 def _adjusted(cohort: Cohort, as_strata: set[str], within_known: bool) -> list[Floats]:
     """Splines of the adjusted numbers, and indicators of the adjusted levels and items."""
     numbers = [*cohort.columns(ADJUSTED).values(), *cohort.columns(STRATUM).values()]
-    numbers += list(cohort.columns(BLANKS).values()) * within_known
+    if within_known:
+        numbers += cohort.columns(BLANKS).values()
     columns = [each for values in numbers for each in transforms.spline(values, cohort.count)]
     for column, levels in cohort.columns(ADJUSTED_LEVEL).items():
-        columns += [] if column in as_strata else transforms.indicators(levels)
+        if column not in as_strata:
+            columns += transforms.indicators(levels)
     for place in cohort.variables[ADJUSTED].values():
         columns += transforms.indicators(cohort.rows.codes[place].astype(np.float64))
     return columns

@@ -14,8 +14,6 @@ from fourfold.data.sets import Sets
 from fourfold.execution import Partitions, engine
 from fourfold.findings.cohort_kernels import Codes, Floats, Integers, add_hashes
 
-NO_ITEMS = Sets.of([])
-
 _BUCKET_BITS = 8  # the leading bits of a key that choose its bucket in a shuffle
 
 

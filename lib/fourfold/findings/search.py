@@ -62,19 +62,17 @@ class Search:
         """Look at what the model leaves over once it holds the `given` rules."""
         null = (view or model.strictest).fitted(model.terms(given)).null
         score, variance = null.copies * null.weight * null.residual, null.metric
-        rate = variance @ null.mean / (variance.sum() or 1) if null.family == LOGISTIC else 0.0
-        step = (
-            np.average(null.residual**3, weights=null.copies) if null.family == LINEAR else 1 - rate
-        )
+        step = rate = 0.0
         if model.treatment is not None:  # whose two arms make the score about symmetric
-            score, variance, step, rate = (
-                score * model.treatment,
-                variance * model.treatment**2,
-                0,
-                0,
-            )
+            score, variance = score * model.treatment, variance * model.treatment**2
+        elif null.family == LINEAR:
+            step = float(np.average(null.residual**3, weights=null.copies))
+        else:
+            if null.family == LOGISTIC:
+                rate = float(variance @ null.mean / (variance.sum() or 1))
+            step = 1 - rate
         sign = {"two-sided": 0.0, "greater": 1.0, "less": -1.0}[model.alternative]
-        return Scan(self, score + 1j * variance, (float(step), float(rate), sign))
+        return Scan(self, score + 1j * variance, (step, rate, sign))
 
     def bitsets(self, rules: Integers) -> tuple[Words, Integers]:
         """The bitsets of the rules' conditions, and the rules as positions among those."""
@@ -169,15 +167,11 @@ class Scan:
     def best(self, most: int, longest: int | None = None) -> list[Rule]:
         """Of the rules met so far, those of most merit, with one for each form."""
         width = max(rules.shape[1] for rules, _ in self._seen)
-        rules = np.full((sum(len(merits) for _, merits in self._seen), width), NONE)
-        at = 0
-        for some, _ in self._seen:
-            rules[at : at + len(some), width - some.shape[1] :], at = some, at + len(some)
+        rules = np.concatenate([_padded(rules, width) for rules, _ in self._seen])
         merits = np.concatenate([merits for _, merits in self._seen])
         self._seen = [(rules, merits)]
         fits = np.count_nonzero(rules != NONE, axis=1) <= (longest or width)
-        listed = self._distinct(rules[fits], merits[fits], most).tolist()
-        return [tuple(each for each in rule if each != NONE) for rule in listed]
+        return as_rules(self._distinct(rules[fits], merits[fits], most))
 
     def trends(self, most: int) -> list[Rule]:
         """The numbers whose normal scores go best with the residuals."""
@@ -204,6 +198,7 @@ class Scan:
         return rules, merits
 
     def _fill(self, parents: Integers, conditions: Integers, merits: Floats) -> None:
+        """Have the kernel write each parent's best conditions and their merits, on threads."""
         search = self.search
         bitsets, members = search.bitsets(parents)
         owner = search.cohort.predictors.owner[parents // OPERATORS]
@@ -218,6 +213,7 @@ class Scan:
         search.each(fill, [slice(at, at + step) for at in range(0, len(parents), step)])
 
     def _weigh(self, rules: Integers) -> None:
+        """Work out the merits of whole rules, and remember them."""
         found = np.empty(len(rules))
         kernels.rule_evidence(self.residuals, *self.search.bitsets(rules), found)
         self._seen.append((rules, found - self.search.cost[rules].sum(1) - _size_cost(rules)))
@@ -232,6 +228,14 @@ class Scan:
 def as_matrix(rules: Sequence[Rule]) -> Integers:
     width = max(1, *map(len, rules))
     return np.array([(NONE,) * (width - len(rule)) + rule for rule in rules], np.int64)
+
+
+def as_rules(matrix: Integers) -> list[Rule]:
+    return [tuple(each for each in rule if each != NONE) for rule in matrix.tolist()]
+
+
+def _padded(rules: Integers, width: int) -> Integers:
+    return np.hstack([np.full((len(rules), width - rules.shape[1]), NONE), rules])
 
 
 def _size_cost(rules: Integers) -> Floats:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 from fourfold.data.dataset import TREATMENT
 from fourfold.findings.model import Model, Test
-from fourfold.findings.predictors import FLAG
 from fourfold.findings.rules import (
     EQUAL,
     FIRST,
@@ -21,6 +20,7 @@ from fourfold.findings.rules import (
 from fourfold.findings.search import Search
 
 _MOST_TESTED = 12  # candidates that get the exact test, once one has passed
+_LEAST_GAIN = 0.05  # in worth, for which one statement gives way to another
 _RELATED = 0.25  # the correlation from which a new rule may call for restating an earlier one
 
 
@@ -35,8 +35,11 @@ class Selection:
 
 def select(model: Model, search: Search, most: int, cores: Sequence[Rule] = ()) -> Selection:
     """Search until no further rule passes. `cores` are rules to try besides those that it grows."""
+    if not model.cohort.predictors.weight.any():
+        return Selection([])
     rules: list[Rule] = []
-    visited, is_settled = {frozenset(rules)}, True
+    visited = {frozenset(rules)}
+    is_settled = True  # whether every rule has been restated since the last was added
     while True:
         candidates = search.everywhere(model, rules, cores)
         test, rule = strongest(model, [*candidates, *_markers(model)], rules)
@@ -71,22 +74,22 @@ def passing_without_blanks(model: Model, search: Search, kept: list[Rule], most:
 
 
 def strongest(model: Model, candidates: Sequence[Rule], given: Sequence[Rule]) -> tuple[Test, Rule]:
-    """The candidate with the least q. A hopeful screening spares most of them the exact test."""
+    """The candidate with the least q. A quick ln q, which errs low, spares most the exact test."""
     rules = [rule for rule in dict.fromkeys(candidates) if rule not in given]
     terms = model.terms(given)
-    z = [
-        min(
-            (model.screen(rule, view.fitted(terms).null) for view in model.views_for(rule)), key=abs
-        )
-        for rule in rules
-    ]
+
+    def screened(rule: Rule) -> float:
+        nulls = (view.fitted(terms).null for view in model.views_for(rule))
+        return min((model.screen(rule, null) for null in nulls), key=abs)
+
     costs = [model.cohort.predictors.rule_cost(rule) + model.log_responses for rule in rules]
+    quick_log_q = model.log_p([screened(rule) for rule in rules]) + costs
     best: tuple[Test, Rule] = Test(), ()
-    for tested, (hope, rule) in enumerate(sorted(zip(model.log_p(z) + costs, rules))):
+    for tested, (quick, rule) in enumerate(sorted(zip(quick_log_q, rules))):
         passed = best[0].log_q <= model.log_alpha
-        if hope > best[0].log_q + 1 or (tested >= _MOST_TESTED and passed):
+        if quick > best[0].log_q + 1 or (tested >= _MOST_TESTED and passed):
             break
-        if hope > model.log_alpha + 2 and tested >= 3:
+        if quick > model.log_alpha + 2 and tested >= 3:  # three are tested for the nearest miss
             break
         best = min(best, (model.test(rule, given), rule))
     return best
@@ -111,6 +114,7 @@ def _markers(model: Model) -> list[Rule]:
 
 
 def _are_related(model: Model, one: Rule, other: Rule) -> bool:
+    """Whether two rules share a column, or hold in much the same rows."""
     if model.cohort.predictors.columns(one) & model.cohort.predictors.columns(other):
         return True
     return abs(model.correlation(one, other)) > _RELATED
@@ -129,9 +133,9 @@ def _restated(model: Model, search: Search, rules: list[Rule], stale: list[Rule]
         options = {frozenset(each): each for each in _statements(model, search, rules, rule)}
         worth = model.worth(rules)
         ranked = sorted(((model.worth(each), each) for each in options.values()), reverse=True)
-        for option in (each for own, each in ranked if own > worth + 0.05):
+        for option in (each for own, each in ranked if own > worth + _LEAST_GAIN):
             option = pruned(model, option)
-            if model.worth(option) > worth + 0.05:
+            if model.worth(option) > worth + _LEAST_GAIN:
                 waiting += [each for each in option if each not in rules]
                 rules, passes = option, True
                 break
@@ -146,9 +150,8 @@ def _statements(
     nearby = search.near(model, rest, rule)
     rivals = [strongest(model, nearby, rest)[1], *nearby[:1]]
     if len(rule) == 1:  # a step and a trend of one number
-        rivals += [
-            x for x in nearby if len(x) == 1 and predictors.columns(x) == predictors.columns(rule)
-        ]
+        column = predictors.columns(rule)
+        rivals += [each for each in nearby if len(each) == 1 and predictors.columns(each) == column]
         rivals.append(predictors.trend_for(rule[0]))
     yield from (_thinned(model, [*rest, each]) for each in rivals if each)
     if len(rule) == 1:
@@ -177,7 +180,7 @@ def _thinned(model: Model, rules: list[Rule]) -> list[Rule]:
     while len(kept) > 1:
         fitted = model.strictest.fitted(model.terms(kept))
         variances = fitted.fit.inverse.diagonal() * fitted.fit.scale**2
-        wald = fitted.fit.beta**2 / (2 * variances)
+        wald = fitted.fit.beta**2 / (2 * variances)  # about the log-likelihood that each adds
         able = [rule for rule in kept if not (model.given_blanks and predictors.has_marker(rule))]
         gains = [(wald[fitted.place(rule)] - model.price(rule), rule) for rule in able]
         gain, weakest = min(gains, default=(math.inf, ()))
@@ -188,6 +191,7 @@ def _thinned(model: Model, rules: list[Rule]) -> list[Rule]:
 
 
 def _strongest_few(model: Model, rules: list[Rule], most: int) -> list[Rule]:
+    """The `most` rules with the least q, as far as they still pass."""
     return pruned(model, sorted(rules, key=lambda x: model.test(x, others(rules, x)))[:most])
 
 
@@ -198,9 +202,9 @@ def _oriented(model: Model, rules: list[Rule]) -> list[Rule]:
     Under a treatment, it is the side on which the treatment does more.
     """
     predictors, rules = model.cohort.predictors, list(rules)
-    for at in sorted(range(len(rules)), key=lambda at: -len(rules[at])) * (
-        not predictors.one_sided
-    ):
+    if predictors.one_sided:
+        return rules
+    for at in sorted(range(len(rules)), key=lambda at: -len(rules[at])):
         for condition in rules[at]:
             rule, rest = rules[at], without(rules[at], condition)
             turned = replaced(rule, condition, opposite(condition))
@@ -208,12 +212,10 @@ def _oriented(model: Model, rules: list[Rule]) -> list[Rule]:
             if is_trend(rule) or (rest and rest not in rules) or not predictors.rule_weight(turned):
                 continue
             each, operator = predictors.of_condition(condition), predictors.parts(condition)[1]
-            is_pair = each.kind == FLAG and each.is_two_levels
-            if operator >= EQUAL and not is_pair:
+            if operator >= EQUAL and not each.is_two_levels:
                 rules[at] = turned if operator == UNEQUAL else rule
             elif not is_part:
                 fitted = model.views[0].fitted(model.terms(rules))
-                beta = fitted.fit.beta
-                usual = 1 if model.treatment is None else beta[fitted.place(TREATMENT)]
-                rules[at] = turned if beta[fitted.place(rule)] * usual < 0 else rule
+                usual = 1 if model.treatment is None else fitted.coefficient(TREATMENT)
+                rules[at] = turned if fitted.coefficient(rule) * usual < 0 else rule
     return rules

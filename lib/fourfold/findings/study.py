@@ -30,7 +30,7 @@ SEARCHED_ROWS = 300_000
 TESTED_ROWS = 4_000_000
 """The most distinct rows, of only the findings' columns, that are tested on one machine."""
 
-_SEARCHED_CELLS, _FEWEST_ROWS = 2**26, 20_000
+_SEARCHED_BYTES, _FEWEST_ROWS = 2**26, 20_000
 _WORK = 6e8  # cells that one beam may visit, where there is one response
 _MOST_COVARIATES = 10  # rules for the risk, and as many for the treatment
 
@@ -52,10 +52,12 @@ class Context:
         return sample if sample.varies and (arms is None or np.ptp(arms)) else None
 
     def model(self, response: Response) -> Model | None:
+        """None if the response, or the treatment, does not vary there."""
         sample, covariates = self.sample(response), self.covariates.get(response.name, ())
         return Model.of(sample, self.settings, self.responses, covariates) if sample else None
 
     def search(self, sample: Sample) -> Search:
+        """The responses share the work, so each of many has a narrower beam."""
         each = in_threads if self.in_parallel else lambda function, items: [*map(function, items)]
         work = _WORK / math.sqrt(self.responses)
         return Search(sample.cohort, self.settings.max_explanatory, work, each)
@@ -83,32 +85,42 @@ class Study:
         """Whether what the search finds has yet to be tested on all the rows."""
         return self.is_sample and self.held is None
 
+    @property
+    def covariate_conditions(self) -> set[int]:
+        """Those of the rules that a treatment is adjusted for."""
+        return {c for rules in self.context.covariates.values() for rule in rules for c in rule}
+
     def by_response(
         self, work: Callable[[Context, Response], T], context: Context | None = None
     ) -> list[T]:
-        """Do some work for each response, on the engine."""
-        return for_each(self.responses, context or self.context, work)
+        """Do some work for each response, on the engine. If they are few, each may use threads."""
+        running, responses = engine(), self.responses
+        tasks = min(len(responses), 4 * running.cores)
+        shares = [responses[first::tasks] for first in range(tasks)]
+        in_parallel = running.distribute([]).is_on_driver and len(responses) < running.cores
+        with running.broadcast(replace(context or self.context, in_parallel=in_parallel)) as sent:
+            done = running.run(lambda share: [work(sent.value, each) for each in share], shares)
+        return [done[i % tasks][i // tasks] for i in range(len(responses))]
 
-    def narrowed(self, conditions: Collection[int]) -> tuple[Cohort, bool]:
-        """All the rows, of only what the conditions need; and whether even that is a sample."""
-        narrowing, layout = Narrowing.of(self.layout, self.whole, conditions), self.layout
+    def on_all_rows(self, conditions: Collection[int]) -> tuple[Context, bool]:
+        """A context in which to test some conditions; and whether even that is a sample."""
+        if not self.is_sample:
+            return replace(self.context, cohort=self.whole), False
+        layout = self.layout
+        narrowing = Narrowing.of(layout, self.whole, {*conditions, *self.covariate_conditions})
         batches = self.dataset.blocks.map(lambda block: narrowing.narrow(layout.rows(block)))
-        share, subject = TESTED_ROWS / self.dataset.rows, narrowing.template.values.get(SUBJECT)
-        rows, is_sample = rows_of(
-            batches, TESTED_ROWS, layout.sampler(share, False, subject), self.context.settings.seed
-        )
-        return replace(narrowing.template, rows=rows), is_sample
+        chances = layout.sampler(TESTED_ROWS / self.dataset.rows, favour_rare=False)
+        rows, is_sample = _rows_of(batches, TESTED_ROWS, chances, self.context.settings.seed)
+        return replace(self.context, cohort=replace(narrowing.template, rows=rows)), is_sample
 
 
 def prepare(dataset: Dataset, settings: Settings) -> Study:
     """Bin the columns and gather the rows. Under a treatment, find what to adjust it for."""
     with progress.stage("findings", "binning the columns"):
         predictors = Predictors.of(dataset, settings)
-        layout = Layout(dataset, predictors, settings.seed)
-        width = layout.width + 8 * sum(map(len, layout.values.values()))
-        most = max(_FEWEST_ROWS, min(SEARCHED_ROWS, _SEARCHED_CELLS // max(1, width)))
-        whole, is_sample = cohort_of(dataset, predictors, layout, most, not settings.holdout)
-        whole = whole.with_values(BLANKS, whole.blank_counter()(whole.rows.codes))
+        layout, whole, is_sample = _gathered(
+            dataset, predictors, settings, SEARCHED_ROWS, _SEARCHED_BYTES, not settings.holdout
+        )
         searched, held = _split(whole, settings) if settings.holdout else (whole, None)
         responses = responses_of(dataset)
         context = Context(searched, replace(settings, join=None), len(responses))
@@ -126,12 +138,11 @@ def prepare_check(
 ) -> Study:
     """The same for new rows, in which earlier findings of the named responses are to be tested."""
     predictors = Predictors.of(dataset, settings, cuts)
-    layout = Layout(dataset, predictors, settings.seed)
-    width = layout.width + 8 * sum(map(len, layout.values.values()))
-    most = max(_FEWEST_ROWS, min(TESTED_ROWS, 8 * _SEARCHED_CELLS // max(1, width)))
-    whole, is_sample = cohort_of(dataset, predictors, layout, most, favour_rare=False)
-    if KNOWN in settings.strata:
-        whole = whole.with_values(BLANKS, whole.blank_counter()(whole.rows.codes))
+    layout, whole, is_sample = _gathered(
+        dataset, predictors, settings, TESTED_ROWS, 8 * _SEARCHED_BYTES, favour_rare=False
+    )
+    if KNOWN not in settings.strata:  # only some columns were read, so their blanks say little
+        whole = whole.with_values(BLANKS, np.zeros(len(whole)))
     number, known = dataset.variables.number, {y.name: y for y in responses_of(dataset)}
     responses = [
         known.get(name) or Response(name, number[name], {number[name]: 1}) for name in names
@@ -140,31 +151,29 @@ def prepare_check(
     return Study(dataset, layout, responses, context, whole, None, is_sample)
 
 
-def cohort_of(
-    dataset: Dataset, predictors: Predictors, layout: Layout, most: int, favour_rare: bool
-) -> tuple[Cohort, bool]:
-    """The distinct rows, or a sample of about `most`; and whether it is a sample."""
-    chances = layout.sampler(most / dataset.rows, favour_rare, layout.values.get(SUBJECT))
-    rows, is_sample = rows_of(dataset.blocks.map(layout.rows), most, chances, layout.seed)
-    return layout.cohort(predictors, rows), is_sample
+def _gathered(
+    dataset: Dataset,
+    predictors: Predictors,
+    settings: Settings,
+    most_rows: int,
+    most_bytes: int,
+    favour_rare: bool,
+) -> tuple[Layout, Cohort, bool]:
+    """The layout; the distinct rows or a sample, with their counts of blanks; and if a sample."""
+    layout = Layout(dataset, predictors)
+    most = min(most_rows, max(_FEWEST_ROWS, most_bytes // layout.row_bytes))
+    chances = layout.sampler(most / dataset.rows, favour_rare)
+    rows, is_sample = _rows_of(dataset.blocks.map(layout.rows), most, chances, settings.seed)
+    cohort = layout.cohort(predictors, rows)
+    return layout, cohort.with_values(BLANKS, cohort.blank_counter()(rows.codes)), is_sample
 
 
-def rows_of(
+def _rows_of(
     batches: Partitions[Rows], most: int, chances: Callable, seed: int
 ) -> tuple[Rows, bool]:
+    """The distinct rows or, if there are over `most`, a sample; and whether it is one."""
     rows = gather_rows(batches, most)
     return (sample_rows(batches, chances, seed), True) if rows is None else (rows, False)
-
-
-def for_each(items: Sequence, context: Context, work: Callable[[Context, Response], T]) -> list[T]:
-    """Deal the items out to tasks. With too few of them, a task shares its rules among threads."""
-    running = engine()
-    tasks = min(len(items), 4 * running.cores)
-    shares = [items[first::tasks] for first in range(tasks)]
-    in_parallel = running.distribute([]).is_on_driver and len(items) < running.cores
-    with running.broadcast(replace(context, in_parallel=in_parallel)) as sent:
-        done = running.run(lambda share: [work(sent.value, each) for each in share], shares)
-    return [done[i % tasks][i // tasks] for i in range(len(items))]
 
 
 def _covariates(context: Context, response: Response) -> tuple[list[Rule], list[Rule]]:
@@ -175,9 +184,8 @@ def _covariates(context: Context, response: Response) -> tuple[list[Rule], list[
     search, alpha = context.search(sample), context.settings.alpha
     risk = Model.plain(sample, sample.regression(), alpha, arm=arm)
     allocation = Model.plain(sample, sample.logistic(arm), alpha)
-    return select(risk, search, _MOST_COVARIATES).rules, select(
-        allocation, search, _MOST_COVARIATES
-    ).rules
+    of_risk, of_arm = (select(each, search, _MOST_COVARIATES) for each in (risk, allocation))
+    return of_risk.rules, of_arm.rules
 
 
 def _split(cohort: Cohort, settings: Settings) -> tuple[Cohort, Cohort]:

@@ -1,16 +1,20 @@
-"""The columns of findings.parquet, declared once, and the rows that fill them."""
+"""The findings of a run: the columns of findings.parquet, and the fields that fill them."""
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from fourfold.findings.effects import Estimate, Interval
+from fourfold.data.dataset import Design
 from fourfold.mining.schema import PATTERN_COLUMNS
 from fourfold.stats.measures import measures
+
+if TYPE_CHECKING:  # a run without findings loads no regression
+    from fourfold.findings.effects import Estimate, Interval
 
 Row = dict[str, Any]
 Columns = Mapping[str, tuple[pa.DataType, str]]
@@ -66,6 +70,23 @@ HOLDOUT_COLUMNS: Columns = {
 EXPECTATION_COLUMN: Columns = {"expectation": (_TEXT, "expected, contradicting or new")}
 
 
+@dataclass(frozen=True)
+class Findings:
+    """The findings of a run, best first."""
+
+    table: pa.Table = field(default_factory=lambda: table_of(FINDING_COLUMNS, []))
+    responses: Sequence[Row] = ()  # what run.json says of each
+    rules: Mapping[str, Any] = field(default_factory=lambda: {"responses": {}, "findings": []})
+    expectations: pa.Table | None = None  # what became of each line of --expected
+    notes: Sequence[str] = ()
+
+    def facts(self, design: Design) -> dict[str, Any]:
+        """For run.json. Its `treatment` is the overall effect on the first response."""
+        overall = next((each["treatment"] for each in self.responses if "treatment" in each), None)
+        roles = asdict(design) | {"adjust": list(design.adjust)}
+        return {"design": roles, "responses": list(self.responses), "treatment": overall}
+
+
 def table_of(columns: Columns, rows: Sequence[Row]) -> pa.Table:
     """A table of the declared columns. What a row lacks, and NaN, is null."""
     return pa.table(
@@ -88,11 +109,13 @@ def probability_fields(name: str, log: float) -> Row:
     return {f"{name}_value": math.exp(log), f"log10_{name}": log / math.log(10)}
 
 
-def interval_fields(name: str, interval: Interval | None) -> Row:
+def interval_fields(name: str, interval: "Interval | None") -> Row:
+    """As in `effect`, `effect_low` and `effect_high`, or nothing."""
     return dict(zip((name, f"{name}_low", f"{name}_high"), interval or ()))
 
 
-def estimate_fields(estimate: Estimate) -> Row:
+def estimate_fields(estimate: "Estimate") -> Row:
+    """A finding's direction, figures and effects."""
     return {
         "direction": "more" if estimate.is_more else "less",
         "rows": estimate.rows,

@@ -58,7 +58,13 @@ class Regression(ABC):
 
     @cached_property
     def subjects(self) -> int | None:
+        """How many there are, or None where the rows are independent."""
         return None if self.subject is None else int(self.subject.max()) + 1
+
+    @cached_property
+    def unit(self) -> float:
+        """The response's standard deviation, to which a linear model's tolerances are relative."""
+        return float(self.y.std()) or 1.0
 
     def fit(
         self, x: Floats, start: Floats | None = None, prior: float = 1.0, tolerance: float = 1e-3
@@ -68,7 +74,8 @@ class Regression(ABC):
         Each coefficient has a log-F prior with `prior` degrees of freedom (Greenland and Mansournia
         2015). At 1 it weighs as half a case and half a non-case, and bounds a separated estimate.
         """
-        prior *= self.family != kernels.LINEAR
+        if self.family == kernels.LINEAR:
+            prior, tolerance = 0.0, tolerance * self.unit**2
 
         def at(beta: Floats) -> tuple[Means, float]:
             means = self.means(beta @ x)
@@ -77,11 +84,11 @@ class Regression(ABC):
         beta = np.zeros(len(x)) if start is None else start
         means, height = at(beta)
         for _ in range(_MOST_STEPS):
-            pull = np.tanh(beta / 2) / 2
+            shrinkage = np.tanh(beta / 2) / 2  # minus the slope of the log prior
             information = self.information(x, means)
-            ridge = prior * (0.25 - pull**2) + 1e-11 * (1 + information.trace())
+            ridge = prior * (0.25 - shrinkage**2) + 1e-11 * (1 + information.trace())
             information[np.diag_indices(len(x))] += ridge
-            gradient = x @ (self.mass * (self.y - means.mean)) - prior * pull
+            gradient = x @ (self.mass * (self.y - means.mean)) - prior * shrinkage
             step = np.linalg.solve(information, gradient)
             if gradient @ step <= 2 * tolerance:
                 break
@@ -103,6 +110,7 @@ class Regression(ABC):
         return weighted @ x.T - (sums / np.maximum(totals, 1e-300)) @ sums.T
 
     def information(self, x: Floats, means: Means) -> Floats:
+        """Minus the Hessian of the log-likelihood, with the intercepts profiled out."""
         return self.gram(x, means.variance)
 
     def scores(self, fit: "Fit") -> Floats:
@@ -186,6 +194,7 @@ class Cox(Regression):
 
     @cached_property
     def _events(self) -> Floats:
+        """The events at each time."""
         return np.add.reduceat(self.mass * self.y, self._ties[:-1])
 
     def _at_risk(self, values: Floats) -> Floats:
@@ -201,6 +210,7 @@ class Cox(Regression):
         return np.repeat(sums, np.diff(self._ties), axis=1)
 
     def _risk_set_means(self, x: Floats, means: Means) -> tuple[Floats, Floats]:
+        """The covariates' means over each risk set, weighted by hazard; and each row's hazard."""
         risk = _ratios(means.predictor)
         return self._at_risk(x * risk) / self._at_risk(risk[None]), risk
 
@@ -224,7 +234,7 @@ class Fit:
         """The residual standard deviation of a linear model, and otherwise 1."""
         if self.model.family != kernels.LINEAR:
             return 1.0
-        return math.sqrt(max(-2 * self.means.objective / self._freedom, 1e-12))
+        return max(math.sqrt(-2 * self.means.objective / self._freedom), 1e-6 * self.model.unit)
 
     @property
     def log_likelihood(self) -> float:
@@ -239,7 +249,7 @@ class Fit:
         subject, count = self.model.subject, self.model.count
         if subject is None:
             return 0.0
-        pearson = self.residual / np.sqrt(self.means.variance + 1e-9)
+        pearson = self.residual / self.scale / np.sqrt(self.means.variance + 1e-9)
         sums, squares = (np.bincount(subject, count * pearson**power) for power in (1, 2))
         pairs = (np.bincount(subject, count) - 1) @ squares
         return float(np.clip(np.sum(sums**2 - squares) / max(pairs, 1e-9), 0, 1))

@@ -47,10 +47,10 @@ def null_of(fit: Fit) -> Null:
 def log_p(z: ArrayLike, model: Regression, alternative: str = "two-sided") -> Floats:
     """ln p of standard normal deviates, referred to Student's t where the subjects are few."""
     z = np.asarray(z, np.float64)
-    if (model.subjects or FEW_SUBJECTS) < FEW_SUBJECTS:
+    if freedom := _degrees_of_freedom(model):
         from scipy.special import ndtri, stdtr
 
-        z = -np.sign(z) * ndtri(np.maximum(stdtr(_freedom(model), -np.abs(z)), 1e-300))
+        z = -np.sign(z) * ndtri(np.maximum(stdtr(freedom, -np.abs(z)), 1e-300))
     return tests.normal_log_p(z, alternative)
 
 
@@ -58,12 +58,14 @@ def critical_value(model: Regression) -> float:
     """The standard errors on each side of a 95% interval."""
     from scipy.special import stdtrit
 
-    few = (model.subjects or FEW_SUBJECTS) < FEW_SUBJECTS
-    return float(stdtrit(_freedom(model) if few else 1e12, 0.975))
+    return float(stdtrit(_degrees_of_freedom(model) or 1e12, 0.975))
 
 
-def _freedom(model: Regression) -> int:
-    return max(1, (model.subjects or 0) - 1)
+def _degrees_of_freedom(model: Regression) -> int | None:
+    """Of Student's t, or None where the normal distribution serves."""
+    if model.subjects is None or model.subjects >= FEW_SUBJECTS:
+        return None
+    return max(1, model.subjects - 1)
 
 
 def _cumulants(residual: Floats, count: Floats) -> Floats:

@@ -22,11 +22,22 @@ def quantiles(values: Floats, count: Floats, shares: ArrayLike) -> Floats:
 
 
 def normal_scores(count: NDArray[np.number]) -> Floats:
-    """The normal quantile of the middle rank of each ordered value, given its number of rows."""
+    """The normal quantile of the middle rank of each ordered value, given its number of rows.
+
+    A value with no rows lies between its neighbours, or level with the row at that end.
+    """
     from scipy.special import ndtri
 
-    middle = (np.cumsum(count) - count / 2) / max(count.sum(), 1)
-    return np.where(count > 0, ndtri(middle), 0.0)
+    rows = max(count.sum(), 1)
+    return ndtri(np.clip(np.cumsum(count) - count / 2, 0.5, rows - 0.5) / rows)
+
+
+def clipped(values: Floats) -> Floats:
+    """With each infinity just beyond the most extreme finite value: by 1% of their range, or 1."""
+    finite = values[np.isfinite(values)]
+    low, high = (finite.min(), finite.max()) if len(finite) else (0.0, 0.0)
+    margin = (high - low) / 100 or 1.0
+    return np.clip(values, low - margin, high + margin)
 
 
 def spline(values: Floats, count: Floats) -> list[Floats]:
@@ -35,10 +46,7 @@ def spline(values: Floats, count: Floats) -> list[Floats]:
     Values too few for a curve get an indicator each. A blank (NaN) is a level of its own.
     """
     known = ~np.isnan(values)
-    finite = np.isfinite(values)
-    if not finite.any():
-        return indicators(values)
-    x, rows = np.clip(values, values[finite].min(), values[finite].max()), count[known]
+    x, rows = clipped(values), count[known]
     shares = next(each for least, each in _KNOTS.items() if rows.sum() >= least)
     distinct = np.unique(x[known])
     if len(distinct) <= max(2, len(shares)):
