@@ -44,17 +44,19 @@ def run(settings: Settings, *inputs: Any) -> "Result":
 def mine(data: Any, settings: Settings) -> "Result":
     """Find and test the closed patterns of a table, and then search for its findings."""
     from fourfold.encoding.loading import load
-    from fourfold.findings.expected import read_expected
-    from fourfold.findings.stage import Findings, find
-    from fourfold.findings.study import prepare
+    from fourfold.findings.table import Findings
     from fourfold.results.tables import PatternTable
     from fourfold.results.variables import variable_table
 
     dataset = load(data, settings)  # read and encode
     settings = replace(settings, contrast=_contrast(dataset, settings))
-    expectations = read_expected(dataset, settings)
-    has_regression = settings.max_findings or settings.expected or dataset.design.has_model
-    study = prepare(dataset, settings) if has_regression else None
+    study = None
+    if settings.max_findings or settings.expected or dataset.design.has_model:
+        from fourfold.findings.expected import read_expected
+        from fourfold.findings.stage import find
+        from fourfold.findings.study import prepare
+
+        expectations, study = read_expected(dataset, settings), prepare(dataset, settings)
     settings, ranked, min_support = mine_dataset(dataset, settings, study)
     findings = find(study, ranked, expectations) if study else Findings()
 
