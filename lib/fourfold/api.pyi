@@ -17,8 +17,12 @@ def mine(
     treatment: str | None = None,
     subject: str | None = None,
     weight: str | None = None,
-    format: Literal["csv", "parquet", "excel", "jsonl", "arff", "baskets", "table"] | None = None,
+    format: Literal[
+        "csv", "parquet", "excel", "jsonl", "arff", "spss", "stata", "sas", "baskets", "table"
+    ]
+    | None = None,
     columns: str | Sequence[str] = (),
+    header: int | None = None,
     sheet: str | None = None,
     delimiter: str | None = None,
     encoding: str | None = None,
@@ -69,8 +73,12 @@ def fields(
     ignore: str | Sequence[str] = (),
     subject: str | None = None,
     weight: str | None = None,
-    format: Literal["csv", "parquet", "excel", "jsonl", "arff", "baskets", "table"] | None = None,
+    format: Literal[
+        "csv", "parquet", "excel", "jsonl", "arff", "spss", "stata", "sas", "baskets", "table"
+    ]
+    | None = None,
     columns: str | Sequence[str] = (),
+    header: int | None = None,
     sheet: str | None = None,
     delimiter: str | None = None,
     encoding: str | None = None,
@@ -103,8 +111,12 @@ def fit(
     ignore: str | Sequence[str] = (),
     subject: str | None = None,
     weight: str | None = None,
-    format: Literal["csv", "parquet", "excel", "jsonl", "arff", "baskets", "table"] | None = None,
+    format: Literal[
+        "csv", "parquet", "excel", "jsonl", "arff", "spss", "stata", "sas", "baskets", "table"
+    ]
+    | None = None,
     columns: str | Sequence[str] = (),
+    header: int | None = None,
     sheet: str | None = None,
     delimiter: str | None = None,
     encoding: str | None = None,
@@ -135,8 +147,12 @@ def score(
     data: Any,
     model: Any = None,
     *,
-    format: Literal["csv", "parquet", "excel", "jsonl", "arff", "baskets", "table"] | None = None,
+    format: Literal[
+        "csv", "parquet", "excel", "jsonl", "arff", "spss", "stata", "sas", "baskets", "table"
+    ]
+    | None = None,
     columns: str | Sequence[str] = (),
+    header: int | None = None,
     sheet: str | None = None,
     delimiter: str | None = None,
     encoding: str | None = None,
@@ -157,8 +173,12 @@ def check(
     result: Any,
     data: Any,
     *,
-    format: Literal["csv", "parquet", "excel", "jsonl", "arff", "baskets", "table"] | None = None,
+    format: Literal[
+        "csv", "parquet", "excel", "jsonl", "arff", "spss", "stata", "sas", "baskets", "table"
+    ]
+    | None = None,
     columns: str | Sequence[str] = (),
+    header: int | None = None,
     sheet: str | None = None,
     delimiter: str | None = None,
     encoding: str | None = None,

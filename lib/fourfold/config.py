@@ -15,7 +15,7 @@ from fourfold.errors import InputError, nearest
 from fourfold.options import Heading, Option, flag, option
 
 COMMANDS = ("mine", "fields", "fit", "score", "check")
-FORMATS = ("csv", "parquet", "excel", "jsonl", "arff", "baskets", "table")
+FORMATS = ("csv", "parquet", "excel", "jsonl", "arff", "spss", "stata", "sas", "baskets", "table")
 KINDS = ("binary", "category", "number", "text", "items")
 
 _ALL = " ".join(COMMANDS)
@@ -54,6 +54,8 @@ class Settings:
         f"{', '.join(FORMATS)} (default: by extension)")
     columns: tuple[str, ...] = option((), o.comma_list, _ALL, "A,B,...",
         "column names for a file with no header")
+    header: int | None = option(None, o.whole(1), _ALL, "N",
+        "the line, or the sheet's row, that holds the names (default: detected)")
     sheet: str | None = option(None, o.string, _ALL, "NAME",
         "the workbook's sheet, where there are several")
     delimiter: str | None = option(None, o.string, _ALL, "CHAR",

@@ -25,7 +25,9 @@ from fourfold.manual import with_keywords
 from fourfold.version import FORMAT_VERSION
 
 # A stage gets a DataFrame and gives one, with the same rows: it reads and writes no files.
-_OF_FILES = "format columns sheet delimiter encoding item join on expected out overwrite csv master"
+_OF_FILES = (
+    "format columns header sheet delimiter encoding item join on expected out overwrite csv master"
+)
 _OPTIONS = {
     name: each for name, each in options_of("mine").items() if name not in _OF_FILES.split()
 }

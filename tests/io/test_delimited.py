@@ -12,7 +12,7 @@ import pytest
 
 from fourfold.config import Settings
 from fourfold.errors import InputError
-from fourfold.io.dialect import _is_strict
+from fourfold.io.dialect import Dialect
 from fourfold.io.reading import read
 
 PLAIN = "y,x,c\n1,0,a\n0,1,b\n"
@@ -44,6 +44,12 @@ def rows_of(path, **options):
         "Trial 7,,\nExported:,May,\n,,\n" + PLAIN,
         "# made by a tool, on Monday, at noon, by us\n" + PLAIN,
         "y,x,c\n1,0,a,\n0,1,b,\n",
+        "y,x,c\n1,0,a\n0,1,b,\n",
+        "y,x,c\n1,0,a,,\n0,1,b\n",
+        "y,x,c\n---,-,\n1,0,a\n0,1,b\n",
+        "sep=:\n" + PLAIN.replace(",", ":"),
+        "'y';'x';'c'\n'1';'0';'a'\n0;1;'b'\n",
+        "y\u00a0,\u200bx,c\n1,0,a\n0,1,b\n",
         '"y", "x", "c"\n1, 0, "a" \n0, 1, "b"\n',
     ],
 )
@@ -60,6 +66,11 @@ def test_layouts(write, text):
 def test_encodings(write, encoding, words):
     rows = [["y", words[0]], ["1", words[1]], ["0", words[2]]]
     assert rows_of(write("".join(f"{a},{b}\n" for a, b in rows), encoding=encoding)) == rows
+
+
+@pytest.mark.parametrize("word", ["Müller", "süß", "été", "Ærø", "niño", "Größe, âge", "5 µg", "€"])
+def test_one_western_word_is_enough(write, word):
+    assert rows_of(write(f'y,x\n1,"{word}"\n', encoding="windows-1252"))[1] == ["1", word]
 
 
 def test_ascii_is_read_as_utf_8(loaded, write):
@@ -101,6 +112,25 @@ def test_quotes_escaped_as_spark_writes_them(write):
     assert rows_of(write('c,y\n"a \\"b\\", c",1\nd,0\n'))[1:] == [['a "b", c', "1"], ["d", "0"]]
 
 
+def test_a_backslash_is_an_escape_only_where_the_file_needs_one(write):
+    assert rows_of(write('c,y\n"5\\", a\\\\b",1\n'))[1] == ['5", a\\b', "1"]
+    assert rows_of(write('c,y\n"C:\\",1\n"\\\\a",0\n'))[1:] == [["C:\\", "1"], ["\\\\a", "0"]]
+
+
+def test_apostrophes_in_words_are_no_quote_marks(write):
+    rows = [["y", "x"], ["1", "'t Hooft"], ["0", "Jones'"], ["1", "O'Neill"]]
+    assert rows_of(write("\n".join(map(",".join, rows)))) == rows
+
+
+@pytest.mark.parametrize("mark", ", ")
+def test_a_quoted_na_is_a_value_where_blanks_are_bare(write, mark):
+    text = '"y","at","x"\n1,"NA",NA\n0,NA,2\n1,"EU",3\n'.replace(",", mark)
+    table = read(write(text), Settings.of("mine", response="y"))
+    assert (table.literals, table.blanked) == ({"at": ["NA"]}, {"at": {"NA": 1}})
+    assert table.batches().gather()[0]["at"].to_pylist() == ["NA", None, "EU"]
+    assert not read(write('"y","at"\n"1","NA"\n'), Settings.of("mine", response="y")).literals
+
+
 @pytest.mark.parametrize("before", [0, 3000])
 def test_a_stray_quote_swallows_no_row(write, before):
     rows = [["1", "fine " * 5 + "text"]] * before
@@ -109,10 +139,10 @@ def test_a_stray_quote_swallows_no_row(write, before):
 
 
 @pytest.mark.parametrize("before", [0, 3000])
-def test_a_stray_quote_among_quoted_separators_is_refused_with_its_line(write, before):
+def test_a_stray_quote_beside_quoted_separators(loaded, write, before):
     path = write("y,x\n" + "1,plain\n" * before + '0,"never closed\n1,plain\n0,"a, b"\n')
-    with pytest.raises(InputError, match=f"Line {before + 2} has a stray quote mark"):
-        rows_of(path)
+    assert rows_of(path)[-3:] == [["0", '"never closed'], ["1", "plain"], ["0", "a, b"]]
+    assert "is text, first in '\"never closed'" in loaded(path).notes
 
 
 def test_quote_marks_that_join_lines_are_mentioned(loaded, write):
@@ -137,6 +167,7 @@ def test_a_cell_reads_the_same_in_any_row_and_block(write, monkeypatch, seed):
             {f'"a{mark}b"': f"a{mark}b", f'"1{end}2"': f"1{end}2", f'"{end}""{end}"': '"'},
             {f' "a{mark}b" ': f"a{mark}b"},
             {r'"a \"b\" c"': 'a "b" c'},
+            {'"Hi" all': '"Hi" all', f'"a{mark}{end}b"': f"a{mark}{end}b"},
             {'"Hi" she said': '"Hi" she said', '"a" or "b"': '"a" or "b"'},
         ]
     )
@@ -147,10 +178,6 @@ def test_a_cell_reads_the_same_in_any_row_and_block(write, monkeypatch, seed):
     text = end.join(map(mark.join, [("u", "y", "v"), *((u, "1", v) for u, v in pairs)]))
     meant = common | rare
     assert rows_of(write(text))[1:] == [[meant[u], "1", meant[v]] for u, v in pairs]
-
-
-def test_a_last_row_of_totals_is_mentioned(loaded, write):
-    assert "starts with 'Total'" in loaded(write("c,y\na,1\nb,0\na,0\nTotal,\n,\n")).notes
 
 
 def test_no_header(write):
@@ -173,7 +200,10 @@ def test_a_row_of_blanks_is_a_record_where_blank_is_zero(write):
         ("", {}, "is empty"),
         ("\n \n,,\n", {}, "is empty"),
         ("y,x\n", {}, "no rows"),
-        ("y,x,x\n1,0,0\n", {}, "repeats the name 'x', in columns 2 and 3"),
+        ("x,y,y\n1,0,0\n", {}, "repeats the name 'y', in columns 2 and 3"),
+        ("no,no,1\nno,yes,0\n", {}, "repeats the name 'no'.* --columns"),
+        (PLAIN + "1,0\n", {}, "Line 4 .* has 2 cells"),
+        (PLAIN, {"header": 9}, "--header is 9"),
         (PLAIN + PLAIN, {}, "repeats its header in row 3"),
         (PLAIN + "1,0\n" + "1,0,a\n", {}, "Line 4 .* has 2 cells, but the header has 3"),
         (PLAIN + "1,0,a\n" * 20_000 + "1,0,a,b\n", {}, "Line 20004 .* has 4 cells"),
@@ -239,4 +269,4 @@ def test_the_quick_check_of_quoting_follows_the_standard(seed):
     for _ in range(400):
         text = "a," * rng.randint(25, 33) + "".join(rng.choices('""",,a\n', k=rng.randint(0, 12)))
         expected = re.fullmatch(rf"({cell}[,\n])*{cell}", text) is not None
-        assert _is_strict(text.encode(), ",") == expected
+        assert Dialect(",")._is_strict(text.encode()) == expected

@@ -2,9 +2,13 @@ import json
 import random
 
 import openpyxl
+import pandas as pd
+import pyarrow as pa
 import pytest
 
+from fourfold.config import Settings
 from fourfold.errors import InputError
+from fourfold.io.reading import read
 
 ARFF = "@relation r\n@attribute y {0,1}\n@attribute x numeric\n@data\n"
 
@@ -134,3 +138,30 @@ def test_json_keys_may_come_late_and_nest(loaded, write, as_array, second):
 def test_json_faults(loaded, write, line, message):
     with pytest.raises(InputError, match=message):
         loaded(write('{"y": 0}\n' + line + "\n", "t.jsonl"))
+
+
+def test_arff_strings_dates_and_quoted_question_marks(write):
+    text = """@relation r
+        @attribute s string
+        @attribute c {'?', NA, a}
+        @attribute d date "yyyyMMdd"
+        @data
+        007, '?', 20240131
+        '?', ?, ?
+    """
+    table = read(write(text, "t.arff"), Settings.of("mine", response="c"))
+    assert table.literals == {"s": ["?"], "c": ["?", "NA"]}
+    assert pa.types.is_dictionary(table.schema.field("s").type)
+    assert table.batches().gather()[0].to_pydict() == {
+        "s": ["007", "?"], "c": ["?", ""], "d": ["2024-01-31T00:00:00", ""],
+    }  # fmt: skip
+
+
+def test_an_index_that_pandas_stored_is_no_column(loaded, tmp_path):
+    frame = pd.DataFrame({"y": [1, 0, 1], "z": [0, 0, 1]}, index=[7, 7, 2])
+    frame.to_parquet(tmp_path / "t.parquet")
+    assert loaded(tmp_path / "t.parquet").names == loaded(pa.table(frame)).names == ["y", "z"]
+
+
+def test_a_list_of_baskets(loaded):
+    assert loaded([["y", "b"], ("b",), {"y"}]).values == {"y": [1, 0, 1], "b": [1, 1, 0]}

@@ -78,7 +78,10 @@ def as_jsonl(table):
 def as_arff(table):
     lines = [
         "@relation r",
-        *(f"@attribute '{name}' string" for name in table.column_names),
+        *(
+            f"@attribute '{f.name}' {'string' if f.type == pa.string() else 'real'}"
+            for f in table.schema
+        ),
         "@data",
     ]
     for row in table.to_pylist():

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from itertools import islice
 from typing import NamedTuple
 
@@ -11,6 +13,8 @@ import pyarrow as pa
 from fourfold.config import Settings
 from fourfold.errors import InputError
 from fourfold.io.file import File, Opened, Text, string_batches
+from fourfold.io.table import described
+from fourfold.io.values import BLANKS
 from fourfold.text import count
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
@@ -20,22 +24,36 @@ _ATTRIBUTE = re.compile(rf"(?i)@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\S.*)")
 _COMMENT = re.compile(rf"({_QUOTED})|(?:^|\s)%.*")
 _ESCAPED = {"n": "\n", "r": "\r", "t": "\t"}
 _NUMERIC = ("numeric", "real", "integer")
+_DATE_FIELDS = {  # Java's, as Python's
+    "yyyy": "%Y", "yy": "%y", "MMMM": "%B", "MMM": "%b", "MM": "%m", "M": "%m", "dd": "%d",
+    "d": "%d", "HH": "%H", "H": "%H", "hh": "%I", "h": "%I", "mm": "%M", "ss": "%S", "SSS": "%f",
+    "a": "%p", "EEE": "%a", "Z": "%z", "z": "%Z",
+}  # fmt: skip
 
 
 class _Attribute(NamedTuple):
     name: str
     unlisted: str  # its value in a sparse row that does not list it
     levels: frozenset[str] | None = None  # of a nominal one
+    is_string: bool = False
+    date_format: str | None = None
+
+    @property
+    def field(self) -> pa.Field:
+        """Text is a dictionary, so that digits are no number. A quoted ? is a value."""
+        if not (self.levels or self.is_string):
+            return pa.field(self.name, pa.string())
+        literal = {"?"} if self.levels is None else self.levels & set(BLANKS)
+        return described(self.name, pa.dictionary(pa.int32(), pa.string()), literal=literal)
 
 
 def open_arff(file: File, settings: Settings) -> Opened:
-    """Read the attributes. A nominal one is declared as a dictionary, and so is a category."""
+    """Read the attributes."""
     text = Text.of(file, settings.encoding)
     text.sample()
     reader = _Reader(text)
     attributes, header_lines = reader.header()
-    nominal = pa.dictionary(pa.int32(), pa.string())
-    schema = pa.schema([(a.name, nominal if a.levels else pa.string()) for a in attributes])
+    schema = pa.schema(attribute.field for attribute in attributes)
     return Opened(
         schema,
         lambda _: string_batches(reader.rows(attributes, header_lines), schema.names),
@@ -76,10 +94,10 @@ class _Reader:
                     raise self._error(number, found)
             row = unlisted.copy()
             for i, cell in cells.items():
-                name, _, levels = attributes[i]
+                name, _, levels, _, date_format = attributes[i]
                 if cell and levels and cell not in levels:
                     raise self._error(number, f"has {cell!r}, which {name!r} does not declare")
-                row[i] = cell
+                row[i] = _date(cell, date_format) if date_format else cell
             yield row
 
     def _lines(self, skip: int) -> Iterator[tuple[int, str]]:
@@ -97,7 +115,11 @@ class _Reader:
             raise self._error(
                 number, f"has the type {kind!r}, not numeric, string, date or {{...}}"
             )
-        return _Attribute(name, "0" if word in _NUMERIC else "")
+        if word == "date" and (pattern := _unquoted(kind[4:].strip())):
+            fields = re.finditer(r"'([^']*)'|(\w)\2*|.", pattern)
+            as_python = "".join(f[1] or _DATE_FIELDS.get(f[0], f[0]) for f in fields)
+            return _Attribute(name, "", date_format=as_python)
+        return _Attribute(name, "0" if word in _NUMERIC else "", is_string=word == "string")
 
     def _values(self, line: str, number: int) -> list[str]:
         if "'" in line or '"' in line:
@@ -124,6 +146,13 @@ class _Reader:
 
     def _error(self, number: int, what: str) -> InputError:
         return InputError(f"Line {number} of {self.text.file.name} {what}. Correct the line.")
+
+
+def _date(cell: str, pattern: str) -> str:
+    """A date in ISO form, so that one such as 20240131 is not taken for a number."""
+    with suppress(ValueError, re.error):
+        return datetime.strptime(cell, pattern).isoformat()
+    return cell
 
 
 def _value(token: str) -> str:

@@ -1,6 +1,5 @@
 """Basket files: each line lists one row's items."""
 
-import csv
 import re
 from collections.abc import Iterator
 from itertools import islice
@@ -11,7 +10,7 @@ import pyarrow.compute as pc
 from fourfold.config import Settings
 from fourfold.data.blocks import BLOCK_ROWS
 from fourfold.errors import InputError
-from fourfold.io.dialect import DELIMITERS, Dialect, delimiter_name, given_delimiter, unquoted
+from fourfold.io.dialect import DELIMITERS, Dialect, delimiter_name, given_delimiter
 from fourfold.io.file import File, Opened, Text
 from fourfold.text import count
 
@@ -57,17 +56,15 @@ def _baskets(lines: list[str], delimiter: str) -> pa.Array:
     trimmed = pc.utf8_trim(pa.array(lines, pa.string()), " \t\r\n\x1a" + delimiter)
     filled = trimmed.filter(pc.not_equal(trimmed, ""))
     if any('"' in line for line in lines):
-        return pa.array([_items(line, delimiter) for line in filled.to_pylist()], _ITEMS)
+        dialect = Dialect(delimiter)
+        return pa.array([_items(line, dialect) for line in filled.to_pylist()], _ITEMS)
     if delimiter == " ":
         return pc.utf8_split_whitespace(filled)
     return pc.split_pattern(filled, delimiter)
 
 
-def _items(line: str, delimiter: str) -> list[str]:
+def _items(line: str, dialect: Dialect) -> list[str]:
     """The items of one line. It is read alone, so that no quote mark can join two baskets."""
     if '"' not in line:
-        return line.split(None if delimiter == " " else delimiter)
-    try:
-        return next(Dialect(delimiter, padded=True).rows([line], strict=True))[1]
-    except csv.Error:
-        return unquoted(pa.array(line.split(delimiter))).to_pylist()
+        return line.split(None if dialect.delimiter == " " else dialect.delimiter)
+    return dialect.split(line)[0]

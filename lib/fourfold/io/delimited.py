@@ -1,128 +1,245 @@
-"""CSV and other delimited text. Every cell is read as a string, in one dialect for the file."""
+"""CSV and other delimited text. Every cell is read as a string."""
 
-from collections.abc import Iterator
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import csv
 
 from fourfold.config import Settings
 from fourfold.errors import InputError
-from fourfold.io.dialect import Dialect, delimiter_name, given_delimiter, guess_delimiter, unquoted
+from fourfold.io.dialect import Dialect, delimiter_name, given_delimiter
 from fourfold.io.file import File, Opened, Text, string_batches, string_schema
-from fourfold.io.header import NO_HEADER, SAMPLE_ROWS, Header, without_end
-from fourfold.text import count
+from fourfold.io.header import NO_HEADER, SAMPLE_ROWS, Header, wanted_among
+from fourfold.io.records import is_number, is_remark, records, without_end
+from fourfold.io.values import BLANKS
+from fourfold.text import count, shorten
 
 _BASKETS = " If each line lists one row's items, give --format baskets."
-_BLOCK_BYTES = 2**22
+_BLOCK_BYTES = 2**20
+_TAG = "\ufdd0"  # a noncharacter, which marks a cell as quoted until the row has been split
 
 
 def open_csv(file: File, settings: Settings) -> Opened:
-    """Find the dialect and the header, and refuse an uneven row among the first."""
-    text = Text.of(file, settings.encoding)
-    lines = text.sample()
-    delimiter = given_delimiter(settings.delimiter) or guess_delimiter(lines, len(settings.columns))
-    dialect = Dialect.of(text, delimiter)
-    rows = (row for row in dialect.rows(text.lines()) if row[1])
-    sample = list(islice(rows, min(SAMPLE_ROWS, len(lines))))
-    cells = [c if dialect.quoted else unquoted(pa.array(c)).to_pylist() for _, c in sample]
-    if not any(map(without_end, cells)):
-        raise file.is_empty()
-    header = Header.find(cells, settings)
-    body = sample[header.first_row :]
-    reader = _Reader(text, dialect, header.names, body, bool(settings.columns))
-    for numbers, row in body:
-        reader.is_row(numbers.start, row)
-    notes = header.notes + dialect.notes(text)
+    """Find the dialect and the header."""
+    reader = _Reader.of(file, settings)
+    header, text, delimiter = reader.header, reader.text, reader.dialect.delimiter
+    literal, blanked = ({}, {}) if settings.na else reader.literals()
+    notes = list(header.notes)
     return Opened(
-        string_schema(header.names),
-        lambda _: header.records(reader.batches(), file.name, notes),
+        header.schema(literal),
+        lambda _: reader.batches(notes, literal),
         f"text separated by {delimiter_name(delimiter)}, in {text.encoding}",
         notes,
         decimal="," if delimiter == ";" else ".",
         advice="" if settings.columns else NO_HEADER + _BASKETS,
-        locate=lambda row: f"line {header.position(reader.rows(), row)}",
+        locate=reader.locate,
+        blanked=blanked,
+        varies=bool(literal) or reader.is_like_r,
     )
 
 
-@dataclass
+def is_table(file: File, settings: Settings) -> bool:
+    """Whether a file that might hold baskets has even rows, under names that are in no row."""
+    if len(settings.columns) > 1 or settings.header:
+        return True
+    if settings.columns or re.fullmatch(rb"[\d\s]*", file.head(2**9)):
+        return False
+    with suppress(InputError):
+        reader = _Reader.of(file, settings)
+        names, rows = reader.header.names, [row for row in reader.sample if without_end(row)]
+        return (
+            min(len(names), len(rows)) > 1
+            and sum(not reader.fits(row) for row in rows) <= len(rows) / 10
+            and not any(map(is_number, names))
+            and all(map(set(names).isdisjoint, rows))
+            and (not settings.response or wanted_among(names, settings) > 0)
+        )
+    return False
+
+
+@dataclass(frozen=True)
 class _Reader:
-    """Reads the rows below the header."""
+    """Reads the rows below the header, a block at a time."""
 
     text: Text
     dialect: Dialect
-    names: list[str]
-    sample: list[tuple[range, list[str]]]  # the first of those rows, with their line numbers
+    header: Header
+    sample: list[list[str]]  # the first of those rows
+    skip: int  # the number of lines above them
     has_given_names: bool
 
-    def __post_init__(self) -> None:
-        # Some programs end each row with a delimiter, which adds a cell that is always empty.
-        first = next((cells for _, cells in self.sample if without_end(cells)), [])
-        self.width = max(len(first), len(self.names))
+    @classmethod
+    def of(cls, file: File, settings: Settings) -> "_Reader":
+        text, above = Text.of(file, settings.encoding), (settings.header or 1) - 1
+        lines = text.sample(above + 60)
+        delimiter = given_delimiter(settings.delimiter)
+        dialect = Dialect.guess(lines[above:] or lines, delimiter, len(settings.columns))
+        dialect = dialect.with_escapes(text)
+        rows = dialect.rows(dialect.standard(text.blocks(2**16)))
+        sample = list(islice(rows, min(above + SAMPLE_ROWS, len(lines))))
+        if not any(without_end(cells) for _, cells in sample):
+            raise file.is_empty()
+        header = Header.find({at.start: cells for at, cells in sample}, settings, file.name)
+        skip = next((at[-1] for at, _ in sample if header.end in at), 0)
+        body = [cells for at, cells in sample if at.start > skip]
+        return cls(text, dialect, header, body, skip, bool(settings.columns))
 
-    def batches(self) -> Iterator[pa.RecordBatch]:
-        """All the rows. Arrow cannot skip spaces, nor split at a character beyond ASCII."""
-        if not self.sample:
-            return
-        if self.dialect.padded or not self.dialect.delimiter.isascii():
-            batches = string_batches((cells for _, cells in self.rows()), self.names)
-        else:
-            batches = self._arrow_batches()
-        for batch in batches:
-            if not self.dialect.quoted:
-                batch = pa.record_batch(list(map(unquoted, batch.columns)), self.names)
+    @property
+    def is_like_r(self) -> bool:
+        """Whether the header is quoted and some cell is NA, so that quoting may matter."""
+        return self.text.file.head(1) == b'"' and any("NA" in row for row in self.sample)
+
+    def fits(self, cells: list[str]) -> bool:
+        """Whether a row has a cell for each name. Some programs add a delimiter after the last."""
+        width = len(self.header.names)
+        return len(cells) == width or len(without_end(cells)) <= width < len(cells)
+
+    def batches(self, notes: list[str], literal: dict[str, list[str]]) -> Iterator[pa.RecordBatch]:
+        """The records. In a column with `literal` spellings, the same ones unquoted are null."""
+        for batch in self._records(notes, {word for each in literal.values() for word in each}):
+            if literal:
+                columns = map(_untagged, batch.columns, map(literal.get, self.header.names))
+                batch = pa.record_batch(list(columns), batch.schema)
+            yield batch
+        notes.extend(note for note in self._quoting_notes() if note not in notes)
+
+    def literals(self) -> tuple[dict[str, list[str]], dict[str, dict[str, int]]]:
+        """Where "NA" is quoted in a file that also has it bare, and how often it is bare there."""
+        if self.text.file.declared:
+            return self.text.file.declared.literals, {}
+        seen = {"NA"}.union(*map(set(BLANKS).intersection, self.sample))
+        words = [w for w in sorted(seen) if self.text.holds(self._quoted(w)) and self._is_bare(w)]
+        found = Counter[tuple[str, str]]()
+        spellings = pa.array([*words, *(_TAG + word for word in words)], pa.string())
+        for batch in self._records([], words) if words else ():
+            for name, column in zip(self.header.names, batch.columns):
+                for each in column.filter(pc.is_in(column, spellings)).value_counts().to_pylist():
+                    found[name, each["values"]] += each["counts"]
+        bare = {word for _, word in found if word in words}
+        quoted = {n: [w for w in words if w in bare and found[n, _TAG + w]] for n, _ in found}
+        literal = {name: own for name, own in quoted.items() if own}
+        blanked = {n: {w: found[n, w] for w in own if found[n, w]} for n, own in literal.items()}
+        return literal, {name: counts for name, counts in blanked.items() if counts}
+
+    def locate(self, record: int) -> str:
+        rows = ((at.start, cells) for at, cells in self._rows() if self.fits(cells))
+        return f"line {self.header.position(rows, record)}"
+
+    def _records(self, notes: list[str], tagged: Collection[str]) -> Iterator[pa.RecordBatch]:
+        def batches() -> Iterator[pa.RecordBatch]:
+            for block in self._blocks():
+                for word in tagged:
+                    block = block.replace(self._quoted(word), self._quoted(_TAG + word))
+                yield from self._by_arrow(block) or self._by_python(block)
+
+        header = self.header
+        for batch in records(batches(), header.cells, header.keeps_empty, self.text.file, notes):
+            if batch.column(batch.num_columns - 1).null_count:  # a short row that is no footnote
+                raise self._uneven()
             yield batch
 
-    def rows(self) -> Iterator[tuple[int, list[str]]]:
-        """The line and the cells of each row. Arrow is faster, but does not count lines."""
-        for lines, cells in self.dialect.rows(self.text.lines()):
-            if lines.start >= self.sample[0][0].start and self.is_row(lines.start, cells):
-                yield lines.start, cells[: len(self.names)]
+    def _blocks(self) -> Iterator[bytes]:
+        """The rows below the header, in standard quoting."""
+        longest = max((sum(map(len, cells)) + len(cells) for cells in self.sample[:9]), default=0)
+        size = min(max(_BLOCK_BYTES, _BLOCK_BYTES // 2**9 * longest), 2**26)
+        skip = self.skip
+        for block in self.dialect.standard(self.text.blocks(size)):
+            if skip:
+                ends = [found.end() for found in islice(re.finditer(rb"\r\n?|\n|\Z", block), skip)]
+                block, skip = block[ends[-1] :], skip - len(set(ends))
+            if block:
+                yield block
 
-    def is_row(self, line: int, cells: list[str]) -> bool:
-        """True for a full row and False for a blank line. Any other line is refused."""
-        named = len(self.names)
-        if len(cells) == self.width and not without_end(cells[named:]):
-            return True
-        if not without_end(cells):
-            return False
-        expected = f"--columns names {named}" if self.has_given_names else f"the header has {named}"
-        if self.width > named and len(without_end(cells)) <= named:
-            expected = f"the rows above it have {self.width}"
-        stray = "" if self.dialect.quoted else " ".join(["", *self.dialect.notes(self.text)])
-        raise InputError(
-            f"Line {line} of {self.text.file.name} has {count(len(cells), 'cell')}, but "
-            f"{expected}.{stray} Correct the line, or give --delimiter if cells are not separated "
-            f"by {delimiter_name(self.dialect.delimiter)}.{_BASKETS}"
-        )
+    def _rows(self) -> Iterator[tuple[range, list[str]]]:
+        """The lines and the cells of each row below the header, for messages."""
+        for at, cells in self.dialect.rows(self._blocks()):
+            yield range(at.start + self.skip, at.stop + self.skip), cells
 
-    def _arrow_batches(self) -> Iterator[pa.RecordBatch]:
-        dialect = self.dialect
-        unnamed = [f"\0{i}" for i in range(len(self.names), self.width)]
-        longest = max(sum(map(len, cells)) + len(cells) for _, cells in self.sample)
-        reading = csv.ReadOptions(
-            column_names=self.names + unnamed,
-            skip_rows=self.sample[0][0].start - 1,
-            block_size=min(max(_BLOCK_BYTES, _BLOCK_BYTES // 2**11 * longest), 2**26),
-        )
+    def _by_arrow(self, block: bytes) -> list[pa.RecordBatch] | None:
+        """A block's rows, unless they are uneven or Arrow cannot split at the delimiter."""
+        dialect, width = self.dialect, len(self.header.names)
+        if dialect.delimiter == " " or not dialect.delimiter.isascii():
+            return None
+        reading, converting = self._arrow_options
+        reading.block_size = len(block) + 1
+        converting.check_utf8 = not block.isascii()
         parsing = csv.ParseOptions(
             delimiter=dialect.delimiter,
-            quote_char=dialect.quoted and '"',
-            escape_char=dialect.escape or False,
-            newlines_in_values=dialect.multiline,
-            invalid_row_handler=lambda row: (
-                "error" if row.text.replace(dialect.delimiter, "").strip('" \t') else "skip"
-            ),
+            quote_char=dialect.quote.encode() in block and dialect.quote,
+            newlines_in_values="multiline" in dialect.seen,
+            ignore_empty_lines=self.header.keeps_empty,
         )
-        as_text = csv.ConvertOptions(column_types=string_schema(reading.column_names))
         try:
-            with self.text.utf8() as stream:
-                for batch in csv.open_csv(stream, reading, parsing, as_text):
-                    if any(without_end(batch[name].unique().to_pylist()) for name in unnamed):
-                        raise pa.ArrowInvalid("a cell is in no column")
-                    yield batch.drop_columns(unnamed) if unnamed else batch
+            table = csv.read_csv(pa.BufferReader(block), reading, parsing, converting)
         except pa.ArrowInvalid:
-            for _ in self.rows():  # which refuses the row at fault, with its line
-                pass
-            raise
+            return None
+        if any(without_end(table[i].unique().to_pylist()) for i in range(width, table.num_columns)):
+            return None
+        return (table.select(range(width)) if table.num_columns > width else table).to_batches()
+
+    @cached_property
+    def _arrow_options(self) -> tuple[csv.ReadOptions, csv.ConvertOptions]:
+        names, first = self.header.names, next(filter(without_end, self.sample), [])
+        names = names + [f"\0{i}" for i in range(len(names), len(first))]  # after a last delimiter
+        reading = csv.ReadOptions(column_names=names, use_threads=False)
+        return reading, csv.ConvertOptions(column_types=string_schema(names))
+
+    def _by_python(self, block: bytes) -> Iterator[pa.RecordBatch]:
+        """A block's rows. An uneven one, which may yet be a footnote, ends in nulls."""
+        width = len(self.header.names)
+
+        def rows() -> Iterator[list]:
+            for _, cells in self.dialect.rows([block]):
+                if self.fits(cells):
+                    yield cells[:width]
+                elif not without_end(cells):
+                    yield from [] if self.header.keeps_empty else [[""] * width]
+                elif len(cells) < width:
+                    yield cells + [None] * (width - len(cells))
+                elif width > 1 and is_remark(cells[0]):
+                    yield [self.dialect.delimiter.join(cells)] + [None] * (width - 1)
+                else:
+                    raise self._uneven()
+
+        return string_batches(rows(), self.header.names)
+
+    def _uneven(self) -> InputError:
+        """The error for the first row that has too few or too many cells."""
+        at, cells = next(
+            row for row in self._rows() if without_end(row[1]) and not self.fits(row[1])
+        )
+        expected = "--columns names" if self.has_given_names else "the header has"
+        return InputError(
+            f"Line {at.start} of {self.text.file.name} has {count(len(cells), 'cell')}, but "
+            f"{expected} {len(self.header.names)}. Correct the line, or give --delimiter if cells "
+            f"are not separated by {delimiter_name(self.dialect.delimiter)}.{_BASKETS}"
+        )
+
+    def _quoting_notes(self) -> Iterator[str]:
+        """What the user should know if quote marks may have been taken for what they are not."""
+        if cell := self.dialect.seen.get("unclosed"):
+            yield f"A quote mark that encloses no cell is text, first in {shorten(cell, 40)!r}."
+        if "multiline" in self.dialect.seen:
+            for at in islice((at for at, _ in self._rows() if len(at) > 1), 1):
+                yield f"Quoted cells hold line breaks, first in lines {at[0]} to {at[-1]}."
+
+    def _is_bare(self, word: str) -> bool:
+        """Whether some cell ends with a word and no quote mark."""
+        pattern = f"{re.escape(word)}(?![^{re.escape(self.dialect.delimiter)}\r\n])".encode()
+        return any(re.search(pattern, block) for block in self.text.blocks())
+
+    def _quoted(self, word: str) -> bytes:
+        return f"{self.dialect.quote}{word}{self.dialect.quote}".encode()
+
+
+def _untagged(column: pa.Array, literal: list[str] | None) -> pa.Array:
+    if literal:
+        column = pc.if_else(pc.is_in(column, pa.array(literal)), None, column)
+    return pc.replace_substring(column, _TAG, "")

@@ -1,18 +1,19 @@
 """The CSV dialect of a file: its delimiter, and how its cells are quoted.
 
 CSV readers accept malformed quoting silently, and an unclosed quote mark then swallows the rows
-after it. So the whole file is checked against a dialect before any of it is read with that one.
+after it. So any cell that departs from RFC 4180 is rewritten to follow it before a reader sees it.
 """
 
 import csv
+import io
+import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import islice
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import chain, pairwise
 from statistics import mode
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from fourfold.errors import InputError
 from fourfold.io.file import Text
@@ -22,7 +23,7 @@ DELIMITERS = "\t;|,"
 
 _NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
 _SPELT = {"\\t": "\t", "tab": "\t", "space": " ", "comma": ",", "semicolon": ";"}
-_QUOTED_CELL = r'^ *"((?:[^"]|"")*)" *$'
+_LONGEST_CELL = 2**24  # a quote mark that is still open after this many characters is text
 
 
 @dataclass(frozen=True)
@@ -30,69 +31,168 @@ class Dialect:
     """How one file separates and quotes its cells. A space stands for any run of spaces."""
 
     delimiter: str
-    quoted: bool = True  # if not, every delimiter ends a cell and every line ends a row
-    multiline: bool = False  # a quoted cell may hold line breaks
-    padded: bool = False  # spaces may come before an opening quote mark
-    escape: str | None = None  # what comes before a quote mark inside a quoted cell
+    quote: str = '"'
+    escapes: bool = False  # whether a backslash in a quoted cell escapes a quote mark or itself
+    seen: dict[str, str] = field(default_factory=dict)  # the first "unclosed" and "multiline" cell
 
     @classmethod
-    def of(cls, text: Text, delimiter: str) -> "Dialect":
-        """The strictest dialect in which the whole file is well formed."""
-        plain = cls(delimiter, padded=delimiter == " ")
-        multiline = replace(plain, multiline=True)
-        others = replace(multiline, padded=True), replace(multiline, escape="\\")
-        fitting = (each for each in (plain, multiline, *others) if each._fits(text))
-        return next(fitting, replace(plain, quoted=False))
+    def guess(cls, lines: Sequence[str], delimiter: str | None, columns: int) -> "Dialect":
+        """The dialect that gives the most lines `columns` cells or, if that is 0, the usual number.
 
-    def rows(self, lines: Iterable[str], strict: bool = False) -> Iterator[tuple[range, list[str]]]:
-        """The line numbers and cells of each row, by Python's reader, which allows uneven rows."""
+        A first line such as `sep=;`, which Excel reads, settles the delimiter.
+        """
+        sample = "".join(lines[:200])
+        if declared := re.match(r'(?i)"?sep=([^"\r\n])"?[,;\t]*[\r\n]', sample):
+            delimiter = delimiter or declared[1]
+        if delimiter:
+            return cls._with_quote(delimiter, sample)
+        found = [cls._with_quote(mark, sample) for mark in DELIMITERS if mark in sample]
+        scores = [each._evenness(sample, columns) for each in found]
+        if any(scores):
+            return found[scores.index(max(scores))]
+        if (spaces := cls._with_quote(" ", sample))._evenness(sample, columns) > 0.9:
+            return spaces
+        return cls._with_quote(max(reversed(DELIMITERS), key=lines[0].count), sample)
+
+    def with_escapes(self, text: Text) -> "Dialect":
+        """The dialect, with escapes if they explain quote marks that are otherwise malformed."""
+        escaped = f"\\{self.quote}".encode()
+        for block in text.blocks() if text.holds(escaped) else ():
+            if escaped in block and not self._is_strict(block, multiline=True):
+                bare = re.sub(rb"\\.", b"_", block)
+                return replace(self, escapes=self._is_strict(bare, multiline=True))
+        return self
+
+    def standard(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
+        """Blocks of whole lines as blocks of whole rows in standard quoting, on the same lines."""
+        rest = b""
+        for block, following in pairwise(chain(blocks, [None])):
+            block, rest = rest + (block or b""), b""
+            if self.quote.encode() in block and (self.escapes or not self._is_strict(block)):
+                whole, unfinished = self._rewritten(block.decode(), is_last=following is None)
+                block, rest = whole.encode(), unfinished.encode()
+            if block:
+                yield block
+
+    def rows(self, blocks: Iterable[bytes]) -> Iterator[tuple[range, list[str]]]:
+        """The line numbers and cells of each row of standard blocks. Rows may be uneven."""
         csv.field_size_limit(2**31 - 1)
-        if self.delimiter == " ":
+        lines: Iterable[str] = chain.from_iterable(
+            io.TextIOWrapper(io.BytesIO(block), "utf-8", newline="") for block in blocks
+        )
+        if is_spaced := self.delimiter == " ":
             lines = (line.strip().expandtabs(1) + "\n" for line in lines)
         reader = csv.reader(
-            lines,
-            delimiter=self.delimiter,
-            quoting=csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE,
-            escapechar=self.escape,
-            skipinitialspace=self.padded,
-            strict=strict,
+            lines, delimiter=self.delimiter, quotechar=self.quote, skipinitialspace=is_spaced
         )
         first = 1
         for cells in reader:
             yield range(first, first := reader.line_num + 1), cells
 
-    def notes(self, text: Text) -> list[str]:
-        """What the user should know if quote marks may have been taken for what they are not."""
-        rows = replace(self, quoted=True).rows(text.lines(), strict=not self.quoted)
-        line = 1
-        try:
-            for lines, _ in rows if self.multiline or not self.quoted else ():
-                if self.multiline and len(lines) > 1:
-                    return [f"Quoted cells hold line breaks, first in lines {line} to {lines[-1]}."]
-                line = lines.stop
-        except csv.Error:
-            return [f"Line {line} has a stray quote mark, so every separator ends a cell."]
-        return []
+    def split(self, text: str) -> list[list[str]]:
+        """The cells of each row of a short text."""
+        whole = self._rewritten(text, is_last=True)[0] if self.quote in text else text
+        return [cells for _, cells in self.rows([whole.encode()])]
 
-    def _fits(self, text: Text) -> bool:
-        """Whether each cell that opens with a quote mark also closes with one."""
-        mark, pad = rf"\x{{{ord(self.delimiter):x}}}", " *" if self.padded else ""
-        inside = r'[^"]|""' if self.multiline else r'[^"\r\n]|""'
-        inside, escape = (r'[^"\\]|""|\\["\\]', r"\\") if self.escape else (inside, "")
-        bare = rf' *([^ "{mark}{escape}\r\n][^{mark}{escape}\r\n]*)?'
-        opening = rf'{pad}"({inside})*'
-        cell = rf'({opening}" *|{bare})'
-        before = rf"^({cell}[{mark}\r\n])*"
-        is_open = False
-        for block in text.blocks():
-            if b'"' in block or self.escape:
-                if not (is_open or self.escape) and _is_strict(block, self.delimiter):
-                    continue
-                content = pa.array([b'"' + block if is_open else block]).view(pa.string())
-                is_open = not _matches(content, f"{before}{cell}$")
-                if is_open and not _matches(content, f"{before}{opening}$"):
-                    return False
-        return not is_open
+    @classmethod
+    def _with_quote(cls, delimiter: str, sample: str) -> "Dialect":
+        """Apostrophes are the quote marks if they enclose a delimiter, or a cell on most lines."""
+        double, single = cls(delimiter), cls(delimiter, "'")
+        if "'" not in sample:
+            return double
+        cells = list(single._quoted_cell.finditer(sample))
+        closed = [cell[0] for cell in cells if cell.lastgroup in ("doubled", "escaped")]
+        if len(closed) < 0.9 * len(cells) or len(closed) <= sample.count('"') / 8:
+            return double
+        is_usual = len(closed) >= len(sample.splitlines()) / 2
+        is_needed = '"' not in sample and single._evenness(sample) > double._evenness(sample)
+        return single if is_usual or is_needed else double
+
+    def _evenness(self, sample: str, columns: int = 0) -> float:
+        """The share of rows that have the usual number of cells, if that is at least 2."""
+        sizes = [len(cells) for cells in self.split(sample) if any(cells)]
+        usual = columns or mode(sizes[len(sizes) // 3 :] or [1])  # below any titles
+        if self.delimiter == " " and sizes[2:] and sizes[0] == usual - 1 > 1:
+            sizes[0] = usual  # R writes no name above its row names
+        return sizes.count(usual) / len(sizes) if usual > 1 and sizes else 0
+
+    @cached_property
+    def _quoted_cell(self) -> re.Pattern[str]:
+        """Matches a cell that starts with a quote mark. The last group tells how it is written."""
+        q, is_spaced = self.quote, self.delimiter == " "
+        ends, pad = (r" \t\r\n", "") if is_spaced else (re.escape(self.delimiter) + r"\r\n", " *+")
+        forms = [
+            # A cell that reaches the end of the block may be closed in the next one.
+            rf"(?P<{name}>{inside})(?:{q}{pad}(?![^{ends}])|(?P<{name}_open>\Z))"
+            for name, inside in [
+                ("doubled", rf"(?:[^{q}]++|{q}{q})*+"),
+                ("escaped", rf"(?:[^{q}\\]++|\\.|{q}{q})*+"),
+            ]
+        ]
+        first, second = reversed(forms) if self.escapes else forms
+        return re.compile(rf"(?s)(?<![^{ends}]){pad}{q}(?:{first}|{second}|[^{ends}]*)")
+
+    def _rewritten(self, text: str, is_last: bool) -> tuple[str, str]:
+        """The whole rows of a text in standard quoting, and what is left of it."""
+        cells, end = self._quoted_cells(text, is_last)
+        q, parts, at = self.quote, list[str](), 0
+        for cell in cells:
+            if cell.lastgroup == "doubled":
+                inside = cell["doubled"]
+            elif cell.lastgroup == "escaped":
+                inside = re.sub(rf"\\(\\)|\\({q})", r"\1\2\2", cell["escaped"])
+            else:
+                self.seen.setdefault("unclosed", cell[0].strip())
+                inside = cell[0].replace(q, q + q)
+            if "\n" in inside or "\r" in inside:
+                self.seen.setdefault("multiline", inside)
+            parts += text[at : cell.start()], q, inside, q
+            at = cell.end()
+        return "".join([*parts, text[at:end]]), text[end:]
+
+    def _quoted_cells(self, text: str, is_last: bool) -> tuple[list[re.Match[str]], int]:
+        """The quoted cells of a text's whole rows, and where those rows end."""
+        cells = list(self._quoted_cell.finditer(text))
+        if cells and (cells[-1].lastgroup or "").endswith("_open"):
+            start = cells.pop().start()
+            if is_last or len(text) - start > _LONGEST_CELL:
+                # Another quote mark and a letter after the end close no cell, and leave none open.
+                closed = self._quoted_cell.finditer(f"{text}\n_{self.quote}_", start)
+                return [*cells, *closed], len(text)
+            while True:
+                end = max(text.rfind("\n", 0, start), text.rfind("\r", 0, start)) + 1
+                if not cells or cells[-1].end() <= end:
+                    return cells, end
+                start = cells.pop().start()
+        return cells, len(text)
+
+    def _is_strict(self, block: bytes, multiline: bool = False) -> bool:
+        """Whether quote marks only enclose whole cells, or are doubled inside them.
+
+        This common case is decided on bitmaps, many times faster than by the regular expression.
+        A byte is inside quotes if the marks up to it are odd in number.
+        """
+        octets, words = np.frombuffer(block, np.uint8), len(block) // 64 + 1
+
+        def bitmap(character: str) -> np.ndarray:
+            bits = np.zeros(8 * words, np.uint8)
+            if character.isascii() and character.encode() in block:
+                packed = np.packbits(octets == ord(character), bitorder="little")
+                bits[: len(packed)] = packed
+            return bits.view("<u8")
+
+        quote, line_end = bitmap(self.quote), bitmap("\n") | bitmap("\r")
+        line_end[-1] |= np.uint64(1 << len(block) % 64)
+        inside = quote.copy()
+        for shift in (1, 2, 4, 8, 16, 32):
+            inside ^= inside << shift
+        inside[1:] ^= -np.bitwise_xor.accumulate(inside[:-1] >> 63)
+        text = ~(quote | line_end | bitmap(self.delimiter))
+        after_text, before_text = text << 1, text >> 1
+        after_text[1:] |= text[:-1] >> 63
+        before_text[:-1] |= text[1:] << 63
+        wrong = quote & (inside & after_text | ~inside & before_text)
+        return not (wrong.any() or (not multiline and (inside & line_end).any()))
 
 
 def given_delimiter(option: str | None) -> str | None:
@@ -103,53 +203,5 @@ def given_delimiter(option: str | None) -> str | None:
     return delimiter
 
 
-def guess_delimiter(lines: Sequence[str], columns: int) -> str:
-    """The delimiter that gives the most rows `columns` cells or, if that is 0, the usual number."""
-
-    def evenness(delimiter: str) -> float:
-        rows = islice(Dialect(delimiter, padded=True).rows(lines), 200)
-        sizes = [len(cells) for _, cells in rows if any(cells)]
-        usual = columns or mode(sizes[len(sizes) // 2 :] or [1])  # below any titles
-        return sizes.count(usual) / len(sizes) if usual > 1 and sizes else 0
-
-    scores = {mark: evenness(mark) for mark in DELIMITERS}
-    if max(scores.values()) > 0:
-        return max(scores, key=scores.__getitem__)
-    return " " if evenness(" ") > 0.9 else max(reversed(DELIMITERS), key=lines[0].count)
-
-
 def delimiter_name(delimiter: str) -> str:
     return _NAMES.get(delimiter, repr(delimiter))
-
-
-def unquoted(cells: pa.Array) -> pa.Array:
-    """Cells that were split without regard to quoting, with the well-formed ones unquoted."""
-    inner = pc.replace_substring(pc.replace_substring_regex(cells, _QUOTED_CELL, r"\1"), '""', '"')
-    return pc.if_else(pc.match_substring_regex(cells, _QUOTED_CELL), inner, cells)
-
-
-def _is_strict(block: bytes, delimiter: str) -> bool:
-    """Whether quote marks only enclose whole cells of one line, or are doubled inside them.
-
-    This common case is decided on bitmaps, several times faster than by the regular expression.
-    A byte is inside quotes if the marks up to it are odd in number.
-    """
-    octets = np.frombuffer(block + b"\n" * (64 - len(block) % 64), np.uint8)
-    quote, mark, lf, cr = (
-        np.packbits(octets == ord(each), bitorder="little").view("<u8")
-        for each in ('"', delimiter, "\n", "\r")
-    )
-    inside = quote.copy()
-    for shift in (1, 2, 4, 8, 16, 32):
-        inside ^= inside << shift
-    inside[1:] ^= -np.bitwise_xor.accumulate(inside[:-1] >> 63)
-    text = ~(quote | mark | lf | cr)
-    after_text, before_text = text << 1, text >> 1
-    after_text[1:] |= text[:-1] >> 63
-    before_text[:-1] |= text[1:] << 63
-    wrong = inside & (lf | cr | quote & after_text) | ~inside & quote & before_text
-    return delimiter.isascii() and not wrong.any()
-
-
-def _matches(content: pa.Array, pattern: str) -> bool:
-    return pc.match_substring_regex(content, pattern)[0].as_py()

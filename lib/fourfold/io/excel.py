@@ -1,18 +1,26 @@
 """Workbooks: xlsx, xls, xlsb and ods."""
 
+import datetime
 import io
+import zipfile
+from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from fourfold.config import Settings
 from fourfold.errors import InputError, nearest
-from fourfold.io.file import File, Opened, string_batches, string_schema
+from fourfold.io.file import File, Opened, string_batches
 from fourfold.io.frames import text_of
-from fourfold.io.header import NO_HEADER, SAMPLE_ROWS, Header, wanted_among, without_end
+from fourfold.io.header import NO_HEADER, SAMPLE_ROWS, Header, wanted_among
+from fourfold.io.records import records, without_end
 from fourfold.io.table import quoted
 
-_text = lru_cache(maxsize=4096, typed=True)(text_of)
+
+class _Sheet(NamedTuple):
+    name: str
+    cells: list[list[Any]]  # from the first row, in which an error is blank
+    errors: list[tuple[int, int, str]]  # the row, the column and the spelling, such as #DIV/0!
 
 
 def open_excel(file: File, settings: Settings) -> Opened:
@@ -21,14 +29,15 @@ def open_excel(file: File, settings: Settings) -> Opened:
 
     try:
         with file.open() as stream:
-            book = CalamineWorkbook.from_filelike(io.BytesIO(stream.read()))
-        name, cells, header = _choose_sheet(book, file, settings)
+            content = io.BytesIO(stream.read())
+        book = CalamineWorkbook.from_filelike(content)
+        (name, cells, errors), header = _choose_sheet(book, _may_merge(content), file, settings)
     except CalamineError as error:
         raise OSError(f"it is no workbook that can be opened ({error})") from None
 
     def rows() -> Iterator[tuple[int, list[str]]]:
         width = len(header.names)
-        for number, row in enumerate(cells[header.first_row :], header.first_row + 1):
+        for number, row in enumerate(cells[header.end :], header.end + 1):
             texts = list(map(_text, row))
             if len(texts) < width or without_end(texts[width:]):
                 raise InputError(
@@ -37,21 +46,29 @@ def open_excel(file: File, settings: Settings) -> Opened:
                 )
             yield number, texts[:width]
 
+    def batches(_: list[str]) -> Iterator[Any]:
+        every = string_batches((row for _, row in rows()), header.names)
+        return records(every, header.cells, header.keeps_empty, file, notes)
+
     others = [other for other in book.sheet_names if other != name and not settings.sheet]
     notes = header.notes + [f"It also has {quoted(others)}; --sheet picks one."] * bool(others)
+    blanked: dict[str, dict[str, int]] = {}
+    for row, column, spelling in errors:
+        if row >= header.end and column < len(header.names):
+            blanked.setdefault(header.names[column], Counter())[spelling] += 1
     return Opened(
-        string_schema(header.names),
-        lambda _: header.records(
-            string_batches((row for _, row in rows()), header.names), file.name, notes
-        ),
+        header.schema({}),
+        batches,
         f"a workbook, from its sheet {name!r}",
         notes,
         advice="" if settings.columns else NO_HEADER,
         locate=lambda row: f"row {header.position(rows(), row)} of the sheet",
+        blanked=blanked,
+        varies=bool(blanked),
     )
 
 
-def _choose_sheet(book: Any, file: File, settings: Settings) -> tuple[str, list[list[Any]], Header]:
+def _choose_sheet(book: Any, merges: bool, file: File, settings: Settings) -> tuple[_Sheet, Header]:
     """The sheet that was asked for, or the first that names the most of the wanted columns."""
     from python_calamine import SheetTypeEnum, SheetVisibleEnum
 
@@ -60,16 +77,64 @@ def _choose_sheet(book: Any, file: File, settings: Settings) -> tuple[str, list[
     if settings.sheet is not None and settings.sheet not in names:
         hint = nearest(settings.sheet, names) or f" It has {quoted(names)}."
         raise InputError(f"There is no sheet {settings.sheet!r} in {file.name}.{hint}")
-    best, most = None, -1
+    best, most, errors = None, -1, []
     for name in names if settings.sheet is None else [settings.sheet]:
-        sheet = book.get_sheet_by_name(name, load_merged_cells=False)
-        cells = [[]] * (sheet.start or (0, 0))[0] + sheet.to_python()
+        sheet = _sheet(book, name, merges)
+        cells = sheet.cells
         start = next((i for i, row in enumerate(cells) if any(_text(c).strip() for c in row)), None)
-        if start is not None:
-            sample = [list(map(_text, row)) for row in cells[: start + SAMPLE_ROWS]]
-            header = Header.find(sample, settings)
-            if (score := wanted_among(header.names, settings)) > most:
-                best, most = (name, cells, header), score
+        if start is None:
+            continue
+        sample = cells[: max(start, settings.header or 0) + SAMPLE_ROWS]
+        try:
+            rows = {number: list(map(_text, row)) for number, row in enumerate(sample, 1)}
+            header = Header.find(rows, settings, file.name)
+        except InputError as error:  # --header may suit another sheet
+            errors.append(error)
+            continue
+        if (score := wanted_among(header.names, settings)) > most:
+            best, most = (sheet, header), score
+    if errors and most < bool(settings.response):
+        raise errors[0]
     if best is None:
         raise InputError(f"{file.name} is empty. Give a workbook, or a --sheet, that has rows.")
     return best
+
+
+def _may_merge(content: io.BytesIO) -> bool:
+    """Whether a workbook may have merged cells. To ask calamine would double the time to read."""
+    if content.getvalue()[:2] != b"PK":
+        return True
+    with zipfile.ZipFile(content) as archive:
+        sheets = [name for name in archive.namelist() if "worksheets/" in name]
+        return any(name.endswith(".bin") or b"mergeCell" in archive.read(name) for name in sheets)
+
+
+def _sheet(book: Any, name: str, merges: bool) -> _Sheet:
+    """A sheet, with each merged cell's value throughout its range."""
+    from python_calamine import CellError
+
+    sheet = book.get_sheet_by_name(name, load_merged_cells=merges)
+    first_row, first_column = sheet.start or (0, 0)
+    cells = [[]] * first_row + sheet.to_python(preserve_errors=True)
+    with_errors = ((i, row) for i, row in enumerate(cells) if CellError in set(map(type, row)))
+    errors = [
+        (i, j, c.value) for i, r in with_errors for j, c in enumerate(r) if type(c) is CellError
+    ]
+    for i, j, _ in errors:
+        cells[i][j] = ""
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges if merges else ():
+        columns = slice(left - first_column, right - first_column + 1)
+        own = cells[top][columns] if top < len(cells) and left >= first_column else []
+        # Alone in its row, a cell that spans columns is a title or a footnote.
+        if own and (left == right or sum(cell != "" for cell in cells[top]) > 1):
+            for row in cells[top : bottom + 1]:
+                row[columns] = own[:1] * len(own)
+    return _Sheet(name, cells, errors)
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _text(cell: Any) -> str:
+    if isinstance(cell, datetime.timedelta) and cell.days >= 0:
+        minutes, seconds = divmod(round(cell.total_seconds()), 60)
+        return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+    return text_of(cell)

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import PurePath
-from typing import IO
+from typing import IO, NamedTuple
 
 import chardet
 import numpy as np
@@ -22,8 +22,8 @@ from fourfold.data.blocks import BLOCK_ROWS
 from fourfold.errors import InputError
 
 _BATCH_CELLS = 2**24
-_HEAD_BYTES = 2**26  # how much of a file its encoding is detected from
-_SAMPLE_BYTES = 2**16
+_HEAD_BYTES = 2**26  # how much of a file its encoding and its quoting are detected from
+_WESTERN, _WESTERN_PRIOR = "Windows-1252", 0.015
 _BLOCK_BYTES = 2**18
 _CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"\x04\x22\x4d\x18": "lz4"}
 _BINARY = ("PK\x03\x04", "PAR1\x15", "%PDF-")
@@ -31,9 +31,16 @@ _COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".lz4", ".zip")
 _ENCODINGS = [  # those that spreadsheets and editors save
     *(f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")),
     *(f"cp{page}" for page in (874, 932, *range(1250, 1257))),
-    *("ascii", "utf-8", "utf-8-sig", "gb18030", "euc-jp", "koi8-r", "mac-roman"),
+    *("utf-8", "utf-8-sig", "gb18030", "euc-jp", "koi8-r", "mac-roman"),
 ]
 _ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
+
+
+class Declared(NamedTuple):
+    """The columns of a whole folder, which each of its files must be read to agree with."""
+
+    schema: pa.Schema
+    literals: dict[str, list[str]]
 
 
 @dataclass(frozen=True)
@@ -43,6 +50,7 @@ class File:
     name: str  # as messages call it
     source: str | bytes  # its path, or its content
     split: tuple[int, int] = (0, 1)  # which of how many parts to read, if the format can be split
+    declared: "Declared | None" = None  # for a file of a folder
 
     @property
     def suffix(self) -> str:
@@ -109,20 +117,17 @@ class Text:
 
     file: File
     encoding: str
-    content: bytes | None  # of a small file, so that it is decompressed only once
+    content: bytes | None  # of a small compressed file, so that it is decompressed only once
+    unused: frozenset[int]  # quote marks and escapes that the start of the file is known to lack
 
     @classmethod
     def of(cls, file: File, encoding: str | None) -> "Text":
         """The file in the given encoding, or else in the one that chardet detects."""
-        head = file.head(_HEAD_BYTES)
+        head = file.head(_HEAD_BYTES) if file.is_compressed else None
+        unused = frozenset[int]()
         if not encoding:
-            # Plain ASCII tells chardet nothing, and it would take as long over it as parsing does.
-            starts = range(0, len(head), _SAMPLE_BYTES)
-            start = next((at for at in starts if not head[at : at + _SAMPLE_BYTES].isascii()), 0)
-            found = chardet.detect(
-                head[start : start + 3 * _SAMPLE_BYTES], include_encodings=_ENCODINGS
-            )
-            encoding = found["encoding"] or "utf-8"
+            with file.open() if head is None else pa.BufferReader(head) as stream:
+                encoding, unused = _detect(stream)
         try:
             "".encode(encoding)  # which also refuses codecs that are not for text
         except LookupError:
@@ -131,21 +136,36 @@ class Text:
             ) from None
         name = codecs.lookup(encoding).name
         name = "utf-8" if name in ("ascii", "utf-8-sig") else name
-        return cls(file, name, head if len(head) < _HEAD_BYTES else None)
+        return cls(file, name, head if head and len(head) < _HEAD_BYTES else None, unused)
 
-    def utf8(self) -> pa.NativeFile:
-        """The content, in UTF-8."""
-        return pa.transcoding_input_stream(pa.input_stream(self._open()), self.encoding, "utf-8")
-
-    def blocks(self) -> Iterator[bytes]:
+    def blocks(self, size: int = _BLOCK_BYTES) -> Iterator[bytes]:
         """The content in UTF-8, in blocks of whole lines."""
-        with self.utf8() as stream:
-            rest = stream.read(_BLOCK_BYTES).removeprefix(codecs.BOM_UTF8)
-            while more := stream.read(_BLOCK_BYTES):
-                end = rest.rfind(b"\n") + 1 or rest.rfind(b"\r") + 1
-                yield rest[:end]
-                rest = rest[end:] + more
+        with self._utf8() as stream:
+            rest = stream.read(3).removeprefix(codecs.BOM_UTF8)
+            while more := stream.read(size):
+                end = more.rfind(b"\n") + 1 or more.rfind(b"\r", 0, -1) + 1
+                if end:
+                    yield b"".join([rest, memoryview(more)[:end]])
+                rest = more[end:] if end else rest + more
             yield rest
+
+    def holds(self, word: bytes) -> bool:
+        """Whether the start of the file holds a word of two bytes or more."""
+        if self.unused.intersection(word):
+            return False
+        with self._utf8() as stream:
+            before = b""
+            for chunk in _first_chunks(stream):
+                if word in before + chunk[: len(word)]:
+                    return True
+                before = chunk[-len(word) :]
+                # One byte, or a pair of them, is ruled out several times faster than a word.
+                if word[0] in chunk:
+                    octets, at = np.frombuffer(chunk, np.uint8), len(word) // 2
+                    pairs = (octets[:-1] == word[at - 1]) & (octets[1:] == word[at])
+                    if pairs.any() and word in chunk:
+                        return True
+        return False
 
     def lines(self) -> Iterator[str]:
         """Each line with its end, which may be that of any system."""
@@ -168,6 +188,9 @@ class Text:
             raise InputError(f"{self.file.name} is not text. Give its --format or its --encoding.")
         return taken
 
+    def _utf8(self) -> pa.NativeFile:
+        return pa.transcoding_input_stream(pa.input_stream(self._open()), self.encoding, "utf-8")
+
     def _open(self) -> IO[bytes]:
         return self.file.open() if self.content is None else pa.BufferReader(self.content)
 
@@ -185,6 +208,34 @@ class Opened:
     locate: Callable[[int], str] | None = None
     delimiter: str | None = None  # for the other files of a folder, which may be too short to tell
     blanked: dict[str, dict[str, int]] = field(default_factory=dict)
+    varies: bool = False  # whether the other files of a folder may add to the schema or `blanked`
+
+
+def _first_chunks(stream: IO[bytes]) -> Iterator[bytes]:
+    return islice(iter(lambda: stream.read(_BLOCK_BYTES), b""), _HEAD_BYTES // _BLOCK_BYTES)
+
+
+def _detect(stream: IO[bytes]) -> tuple[str, frozenset[int]]:
+    """chardet's best guess and, to spare another pass, the marks that a plain file lacks.
+
+    Plain ASCII tells chardet nothing, so it sees only the other lines.
+    """
+    unused = list(b"\"'\\")
+    for sample in _first_chunks(stream):
+        if not sample.isascii() or b"\0" in sample:
+            break
+        unused = [mark for mark in unused if mark not in sample]
+    else:
+        return "utf-8", frozenset(unused)
+    sample += stream.read(_BLOCK_BYTES)
+    if b"\0" not in sample:
+        sample = b"\n".join(line for line in sample.splitlines() if not line.isascii())
+    guesses = chardet.detect_all(sample, ignore_threshold=True, include_encodings=_ENCODINGS)
+    # A few accents fit any Latin code page about equally, and the Western one is the commonest.
+    best = max(
+        guesses, key=lambda g: g["confidence"] + _WESTERN_PRIOR * (g["encoding"] == _WESTERN)
+    )
+    return best["encoding"] or "utf-8", frozenset()
 
 
 def batch_rows(columns: int) -> int:

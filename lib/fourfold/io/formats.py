@@ -10,10 +10,11 @@ import pyarrow as pa
 from fourfold.config import Settings
 from fourfold.io.arff import open_arff
 from fourfold.io.baskets import open_baskets
-from fourfold.io.delimited import open_csv
+from fourfold.io.delimited import is_table, open_csv
 from fourfold.io.excel import open_excel
 from fourfold.io.file import File, Opened
 from fourfold.io.jsonl import open_jsonl
+from fourfold.io.packages import open_sas, open_spss, open_stata
 from fourfold.io.parquet import open_parquet
 
 _READERS: dict[str, tuple[Callable[[File, Settings], Opened], str]] = {
@@ -22,17 +23,25 @@ _READERS: dict[str, tuple[Callable[[File, Settings], Opened], str]] = {
     "excel": (open_excel, ".xlsx .xls .xlsm .xlsb .ods"),
     "jsonl": (open_jsonl, ".jsonl .ndjson .json"),
     "arff": (open_arff, ".arff"),
+    "spss": (open_spss, ".sav .zsav .por"),
+    "stata": (open_stata, ".dta"),
+    "sas": (open_sas, ".sas7bdat .xpt"),
     "baskets": (open_baskets, ".dat .basket .baskets"),
 }
 
 
 def format_of(file: File, settings: Settings) -> str:
-    """The option, else the extension's format, else CSV. Parquet parts often have no extension."""
+    """The option, else the extension's format, else CSV.
+
+    Parquet parts often have no extension, and `.dat` is used for tables as well as for baskets.
+    """
+    if settings.format:
+        return settings.format
     known = (name for name, (_, suffixes) in _READERS.items() if file.suffix in suffixes.split())
-    if format := settings.format or next(known, None):
-        return format
     with file.reading():
-        return "parquet" if file.head(4) == b"PAR1" else "csv"
+        if file.suffix == ".dat" and is_table(file, settings):
+            return "csv"
+        return next(known, None) or ("parquet" if file.head(4) == b"PAR1" else "csv")
 
 
 def open_file(file: File, settings: Settings) -> Opened:

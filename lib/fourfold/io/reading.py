@@ -16,6 +16,7 @@ from fourfold.io.formats import batches_of, open_file
 from fourfold.io.frames import arrow_of, library_of, spark_read, spark_table
 from fourfold.io.reshaping import joined, long_form
 from fourfold.io.table import Table, in_blocks
+from fourfold.io.values import BLANKS
 
 DRIVER_BYTES = 2**30
 """A single local file of up to this size is read on the driver."""
@@ -32,7 +33,9 @@ def read(data: Any, settings: Settings) -> Table:
         return table
     table.require([settings.on], "--on")
     # The options of the format describe the first input only.
-    plain = replace(settings, format=None, columns=(), sheet=None, delimiter=None, encoding=None)
+    plain = replace(
+        settings, format=None, columns=(), header=None, sheet=None, delimiter=None, encoding=None
+    )
     if settings.format == "table" and isinstance(settings.join, str):
         is_path = files.is_uri(settings.join) or os.path.exists(settings.join)
         plain = plain if is_path else replace(plain, format="table")
@@ -68,6 +71,8 @@ def _read_path(path: str, settings: Settings) -> Table:
         places = [place] if place.exists() else folders.visible(place.glob())
         parts = list(folders.parts_of(places, {}))
         if parts:
+            if parts[1:]:  # the files could disagree on whether a quoted "NA" is a value
+                settings = replace(settings, na=settings.na or BLANKS)
             return folders.read_parts(parts, path, settings)
     except OSError as error:
         reason = (error.strerror or str(error)).partition("\n")[0].rstrip(".")

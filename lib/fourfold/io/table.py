@@ -102,8 +102,10 @@ def described(
     `label` is a variable label, a question or a unit. `literal` lists spellings that are values in
     this column although they usually mean blank; its true blanks must then be null or empty.
     """
+    if not (label or literal):
+        return pa.field(name, kind)
     metadata = {"label": label, "literal": literal and json.dumps(sorted(literal))}
-    return pa.field(name, kind, metadata={k: v for k, v in metadata.items() if v} or None)
+    return pa.field(name, kind, metadata={k: v for k, v in metadata.items() if v})
 
 
 def unnamed_index(names: Iterable[str]) -> list[str]:
