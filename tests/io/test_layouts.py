@@ -92,7 +92,7 @@ def test_records_are_found_in_any_layout(write, tmp_path, seed):
     "row",
     [
         "Total,54,1", "Max,34,", "Van Dyke,,", "Hip,ND,refused", "Knee,,", "Elbow,999,1",
-        ",<0.5,", "Wrist,unknown,", "#N/A,,",
+        ",<0.5,", "Wrist,unknown,", "#N/A,,", "Other: toe,71,1",
     ],
 )  # fmt: skip
 @pytest.mark.parametrize("first", [True, False])
@@ -110,6 +110,14 @@ def test_what_is_skipped_is_noted(write):
         "Skipped 1 row of units or labels under the header: 'kg'.",
         "Skipped 3 rows of totals or notes at the end: 'Mean', 'SD' and 'Note: a, b, c, d'.",
     ]
+
+
+@pytest.mark.parametrize(
+    "last", ["Total,30,15", "Source: register, 2020, ward 3 of 5", "-----", "END", "\x1a"]
+)
+def test_rows_around_a_table_of_words(write, last):
+    text = "c,d,y\nClinic,Side,Admitted\n" + "a,u,yes\nb,v,no\n" * 15 + last
+    assert opened(write(text))[1] == [["a", "u", "yes"], ["b", "v", "no"]] * 15
 
 
 def test_a_last_row_that_may_be_a_total_is_mentioned(write):

@@ -2,6 +2,7 @@
 
 import datetime
 import io
+import re
 import zipfile
 from collections import Counter
 from collections.abc import Iterator
@@ -31,7 +32,7 @@ def open_excel(file: File, settings: Settings) -> Opened:
         with file.open() as stream:
             content = io.BytesIO(stream.read())
         book = CalamineWorkbook.from_filelike(content)
-        (name, cells, errors), header = _choose_sheet(book, _may_merge(content), file, settings)
+        (name, cells, errors), header = _choose_sheet(book, _is_plain(content), file, settings)
     except CalamineError as error:
         raise OSError(f"it is no workbook that can be opened ({error})") from None
 
@@ -39,7 +40,7 @@ def open_excel(file: File, settings: Settings) -> Opened:
         width = len(header.names)
         for number, row in enumerate(cells[header.end :], header.end + 1):
             texts = list(map(_text, row))
-            if len(texts) < width or without_end(texts[width:]):
+            if len(texts) != width and not len(without_end(texts)) <= width < len(texts):
                 raise InputError(
                     f"Row {number} of {file.name} has {len(without_end(texts))} cells, but there "
                     f"are names for {width}. Give each column one name."
@@ -68,7 +69,9 @@ def open_excel(file: File, settings: Settings) -> Opened:
     )
 
 
-def _choose_sheet(book: Any, merges: bool, file: File, settings: Settings) -> tuple[_Sheet, Header]:
+def _choose_sheet(
+    book: Any, is_plain: bool, file: File, settings: Settings
+) -> tuple[_Sheet, Header]:
     """The sheet that was asked for, or the first that names the most of the wanted columns."""
     from python_calamine import SheetTypeEnum, SheetVisibleEnum
 
@@ -79,7 +82,7 @@ def _choose_sheet(book: Any, merges: bool, file: File, settings: Settings) -> tu
         raise InputError(f"There is no sheet {settings.sheet!r} in {file.name}.{hint}")
     best, most, errors = None, -1, []
     for name in names if settings.sheet is None else [settings.sheet]:
-        sheet = _sheet(book, name, merges)
+        sheet = _sheet(book, name, is_plain)
         cells = sheet.cells
         start = next((i for i, row in enumerate(cells) if any(_text(c).strip() for c in row)), None)
         if start is None:
@@ -100,29 +103,37 @@ def _choose_sheet(book: Any, merges: bool, file: File, settings: Settings) -> tu
     return best
 
 
-def _may_merge(content: io.BytesIO) -> bool:
-    """Whether a workbook may have merged cells. To ask calamine would double the time to read."""
+def _is_plain(content: io.BytesIO) -> bool:
+    """Whether an xlsx file has neither merged cells nor errors. Calamine takes long to tell."""
     if content.getvalue()[:2] != b"PK":
-        return True
+        return False
     with zipfile.ZipFile(content) as archive:
-        sheets = [name for name in archive.namelist() if "worksheets/" in name]
-        return any(name.endswith(".bin") or b"mergeCell" in archive.read(name) for name in sheets)
+        names = [name for name in archive.namelist() if re.search("worksheets/[^/]+xml$", name)]
+        return bool(names) and not any(
+            b"mergeCell" in xml or b">#" in xml for xml in map(archive.read, names)
+        )
 
 
-def _sheet(book: Any, name: str, merges: bool) -> _Sheet:
+def _sheet(book: Any, name: str, is_plain: bool) -> _Sheet:
     """A sheet, with each merged cell's value throughout its range."""
-    from python_calamine import CellError
+    from python_calamine import CellError, MergedCellsNotSupported
 
-    sheet = book.get_sheet_by_name(name, load_merged_cells=merges)
+    try:
+        sheet = book.get_sheet_by_name(name, load_merged_cells=not is_plain)
+        merged = [] if is_plain else sheet.merged_cell_ranges
+    except MergedCellsNotSupported:  # as in ods
+        sheet, merged = book.get_sheet_by_name(name, load_merged_cells=False), []
     first_row, first_column = sheet.start or (0, 0)
-    cells = [[]] * first_row + sheet.to_python(preserve_errors=True)
+    cells = [[]] * first_row + sheet.to_python(preserve_errors=not is_plain)
+    if is_plain:
+        return _Sheet(name, cells, [])
     with_errors = ((i, row) for i, row in enumerate(cells) if CellError in set(map(type, row)))
     errors = [
         (i, j, c.value) for i, r in with_errors for j, c in enumerate(r) if type(c) is CellError
     ]
     for i, j, _ in errors:
         cells[i][j] = ""
-    for (top, left), (bottom, right) in sheet.merged_cell_ranges if merges else ():
+    for (top, left), (bottom, right) in merged:
         columns = slice(left - first_column, right - first_column + 1)
         own = cells[top][columns] if top < len(cells) and left >= first_column else []
         # Alone in its row, a cell that spans columns is a title or a footnote.

@@ -26,7 +26,7 @@ _FOOTER_ROWS = 30
 _TAIL_ROWS, _TAIL_COLUMNS = 100, 40  # how much of a table's end its footer is judged from
 _NUMBER = re.compile(r"(?i)[<>≤≥=$€£(+\-− ]*[.,]?\d[\d.,'’\s]*(e[+-]?\d+)?[%€)]?")
 _REMARK = re.compile(
-    r"#+ |#[a-z]|[*†‡©]+ ?\w|-- |\(?\d+ (rows?|records?)\b|[^\W\d][\w .]*(: |:$|：)"
+    r"#+ |#[a-z]|[*†‡©]+ ?\w|-- |https?://|\(?\d+ (rows?|records?)\b|[^\W\d][\w .]*(: |:$|：)"
 )
 _NO_RESULT = re.compile(
     r"(?i)[^\w%°]*|#(?-i:[A-Z/0]+[!?]?)|\.[a-z]|<?n\.?/?[ad]\.?>?|k\.? ?a\.?|nan|null"
@@ -100,7 +100,8 @@ def describes_columns(row: Row, below: Sequence[Row]) -> bool:
     words = {*over_numbers, *over_categories}
     if over_numbers:
         return len(words) > 1 or is_unit(over_numbers[0]) or words == {*row} - {""}
-    return sum(cell.endswith("?") or len(cell.split()) > 2 for cell in words) > max(1, len(row) / 3)
+    questions = sum(cell.endswith("?") or len(cell.split()) > 2 for cell in words)
+    return questions > max(1, len(row) / 3) or (len(words) == len(row) > 2 and len(below) >= 20)
 
 
 def is_tool_field(cell: str) -> bool:
@@ -173,7 +174,8 @@ class _Footer:
                 start -= start == i + 1 < end
                 continue
             at, first = next((j, cell) for j, cell in enumerate(self.rows[i]) if cell)
-            is_text = self._is_sparse(i) and not is_number(first)
+            is_split_remark = is_remark(first) and self._misfits(i) > max(1, len(self.rows[i]) / 2)
+            is_text = (self._is_sparse(i) or is_split_remark) and not is_number(first)
             if self._is_total(i, at) or (is_text and self._is_footnote(i, at)):
                 start = i
             elif not (is_text or _TOTAL.fullmatch(first) or _STATISTIC.fullmatch(first)):
@@ -194,10 +196,18 @@ class _Footer:
         full = [row for j, row in enumerate(self.rows[:i]) if not self._is_sparse(j)]
         return _results(row[column] for row in (full if full[1:] else self.rows[:i]))
 
+    def _misfits(self, i: int) -> int:
+        """How many cells of a row are of a kind that their column does not hold."""
+        cells = ((j, cell) for j, cell in enumerate(self.rows[i]) if _results([cell]))
+        return sum(_kind(cell) not in map(_kind, self._above(i, j)) for j, cell in cells)
+
     def _is_footnote(self, i: int, at: int) -> bool:
         """Whether a mostly empty row starts with text of a kind that its column does not hold."""
         cell = self.rows[i][at]
         kind, kinds = _kind(cell), set(map(_kind, self._above(i, at)))
+        is_end_mark = re.fullmatch(r"(?i)[-=_`*]{3,}|\x1a|\W*(end|eof)\W*", cell) is not None
+        if is_end_mark and self.is_short[i]:
+            return True
         if kind == "number" or _NO_RESULT.fullmatch(cell):
             return False
         if self._is_set_off(i):
@@ -219,7 +229,7 @@ class _Footer:
             others = [j for j in range(len(row)) if j != words[0]]
             return (
                 self._is_set_off(i)
-                or set(map(_kind, self._above(i, words[0]))) <= {"number"}
+                or self._misfits(i) > 0
                 or any(not _results([row[j]]) and len(self._above(i, j)) >= i for j in others)
                 or any(self._summarises(i, j, exactly=False) for j in numbers)
             )
