@@ -14,7 +14,7 @@ from fourfold.config import Settings
 from fourfold.encoding.loading import load
 from fourfold.errors import InputError
 from fourfold.execution import files
-from fourfold.io import folders
+from fourfold.io import remote
 from fourfold.io.reading import read
 
 OPTIONS = {"text": "note"}
@@ -146,7 +146,7 @@ def test_folders(on_driver, loaded, write, suffix):
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
 def test_files_through_hadoop(on_spark, loaded, write, monkeypatch, suffix):
     table, expected = example(2)
-    monkeypatch.setattr(folders, "_LARGEST_WHOLE", 1000)  # so that one of them is spooled
+    monkeypatch.setattr(remote, "WHOLE_BYTES", 1000)  # so that one of them is streamed
     if suffix == "csv":
         uri = files.at(in_parts(table, write, suffix)).uri + "/*.csv"
     else:

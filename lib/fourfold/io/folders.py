@@ -3,104 +3,51 @@
 Local files are read on the run's engine. A URI needs Spark, whose Hadoop client opens it.
 """
 
-import re
-import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
-from urllib.parse import unquote
 
 import pyarrow as pa
 
 from fourfold.config import Settings
 from fourfold.errors import InputError
-from fourfold.execution import Partitions, engine, session
-from fourfold.execution.files import Place
-from fourfold.execution.spark import SparkPartitions
-from fourfold.io import jsonl
+from fourfold.execution import Partitions, engine
+from fourfold.io import jsonl, parquet, remote
 from fourfold.io.file import File, Opened, string_schema
 from fourfold.io.formats import batches_of, format_of, open_file
-from fourfold.io.frames import spark_read
+from fourfold.io.listing import Part
+from fourfold.io.remote import Split
 from fourfold.io.table import Table, in_blocks, quoted
 from fourfold.text import count
 
-if TYPE_CHECKING:
-    from pyspark import RDD
-
 _TASK_BYTES = 2**26
-_LARGEST_WHOLE = 2**28  # a remote file that the JVM hands over as one array
-_TEXT_INPUT = (
-    "org.apache.hadoop.mapreduce.lib.input.TextInputFormat",
-    "org.apache.hadoop.io.LongWritable",
-    "org.apache.hadoop.io.Text",
-)
-# A split could begin inside a quoted cell.
-_ONE_SPLIT = {"mapreduce.input.fileinputformat.split.minsize": str(2**62)}
-_LOGS = ("_delta_log", ".hoodie")
+_HEAD_BYTES = 2**16
 
 Constants = dict[str, str | None]
 Work = tuple[File, Constants]
-Task = Callable[[Iterable[Work]], Iterable[Any]]
-
-
-@dataclass(frozen=True)
-class Part:
-    """A file, and the columns that the folders above it stand for, as in `year=2024/`."""
-
-    place: Place
-    size: int
-    constants: Constants
-
-    @property
-    def file(self) -> File:
-        return File(str(self.place), str(self.place))
-
-
-def parts_of(places: Iterable[Place], constants: Constants) -> Iterator[Part]:
-    """The files that have content, in name order, but for hidden ones and markers."""
-    for place in places:
-        if not place.is_dir():
-            if size := place.size():
-                yield Part(place, size, constants)
-            continue
-        inside = place.list()
-        if any(each.name in _LOGS for each in inside):
-            raise InputError(
-                f"{place} is a table with a log, whose files hold old rows too. "
-                "Read it with Spark and pass the DataFrame, or give its name with --format table."
-            )
-        key, is_column, value = map(unquote, place.name.partition("="))
-        own = {key: None if value == "__HIVE_DEFAULT_PARTITION__" else value} if is_column else {}
-        yield from parts_of(visible(inside), constants | own)
-
-
-def visible(places: Iterable[Place]) -> list[Place]:
-    """All but hidden files, markers such as `_SUCCESS`, and Excel's lock files."""
-    return [p for p in places if not p.name.startswith((".", "_", "~$")) or "=" in p.name]
 
 
 def read_parts(parts: list[Part], source: str, settings: Settings) -> Table:
     """The files' rows, one file after another. They must have the same columns."""
-    place = parts[0].place
-    first = parts[0].file if place.local else File(str(place), place.head(2**10))
+    first, is_all = _on_driver(parts[0])
     # The settings go to the executors, where a DataFrame cannot.
     settings = replace(settings, format=format_of(first, settings), join=None, model=None)
-    if settings.format == "parquet" and not place.local:
-        return spark_read(lambda spark: spark.read.parquet(source), source)
-    over = partial(_over_local_files if place.local else _over_remote_files, settings)
+    files = cache(partial(_files, settings.format == "parquet", parts))
     if settings.format == "jsonl":
-        opened = _open_in_tasks(partial(over, parts), settings)
-    elif place.local:
+        opened = _open_in_tasks(files(), settings)
+    elif is_all:
         opened = open_file(first, settings)
+    elif settings.format == "parquet":
+        opened = open_file(parquet.footer(parts[0].place, parts[0].size), settings)
     else:
-        opened = _open_in_tasks(partial(over, parts[:1]), settings)
+        opened = _open_in_tasks(_files(False, parts[:1]) if parts[1:] else files(), settings)
     settings = replace(settings, delimiter=settings.delimiter or opened.delimiter)
     names = frozenset(opened.schema.names)
 
     def scan(columns: list[str]) -> Partitions[pa.RecordBatch]:
-        return over(parts, partial(_read, columns, names, settings))
+        read = partial(_read, columns, names, settings)
+        return files().map_partitions(lambda _, some: read(some))
 
     constants = [
         key for key in dict.fromkeys(k for p in parts for k in p.constants) if key not in names
@@ -127,57 +74,52 @@ def _read(
     return in_blocks(batch for file, constants in files for batch in batches(file, constants))
 
 
-def _over_local_files(settings: Settings, parts: list[Part], task: Task) -> Partitions:
+def _on_driver(part: Part) -> tuple[File, bool]:
+    """A file, or the start of one that is too large to fetch for its header; and which it is."""
+    name = str(part.place)
+    if part.place.local:
+        return File(name, name), True
+    if part.size > remote.WHOLE_BYTES:
+        return File(name, part.place.read(0, _HEAD_BYTES)), False
+    with part.place.fetched() as path:
+        return File(name, path.read_bytes()), True
+
+
+def _files(can_split: bool, parts: list[Part]) -> Partitions[Work]:
+    """The files in order, in the tasks that are to read them."""
+
+    def work(split: Split, source: str | bytes | None = None) -> Work:
+        name = str(split[0].place)
+        return File(name, source or name, split[1]), split[0].constants
+
+    runs = _runs(can_split, parts)
+    if parts[0].place.local:
+        return engine().distribute(runs).flat_map(partial(map, work))
+    return remote.fetched(runs).map(lambda pair: work(*pair))
+
+
+def _runs(can_split: bool, parts: list[Part]) -> list[list[Split]]:
     """Tasks of about equal size: runs of small files, or splits of a large one."""
-    total = sum(part.size for part in parts)
-    target = max(2**20, min(_TASK_BYTES, total // (2 * engine().cores)))
+    share = max(2**20, sum(part.size for part in parts) // (2 * engine().cores))
+    target = min(_TASK_BYTES, share)
     numbered, before = [], 0
     for part in parts:
-        splits = -(-part.size // target) if settings.format == "parquet" else 1
+        # To split a remote file the driver must fetch its footer, so only idle cores justify it.
+        largest = target if part.place.local else max(share, remote.WHOLE_BYTES)
+        splits = -(-part.size // largest) if can_split else 1
         for i in range(splits):
             middle = before + part.size * (2 * i + 1) // (2 * splits)
-            numbered.append(
-                (middle // target, (replace(part.file, split=(i, splits)), part.constants))
-            )
+            numbered.append((middle // target, (part, (i, splits))))
         before += part.size
-    runs = [[each for _, each in run] for _, run in groupby(numbered, lambda pair: pair[0])]
-    return engine().distribute(runs).flat_map(task)
+    return [[each for _, each in run] for _, run in groupby(numbered, lambda pair: pair[0])]
 
 
-def _over_remote_files(_: Settings, parts: list[Part], task: Task) -> Partitions:
-    """A task for each file, which the executor's JVM reads with the session's credentials."""
-
-    def read(part: Part) -> "RDD":
-        name, constants = str(part.place), part.constants
-        literal = re.sub(r"[*?\[\]{}\\,]", r"\\\g<0>", name)
-        if part.size <= _LARGEST_WHOLE:
-            whole = context.binaryFiles(literal)
-            return whole.flatMap(lambda pair: task([(File(name, pair[1]), constants)]))
-        lines: Any = context.newAPIHadoopFile(literal, *_TEXT_INPUT, conf=_ONE_SPLIT)
-        return lines.mapPartitions(lambda each: task((f, constants) for f in _spooled(name, each)))
-
-    context = session.context()
-    return SparkPartitions(context.union([read(part) for part in parts]))
-
-
-def _spooled(name: str, lines: Iterable[tuple[int, str]]) -> Iterator[File]:
-    """A temporary local copy of a text file that is too large to be handed over whole."""
-    with tempfile.NamedTemporaryFile("w", encoding="utf-8") as copy:
-        for _, line in lines:
-            if "\ufffd" in line:  # what Hadoop makes of other encodings
-                raise InputError(f"{name} is too large for any encoding but UTF-8. Convert it.")
-            print(line, file=copy)
-        copy.flush()
-        yield File(name, copy.name)
-
-
-def _open_in_tasks(run: Callable[[Task], Partitions], settings: Settings) -> Opened:
+def _open_in_tasks(files: Partitions[Work], settings: Settings) -> Opened:
     """The first file's header, with the columns of all the others."""
 
-    def headers(inside: Iterable[Work]) -> Iterator[Opened]:
-        for file, _ in inside:
-            yield replace(open_file(file, settings), batches=lambda _: [], locate=None)
+    def header(work: Work) -> Opened:
+        return replace(open_file(work[0], settings), batches=lambda _: [], locate=None)
 
-    found = run(headers).gather()
+    found = files.map(header).gather()
     schema = jsonl.union(each.schema for each in found) if found[1:] else found[0].schema
     return replace(found[0], schema=schema)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 from fourfold.config import Settings
+from fourfold.execution.files import Place
 from fourfold.io.file import File, Opened, batch_rows
 from fourfold.io.table import unnamed_index
 
@@ -14,8 +15,7 @@ def open_parquet(file: File, settings: Settings) -> Opened:
     from pyarrow import parquet
 
     stored = parquet.ParquetFile(file.raw(), pre_buffer=False, buffer_size=2**16)
-    part, parts = file.split
-    groups = range(*(stored.num_row_groups * i // parts for i in (part, part + 1)))
+    groups = _row_groups(stored.num_row_groups, file.split)
 
     def batches(columns: list[str]) -> Iterator[pa.RecordBatch]:
         # Arrow's own types for nested columns fail across row groups, so each is read alone.
@@ -26,3 +26,29 @@ def open_parquet(file: File, settings: Settings) -> Opened:
     for name in unnamed_index(schema.names):
         schema = schema.remove(schema.get_field_index(name))
     return Opened(schema, batches, "Parquet")
+
+
+def footer(place: Place, size: int) -> File:
+    """The end of a file, which opens as the whole would but has none of its rows."""
+    length = int.from_bytes(place.read(size - 8, 4), "little") + 12
+    return File(str(place), place.read(size - length if length <= size else size - 8, length))
+
+
+def byte_ranges(footer: File, size: int, split: tuple[int, int]) -> list[tuple[int, int]]:
+    """The bytes that a split of a file needs: those of its row groups, and the footer."""
+    from pyarrow import parquet
+
+    with footer.reading():
+        metadata = parquet.read_metadata(footer.raw())
+    ranges = [(size - len(footer.source), size)]
+    for group in map(metadata.row_group, _row_groups(metadata.num_row_groups, split)):
+        columns = list(map(group.column, range(group.num_columns)))
+        starts = [each.dictionary_page_offset or each.data_page_offset for each in columns]
+        ends = [start + each.total_compressed_size for start, each in zip(starts, columns)]
+        ranges.append((min(starts), max(ends)))
+    return ranges
+
+
+def _row_groups(count: int, split: tuple[int, int]) -> range:
+    number, splits = split
+    return range(count * number // splits, count * (number + 1) // splits)

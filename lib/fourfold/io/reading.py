@@ -10,7 +10,7 @@ import pyarrow as pa
 from fourfold.config import Settings
 from fourfold.errors import InputError, nearest
 from fourfold.execution import Partitions, files, on_driver
-from fourfold.io import folders
+from fourfold.io import folders, listing, remote
 from fourfold.io.file import File
 from fourfold.io.formats import batches_of, open_file
 from fourfold.io.frames import arrow_of, library_of, spark_read, spark_table
@@ -68,8 +68,10 @@ def _read_path(path: str, settings: Settings) -> Table:
             if size <= DRIVER_BYTES:
                 return _read_on_driver(file, settings)
         place = files.at(path)
-        places = [place] if place.exists() else folders.visible(place.glob())
-        parts = list(folders.parts_of(places, {}))
+        parts = listing.parts_of(place)
+        if parts and not local and parts[0].place == place and parts[0].size <= remote.WHOLE_BYTES:
+            with place.fetched() as copy:
+                return _read_on_driver(File(path, copy.read_bytes()), settings)
         if parts:
             if parts[1:]:  # the files could disagree on whether a quoted "NA" is a value
                 settings = replace(settings, na=settings.na or BLANKS)
@@ -77,7 +79,7 @@ def _read_path(path: str, settings: Settings) -> Table:
     except OSError as error:
         reason = (error.strerror or str(error)).partition("\n")[0].rstrip(".")
         raise InputError(f"Cannot read {path}: {reason}. Check the path and its rights.") from None
-    if places:
+    if parts is not None:
         raise InputError(f"{path} is empty. Give a file or a folder that has rows.")
     beside = [str(each) for each in local.parent.glob("*")] if local else []
     raise InputError(f"There is no file {path}.{nearest(path, beside) or ' Check the path.'}")
