@@ -30,13 +30,14 @@ def run(settings: Settings, *inputs: Any) -> "Result":
     sources = [*inputs, settings.join, settings.model, settings.expected]
     engine = execution.choose(settings, sources)
     if settings.out is not None:
-        from fourfold.results.store import check_target
+        from fourfold.results.store import check_target, check_unchanged
 
-        check_target(settings.out, settings.overwrite, sources)
+        earlier = check_target(settings.out, settings.overwrite, sources)
     with Clock(settings.quiet).running(), execution.running(engine):
         result = _COMMANDS[settings.command](*inputs, settings)
         result.inputs = sources
         if settings.out is not None:
+            check_unchanged(settings.out, earlier)
             result.write(settings.out, overwrite=settings.overwrite, csv=settings.csv)
     return result
 

@@ -1,11 +1,20 @@
+import contextlib
 import json
+import math
 import os
+import shutil
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
+from unittest import mock
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import fourfold
+from fourfold import pipeline
 from fourfold.errors import InputError
 from fourfold.execution import (
     files,
@@ -13,12 +22,13 @@ from fourfold.execution import (
     session,
 )
 from fourfold.execution.spark import SparkPartitions
-from fourfold.results import store
+from fourfold.results import store, swap
 from fourfold.results.stored import Stored
 from fourfold.results.tables import PartitionedTable
 from processes import sandbox_in
 
 RUN = {"format_version": 1, "version": "0.1.0"}
+SMOKERS = {"ill": [1] * 20 + [0] * 20, "smokes": [1] * 18 + [0] * 22}
 SCHEMA = pa.schema({"row": pa.int64(), "reasons": pa.list_(pa.string())})
 
 
@@ -181,7 +191,7 @@ steps = itertools.count(1)
 def fatal(method):
     def step(*arguments):
         answer = method(*arguments)
-        if next(steps) == int(sys.argv[1]):
+        if next(steps) == int(sys.argv[2]):
             os.kill(os.getpid(), 9)
         return answer
     return step
@@ -190,23 +200,185 @@ with store.staged("out", True) as draft:
     draft.write_text("a.txt", "new")
     draft.write_text("z.txt", "new")
     draft.finish({"format_version": 1, "version": "0"})
+    Local.exchange = fatal(Local.exchange) if sys.argv[1] == "exchange" else lambda *_: False
     Local.rename = fatal(Local.rename)
 """
 
 
-@pytest.mark.parametrize(("step", "left"), [(1, "earlier"), (2, "new")])
-def test_a_kill_during_the_swap_leaves_one_whole_result(tmp_path, step, left):
+@pytest.mark.parametrize(
+    ("way", "step", "left"),
+    [("rename", 1, "earlier"), ("rename", 2, "new"), ("exchange", 1, "new")],
+)
+def test_a_kill_during_the_swap_leaves_one_whole_result(tmp_path, way, step, left):
+    if way == "exchange" and sys.platform != "linux":
+        pytest.skip("only Linux exchanges folders")
     write(tmp_path / "out", "earlier")
     with sandbox_in(tmp_path) as sandbox:
-        sandbox.python(KILLED, step, status=-9)
+        sandbox.python(KILLED, way, step, status=-9)
         sandbox.assert_nothing_stays()
 
+    assert way == "rename" or os.listdir(tmp_path) == ["out"]
     found = Stored.open(tmp_path / "out")
     assert found.read_text("a.txt") == found.read_text("z.txt") == left
     with pytest.raises(InputError, match="holds an earlier result"):
         store.check_target(tmp_path / "out", False)
     write(tmp_path / "out", "next", overwrite=True)
-    assert [path.name for path in tmp_path.iterdir()] == ["out"]
+    assert os.listdir(tmp_path) == ["out"]
+
+
+class ObjectStore:
+    """Makes the disk work as S3 does, a file at a time, and go away after some `changes`."""
+
+    def __init__(self, monkeypatch):
+        self.changes, nothing = math.inf, lambda *_: contextlib.nullcontext()
+        monkeypatch.setattr(files.Local, "renames_atomically", False)
+        monkeypatch.setattr(swap, "LEASE", 1e-9)  # a dead run's lock is not waited for
+        monkeypatch.setattr(swap, "threading", mock.Mock())  # nor is any renewed
+        monkeypatch.setattr(store, "scratch", SimpleNamespace(removed_if_killed=nothing))
+        for name in ("copy", "delete", "rename"):
+            method = getattr(self, name)
+            monkeypatch.setattr(files.Local, name, lambda *places, method=method: method(*places))
+
+    def keys(self, place):
+        """The files at or under a place, each for one change."""
+        for path in [place.path, *sorted(place.path.rglob("*"))]:
+            if path.is_file():
+                self.changes -= 1
+                if self.changes < 0:
+                    raise OSError("the connection broke")
+                yield path
+
+    def copy(self, source, target):
+        for path in self.keys(source):
+            copy = target.path / path.relative_to(source.path)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, copy)
+
+    def delete(self, place):
+        for path in self.keys(place):
+            path.unlink()
+        shutil.rmtree(place.path, ignore_errors=True)
+
+    def rename(self, source, target):
+        self.copy(source, target)
+        self.delete(source)
+
+
+def write_with_parts(out, text):
+    """A result with a folder of parts, and a file that no other result has."""
+    with store.staged(out, True) as draft:
+        (draft.place / "t.parquet").make_dir()
+        for name in (f"{text}.txt", "t.parquet/part-0-a.parquet", "t.parquet/part-1-a.parquet"):
+            draft.write_text(name, text)
+        draft.finish(RUN)
+
+
+def whole_result_in(out):
+    """The text of `write_with_parts`, once all that `load` finds is seen to be of one run."""
+    found = tree(Stored.open(out).place.path)
+    del found["run.json"], found["t.parquet"]
+    assert len(found) == 3
+    [text] = set(found.values())
+    return text
+
+
+@pytest.mark.parametrize("has_earlier", [True, False])
+def test_an_object_store_has_one_whole_result_after_any_step(tmp_path, monkeypatch, has_earlier):
+    bucket, seen = ObjectStore(monkeypatch), []
+    for step in range(32):
+        # The next run is stopped too, which may be while it undoes what the first has left.
+        for again in (3, 6, 11):
+            out, bucket.changes = tmp_path / f"{step}-{again}" / "out", math.inf
+            if has_earlier:
+                write_with_parts(out, "earlier")
+            for text, bucket.changes in [("new", step), ("again", again)]:
+                with contextlib.suppress(InputError):
+                    write_with_parts(out, text)
+                if has_earlier or (out / "run.json").exists():
+                    seen.append(whole_result_in(out))
+            bucket.changes = math.inf
+            write_with_parts(out, "last")
+            assert (whole_result_in(out), os.listdir(out.parent)) == ("last", ["out"])
+    assert "new" in seen and ("earlier" in seen) == has_earlier
+
+
+def test_a_half_swapped_folder_that_holds_anything_else_is_spared(tmp_path, monkeypatch):
+    ObjectStore(monkeypatch)
+    write(tmp_path / "out", "earlier")
+    (tmp_path / "out").rename(tmp_path / ".out.fourfold-earlier")
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out" / "notes").write_text("mine")
+    with pytest.raises(InputError, match="holds 'notes'"):
+        store.check_target(tmp_path / "out", True)
+
+
+@pytest.mark.parametrize("has_earlier", [True, False])
+@pytest.mark.parametrize("has_finished", [True, False])
+def test_of_two_runs_the_first_to_finish_wins(out, tmp_path, has_earlier, has_finished):
+    if has_earlier:
+        write(out, "earlier")
+    with pytest.raises(InputError, match="Another run wrote"), store.staged(out, True) as draft:
+        draft.write_text("a.txt", "slow")
+        if has_finished:
+            draft.finish(RUN)
+        write(out, "quick", overwrite=True, run=RUN | {"rows": 1})
+        if not has_finished:
+            draft.finish(RUN)
+    assert os.listdir(tmp_path) == ["out"]
+    assert Stored.open(out).read_text("a.txt") == Stored.open(out).read_text("z.txt") == "quick"
+
+
+def test_of_runs_that_finish_at_once_only_one_wins(out, tmp_path):
+    write(out, "earlier")
+    ready = threading.Barrier(3)
+
+    def run(name):
+        with store.staged(out, True) as draft:
+            draft.write_text("a.txt", name)
+            draft.finish(RUN | {"name": name})
+            ready.wait(120)
+        return name
+
+    with ThreadPoolExecutor(3) as pool:
+        runs = [pool.submit(run, name) for name in "abc"]
+    [winner] = [each.result() for each in runs if not each.exception()]
+    assert sum("Another run wrote" in str(each.exception()) for each in runs) == 2
+    assert Stored.open(out).read_text("a.txt") == Stored.open(out).run["name"] == winner
+    assert os.listdir(tmp_path) == ["out"]
+
+
+def test_a_run_is_told_of_one_that_finished_while_it_was_mining(tmp_path, monkeypatch):
+    def mine(*arguments):
+        write(tmp_path / "out", "quick")
+        return pipeline.mine(*arguments)
+
+    monkeypatch.setitem(pipeline._COMMANDS, "mine", mine)
+    with pytest.raises(InputError, match="Another run wrote"):
+        fourfold.mine(SMOKERS, response="ill", out=tmp_path / "out", overwrite=True, max_findings=0)
+    assert Stored.open(tmp_path / "out").read_text("a.txt") == "quick"
+
+
+def test_the_lock_of_a_dead_run_is_removed(tmp_path):
+    (tmp_path / ".out.fourfold-0123abcd.lock").touch()
+    os.utime(tmp_path / ".out.fourfold-0123abcd.lock", (0, 0))
+    write(tmp_path / "out", "new")
+    assert os.listdir(tmp_path) == ["out"]
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="it needs a device that is always full")
+@pytest.mark.parametrize("name", ["patterns.parquet", "report.html", "run.json"])
+def test_a_full_disk_is_a_plain_error(tmp_path, monkeypatch, name):
+    def writing(place):
+        if place.name == name:
+            place.path.symlink_to("/dev/full")
+        return contextlib.nullcontext(place.path)
+
+    write(tmp_path / "out", "earlier")
+    before = tree(tmp_path)
+    monkeypatch.setattr(files.Local, "writing", writing)
+    with pytest.raises(InputError, match=f"--out {tmp_path}/out: .*No space left.*Free some"):
+        fourfold.mine(SMOKERS, response="ill", out=tmp_path / "out", overwrite=True, max_findings=0)
+    assert tree(tmp_path) == before
 
 
 def test_a_swap_that_fails_is_undone(spark, tmp_path, monkeypatch):
@@ -253,7 +425,7 @@ def test_what_is_not_a_readable_result_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"Cannot read .*a\.parquet"):
         Stored.open(tmp_path / "out").table("a").to_arrow()
     (tmp_path / "out" / "run.json").write_text(
-        json.dumps({"format_version": 2, "version": "9.0", "files": []})
+        json.dumps({"format_version": 99, "version": "9.0", "files": []})
     )
     with pytest.raises(InputError, match="Upgrade fourfold"):
         Stored.open(tmp_path / "out")

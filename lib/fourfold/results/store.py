@@ -1,64 +1,88 @@
 """The folder that `--out` names: checked before any work, and replaced whole or not at all.
 
-A result is written into a hidden draft folder beside `--out`, which is then renamed.
+A result is written into a hidden draft folder beside `--out`, which `swap` then puts in its place.
 """
 
 import json
 import os
 import re
-import secrets
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from fourfold.errors import InputError
-from fourfold.execution import files, session
+from fourfold.execution import files, scratch, session
 from fourfold.execution.files import Place
-from fourfold.results.stored import (
-    RUN,
-    PathLike,
-    Stored,
-    as_input_error,
-    backup_of,
-    entries,
-    run_of,
-)
+from fourfold.results import swap
+from fourfold.results.stored import RUN, PathLike, Stored, as_input_error, entries, foreign, run_of
 
-_PART = re.compile(r"part-\d+-.*\.parquet|_SUCCESS")
 _OTHER_OUT = "Give --out another folder."
+# What Spark's own writer says, in the midst of its stack traces.
+_FULL = re.compile(r"No space left on device|Disk quota exceeded|The \w+ quota .*?is exceeded")
+
+Stamp = tuple[dict[str, Any], float] | None
+"""What tells one result in a folder from the next: its run.json, and when that was written."""
 
 
-def check_target(out: PathLike, overwrite: bool, inputs: Iterable[Any] = ()) -> None:
+class WriteError(InputError, OSError):
+    """The file system failed while a result was being written."""
+
+
+def check_target(out: PathLike, overwrite: bool, inputs: Iterable[Any] = ()) -> Stamp:
     """Refuse an `out` that cannot be written, or that holds other files or one of the `inputs`."""
     if not os.fspath(out):
         raise InputError("--out is empty; give it a folder's name.")
     with as_input_error(f"Cannot write --out {out}", _OTHER_OUT):
-        place = files.at(out)
+        place = top = files.at(out)
         _check_apart(out, place, inputs)
         _check_local(out, place)
-        _restore(place)
-        _check_replaceable(out, place, overwrite)
-        _check_writable(out, place)
+        while top != top.parent and not top.parent.exists():
+            top = top.parent
+        if not top.parent.is_dir():
+            raise InputError(f"Cannot write --out {out}: {top.parent} is a file. {_OTHER_OUT}")
+        # Taking the lock also finds what permissions do not show: read-only mounts, long names.
+        with swap.locked(swap.new_draft(top), top):
+            swap.recover(top)
+            _check_replaceable(out, place, overwrite)
+            return _stamp_of(place)
+
+
+def check_unchanged(out: PathLike, earlier: Stamp) -> None:
+    """Refuse to go on if another run has written `out` since `check_target` gave `earlier`."""
+    with _as_write_error(out):
+        now = _stamp_of(files.at(out))
+    if now is not None and now != earlier:
+        raise InputError(
+            f"Another run wrote --out {out} while this one was working. Its result stays, and "
+            "this one's was not written. Give each run a folder of its own."
+        ) from None
 
 
 @contextmanager
 def staged(out: PathLike, overwrite: bool) -> Iterator["Draft"]:
     """A folder that becomes `out` if the block ends well. Until then `out` is not touched."""
-    check_target(out, overwrite)
+    earlier = check_target(out, overwrite)
     place = files.at(out)
-    draft = _draft_of(place)
-    try:
-        draft.make_dir()
-        yield Draft(draft)
-        _check_whole(draft)
-        _check_replaceable(out, place, overwrite)  # again, as a run can take hours
-        _publish(draft, place)
-    finally:
-        draft.delete()
-    _remove_leftovers(place)
+    draft = swap.new_draft(place)
+    own = [Path(str(each)) for each in (draft, swap.lock_of(draft))]
+    with _as_write_error(out), scratch.removed_if_killed(*own) if place.local else nullcontext():
+        try:
+            with _unless_overtaken(out, earlier):
+                draft.make_dir()
+                yield Draft(draft)
+            with swap.locked(draft, place):
+                swap.recover(place)
+                check_unchanged(out, earlier)
+                _check_replaceable(out, place, overwrite)  # again, as a run can take hours
+                _check_whole(draft)
+                swap.publish(draft, place)
+        except BaseException:
+            with suppress(OSError):  # if the store is gone, the next run clears up
+                swap.discard(draft, place)
+            raise
 
 
 @dataclass(frozen=True)
@@ -135,10 +159,9 @@ def _check_replaceable(out: PathLike, place: Place, overwrite: bool) -> None:
     if not place.is_dir():
         raise InputError(f"--out {out} is a file, and a result is a folder. {_OTHER_OUT}")
     run = run_of(place)
-    foreign = list(_foreign(place, [] if run is None else [*run["files"], RUN]))
-    if foreign:
+    if others := list(foreign(place, [] if run is None else [*run["files"], RUN])):
         raise InputError(
-            f"--out {out} already exists and holds {foreign[0]!r}, which is no part of a fourfold "
+            f"--out {out} already exists and holds {others[0]!r}, which is no part of a fourfold "
             f"result, so not even --overwrite replaces it. {_OTHER_OUT}"
         )
     if run is not None and not overwrite:
@@ -146,28 +169,8 @@ def _check_replaceable(out: PathLike, place: Place, overwrite: bool) -> None:
             f"--out {out} already exists and holds an earlier result. "
             "Add --overwrite to replace it, or give another folder."
         )
-
-
-def _foreign(folder: Place, own: list[str]) -> Iterator[str]:
-    """The names in a folder that are not a result's `own` files, or their parts."""
-    for each in entries(folder):
-        if each.name not in own:
-            yield each.name
-        elif each.is_dir():
-            yield from (f"{each.name}/{x.name}" for x in entries(each) if not _PART.match(x.name))
-
-
-def _check_writable(out: PathLike, place: Place) -> None:
-    """Make a folder, as permissions say nothing of read-only mounts, quotas or long names."""
-    while not place.parent.exists():
-        place = place.parent
-    if not place.parent.is_dir():
-        raise InputError(f"Cannot write --out {out}: {place.parent} is a file. {_OTHER_OUT}")
-    if place.local and place.exists() and not os.access(place.local, os.W_OK):
+    if place.local and not os.access(place.local, os.W_OK):
         raise InputError(f"Cannot write --out {out}: the folder is read-only. {_OTHER_OUT}")
-    probe = _draft_of(place)
-    probe.make_dir()
-    probe.delete()
 
 
 def _check_whole(draft: Place) -> None:
@@ -176,35 +179,35 @@ def _check_whole(draft: Place) -> None:
         raise OSError(f"{draft} is not complete, so it does not become the result")
 
 
-def _draft_of(place: Place) -> Place:
-    return place.parent / f".{place.name}.fourfold-{secrets.token_hex(4)}"
+def _stamp_of(place: Place) -> Stamp:
+    run = run_of(place)
+    return None if run is None else (run, (place / RUN).modified())
 
 
-def _restore(place: Place) -> None:
-    """Undo a swap that was stopped between its steps."""
-    if not place.exists() and backup_of(place).exists():
-        backup_of(place).rename(place)
-
-
-def _publish(draft: Place, place: Place) -> None:
-    """Swap the draft in. Between the two renames, `Stored.open` finds the earlier result."""
+@contextmanager
+def _unless_overtaken(out: PathLike, earlier: Stamp) -> Iterator[None]:
+    """Name the true cause of a failure: another run removed the draft, or the store is gone."""
     try:
-        if place.exists():
-            backup_of(place).delete()
-            place.rename(backup_of(place))
-        if draft.local:
-            draft.rename(place)
-        else:  # an object store renames file by file, and run.json must be the last to arrive
-            (draft / RUN).rename(draft / f"_{RUN}")
-            draft.rename(place)
-            (place / f"_{RUN}").rename(place / RUN)
-    finally:
-        _restore(place)
+        yield
+    except Exception:
+        check_unchanged(out, earlier)
+        raise
 
 
-def _remove_leftovers(place: Place) -> None:
-    """Remove the earlier result, and any draft that a run left when it was killed."""
-    ours = re.compile(re.escape(f".{place.name}.fourfold-") + "([0-9a-f]{8}|earlier)")
-    for each in place.parent.list():
-        if ours.fullmatch(each.name):
-            each.delete()
+@contextmanager
+def _as_write_error(out: PathLike) -> Iterator[None]:
+    """Turn the failure of a file system into one line that names the folder."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        full = _FULL.search(str(error))
+        if not (full or isinstance(error, OSError)):
+            raise
+        said = str(error) if isinstance(error, OSError) or not full else full[0]
+        cause = (getattr(error, "strerror", None) or said).partition("\n")[0].rstrip(".")
+        remedy = "Free some space" if full else "Check the file system"
+        raise WriteError(
+            f"Cannot write --out {out}: {cause}. No result was damaged. {remedy}, and run again."
+        ) from error

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 RUN, SUMMARY, REPORT = "run.json", "summary.txt", "report.html"
 
 _SYSTEM_FILES = re.compile(r"\.DS_Store|Thumbs\.db|\..*\.crc")  # of file managers, and of Hadoop
+_PART = re.compile(r"part-\d+-.*\.parquet|_SUCCESS")
 
 PathLike = str | os.PathLike[str]
 
@@ -45,11 +46,11 @@ class Stored:
         remedy = "Give the folder that --out named."
         with as_input_error(f"Cannot read {path}", remedy):
             place = files.at(path)
-            if not place.exists():
+            run = run_of(place)
+            if run is None and (run := run_of(backup_of(place))):
                 place = backup_of(place)
             if not place.exists():
                 raise InputError(f"{path} does not exist. {remedy}")
-            run = run_of(place)
         incomplete = f"{path} is not a whole fourfold result"
         if run is None:
             raise InputError(f"{incomplete}: it has no valid {RUN}. {remedy}")
@@ -113,13 +114,22 @@ def as_input_error(what: str, remedy: str) -> Iterator[None]:
     except InputError:
         raise
     except (OSError, ValueError) as error:
-        cause = str(getattr(error, "strerror", None) or error).rstrip(".")
+        cause = str(getattr(error, "strerror", None) or error).partition("\n")[0].rstrip(".")
         raise InputError(f"{what}: {cause}. {remedy}") from None
 
 
 def entries(folder: Place) -> list[Place]:
     """What a folder holds, apart from the hidden files of other programs."""
     return [each for each in folder.list() if not _SYSTEM_FILES.fullmatch(each.name)]
+
+
+def foreign(folder: Place, own: list[str]) -> Iterator[str]:
+    """The names in a folder that are not a result's `own` files, or their parts."""
+    for each in entries(folder):
+        if each.name not in own:
+            yield each.name
+        elif each.is_dir():
+            yield from (f"{each.name}/{x.name}" for x in entries(each) if not _PART.match(x.name))
 
 
 def run_of(folder: Place) -> dict[str, Any] | None:
@@ -137,7 +147,7 @@ def run_of(folder: Place) -> dict[str, Any] | None:
 
 
 def backup_of(place: Place) -> Place:
-    """Where an earlier result is kept while a new one is renamed into its place."""
+    """Where an earlier result is kept while a new one takes its place."""
     return place.parent / f".{place.name}.fourfold-earlier"
 
 

@@ -1,12 +1,12 @@
 """Writing a result's files: first the tables, then what is made from them for people to read."""
 
 import os
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from fourfold import progress
+from fourfold.execution.files import Local
 from fourfold.results import spreadsheet, store
 from fourfold.results.computed import Computed
 from fourfold.results.stored import REPORT, PathLike, Stored
@@ -57,7 +57,7 @@ def _write_computed(computed: Computed, draft: store.Draft, failures: dict[str, 
 def _copy(stored: Stored, draft: store.Draft) -> None:
     for name in stored.run["files"]:
         with (stored.place / name).fetched() as source, (draft.place / name).writing() as target:
-            (shutil.copytree if source.is_dir() else shutil.copyfile)(source, target)
+            Local(source).copy(Local(target))
 
 
 def _write_csv(
@@ -78,6 +78,8 @@ def _optional(name: str, draft: store.Draft, failures: dict[str, Exception]) -> 
     """Leave out a file that fails, and note why: the tables may have taken hours to compute."""
     try:
         yield
+    except OSError:  # a full disk is no reason to replace a whole result with part of one
+        raise
     except Exception as error:
         failures[name] = error
         (draft.place / name).delete()
