@@ -33,7 +33,12 @@ def test_files_are_written_listed_and_read(folder, tmp_path, name):
     assert sorted(p.name for p in (tmp_path / name).iterdir()) == ["a.csv", "b.csv", "c.txt"]
     assert [each.name for each in (folder / name).list()] == ["a.csv", "b.csv", "c.txt"]
     first, _ = (folder / name / "*.csv").glob()
-    assert (first.name, first.size(), first.read(0, 4), first.is_dir()) == ("a.csv", 5, b"hell", False)
+    assert (first.name, first.size(), first.read(1, 2), first.is_dir()) == (
+        "a.csv",
+        5,
+        b"el",
+        False,
+    )
     assert first.parent == folder / name
     with (folder / name).fetched() as path:
         assert (path / "c.txt").read_bytes() == b"hello"

@@ -243,7 +243,7 @@ class Hadoop:
             Hadoop(each.getPath().toString(), _Status(each.isDirectory(), each.getLen()))
             for each in statuses
         )
-        return sorted(found, key=lambda place: place.text.split("/"))
+        return sorted(found, key=lambda place: str(place).split("/"))
 
 
 def _java(name: str) -> Any:

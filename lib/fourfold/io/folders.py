@@ -3,7 +3,7 @@
 Local files are read on the run's engine. A URI needs Spark, whose Hadoop client opens it.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cache, partial
 from itertools import groupby

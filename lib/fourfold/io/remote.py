@@ -12,7 +12,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import chain, groupby, islice
-from operator import itemgetter
+from operator import iadd, itemgetter
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -72,7 +72,7 @@ def fetched(runs: list[list[Split]]) -> Partitions[tuple[Split, str | bytes]]:
 
     whole = [part for part in parts.values() if _is_whole(part)]
     large = {path: part for path, part in parts.items() if not _is_whole(part)}
-    sources = [fetch(some) for fetch, some in [(_whole, whole), (_streamed, large)] if some]
+    sources = ([_whole(whole)] if whole else []) + ([_streamed(large)] if large else [])
     first, *others = (chunks.flat_map(send) for chunks in sources)
     return first.regroup(len(runs), *others).map_partitions(partial(_assembled, runs))
 
@@ -109,7 +109,7 @@ def _streamed(parts: dict[str, Part]) -> Partitions[Chunk]:
         "_metadata.file_path as path", "_metadata.file_block_start", "cast(value as binary)"
     )
     blocks = frames.to_batches(lines, _joined).map(_chunk_of).cache()
-    sizes = blocks.reduce_or_none(lambda x: Counter({x[:2]: len(x[2])}), Counter.__iadd__) or {}
+    sizes = blocks.reduce_or_none(lambda x: Counter({x[:2]: len(x[2])}), iadd) or Counter()
     starts: dict[tuple[str, int], int] = {}
     ends: Counter[str] = Counter()
     for path, block in sorted(sizes):
