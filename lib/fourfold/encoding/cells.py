@@ -5,8 +5,8 @@ at a time, so that a column costs almost no Python. Each other column becomes a 
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import NamedTuple
 
@@ -39,6 +39,8 @@ class Parsing:
     na: tuple[str, ...] = BLANKS
     text: frozenset[str] = frozenset()  # the columns to cut into words
     items: frozenset[str] = frozenset()  # the columns to cut into items
+    ticks: frozenset[str] = frozenset()  # the columns that hold a tick or nothing
+    literal: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # exceptions to `na`
 
     @classmethod
     def of(cls, kinds: Iterable[tuple[str, str]], na: Sequence[str] = ()) -> "Parsing":
@@ -51,7 +53,28 @@ class Parsing:
     @classmethod
     def of_rules(cls, rules: Iterable[Rule], na: Sequence[str]) -> "Parsing":
         """To parse new rows as those were parsed that the rules were learnt from."""
-        return cls.of(((rule.column, rule.kind) for rule in rules), na)
+        listed = list(rules)
+        return replace(
+            cls.of(((rule.column, rule.kind) for rule in listed), na),
+            ticks=frozenset(rule.column for rule in listed if rule.ticks),
+            literal={rule.column: rule.literal for rule in listed if rule.literal},
+        )
+
+    def noted_in(self, rule: Rule) -> Rule:
+        """The rule with what `of_rules` needs to know of its column."""
+        name = rule.column
+        return replace(rule, ticks=name in self.ticks, literal=self.literal.get(name, ()))
+
+    def column(self, name: str, array: pa.Array) -> Column:
+        """Parse one column of a batch."""
+        literal = self.literal.get(name)
+        na = tuple(each for each in self.na if each not in literal) if literal else self.na
+        column = Column.of(array, na)
+        if name in self.text:
+            return column.as_stems()
+        if name in self.ticks:
+            return column.as_ticks()
+        return column.as_items(na) if name in self.items else column
 
 
 class Flags(NamedTuple):
@@ -71,6 +94,7 @@ class Cells:
     flags: Flags
     coded: dict[str, Column]
     origin: NDArray[np.intp] | None = None  # each row's number in the input, where rows have moved
+    blanked: Mapping[str, Mapping[str, int]] = field(default_factory=dict)  # by column and spelling
 
     def select(self, names: Sequence[str]) -> "Cells":
         """Some of the columns."""
@@ -111,21 +135,25 @@ def cells_of(batch: pa.RecordBatch, parsing: Parsing) -> Cells:
     """Parse a batch."""
     names, arrays, rows = batch.schema.names, batch.columns, batch.num_rows
     flagged: list[str] = []
+    blanked: dict[str, dict[str, int]] = {}
     none = np.empty((0, words_for(rows)), np.uint64)
     parts = [Flags(np.empty(0, np.uint8), none, none)]
     for group in _groups(names, arrays, parsing, rows):
         alike = [arrays[i] for i in group]
         is_text = alike[0].type in (pa.string(), pa.large_string())
-        fits, flags = _string_flags(alike, parsing.na) if is_text else _number_flags(alike)
+        fits, flags, spelt = (
+            _string_flags(alike, parsing.na) if is_text else (*_number_flags(alike), [])
+        )
+        for i, spelling, count in spelt:
+            blanked.setdefault(names[group[i]], {})[spelling] = count
         flagged += [names[i] for i, fit in zip(group, fits.tolist()) if fit]
         parts.append(flags)
     place = {name: i for i, name in enumerate(flagged)}
     coded = {
-        name: _column(name, array, parsing)
-        for name, array in zip(names, arrays)
-        if name not in place
+        name: parsing.column(name, array) for name, array in zip(names, arrays) if name not in place
     }
-    return Cells(rows, place, Flags(*map(np.concatenate, zip(*parts))), coded)
+    blanked |= {name: column.blanked for name, column in coded.items() if column.blanked}
+    return Cells(rows, place, Flags(*map(np.concatenate, zip(*parts))), coded, None, blanked)
 
 
 def _take_bits(bits: Words, rows: int, at: NDArray[np.intp]) -> Words:
@@ -135,13 +163,6 @@ def _take_bits(bits: Words, rows: int, at: NDArray[np.intp]) -> Words:
     for i in range(0, len(bits), step):
         taken[i : i + step] = pack(unpack(bits[i : i + step], rows).take(at, axis=1))
     return taken
-
-
-def _column(name: str, array: pa.Array, parsing: Parsing) -> Column:
-    column = Column.of(array, parsing.na)
-    if name in parsing.text:
-        return column.as_stems()
-    return column.as_items(parsing.na) if name in parsing.items else column
 
 
 _FLAG_TYPES = {
@@ -157,7 +178,10 @@ def _groups(
     """The positions of the columns that could be flags, in groups of one type."""
     if not rows or {"0", "1", "true", "false"} & set(parsing.na):
         return
-    by_type, apart = defaultdict(list), parsing.text | parsing.items
+    by_type, apart = (
+        defaultdict(list),
+        {*parsing.text, *parsing.items, *parsing.ticks, *parsing.literal},
+    )
     for i, (name, array) in enumerate(zip(names, arrays)):
         if name not in apart:
             by_type[array.type.id].append(i)
@@ -186,15 +210,25 @@ def _number_flags(arrays: list[pa.Array]) -> tuple[NDArray[np.bool_], Flags]:
     return fits, Flags(spelling, (ones & ~blank)[fits], blank[fits])
 
 
-def _string_flags(arrays: list[pa.Array], na: tuple[str, ...]) -> tuple[NDArray[np.bool_], Flags]:
+def _string_flags(
+    arrays: list[pa.Array], na: tuple[str, ...]
+) -> tuple[NDArray[np.bool_], Flags, list]:
     """Which of some string columns hold only blanks and one pair of words, and their bitsets."""
     known, codes = _word_codes(na)
     found = pc.index_in(pa.chunked_array(arrays), known.cast(arrays[0].type)).combine_chunks()
-    codes = codes.take(found.fill_null(len(known)).to_numpy()).reshape(len(arrays), -1)
+    at = found.fill_null(len(known)).to_numpy().reshape(len(arrays), -1)
+    codes = codes.take(at)
     blank, pair = codes == _BLANK, codes.min(axis=1) >> 1
     fits = np.all((codes >> 1 == pair[:, None]) | blank, axis=1) & (codes.max(axis=1) < _OTHER)
     spelling = np.where(pair < len(SPELLINGS), pair, 0).astype(np.uint8)
-    return fits, Flags(spelling[fits], pack((codes & 1).view(np.bool_))[fits], pack(blank)[fits])
+    keys = np.nonzero(blank)[0] * len(known) + at[blank]
+    words = known.to_pylist()
+    counted = zip(*(each.tolist() for each in np.unique(keys, return_counts=True)))
+    spelt = [
+        (key // len(words), word, n) for key, n in counted if (word := words[key % len(words)])
+    ]
+    ones = pack((codes & 1).view(np.bool_))
+    return fits, Flags(spelling[fits], ones[fits], pack(blank)[fits]), spelt
 
 
 @cache

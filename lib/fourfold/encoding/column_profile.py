@@ -1,5 +1,6 @@
 """Summaries of each column's values, merged over the batches in bounded memory."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from operator import add
@@ -11,6 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fourfold.data.blocks import count_bits
+from fourfold.encoding import notation
 from fourfold.encoding.cells import SPELLINGS, Cells
 from fourfold.execution import Partitions
 from fourfold.io.column import Column
@@ -72,6 +74,9 @@ class CellCounts(NamedTuple):
     comma_fractions: int = 0
     with_comma: int = 0  # numbers, by either reading, that hold a comma
     dates: int = 0
+    annotated: int = 0  # numbers with a limit, a unit or the like, which `point` and `comma` omit
+    padded: int = 0  # three digits or more that start with 0
+    choices: int = 0  # small whole numbers, or lists of them such as 2,4,5
 
 
 class Profile(NamedTuple):
@@ -83,6 +88,21 @@ class Profile(NamedTuple):
     complete: bool = True  # whether `counts` lists every label
     distinct: tuple[int, int] = (0, 2)  # the most in one batch, and their sum over the batches
     vocabulary: Vocabulary | None = None  # of a column of items or words
+    spans: tuple[float, ...] = (math.inf,) * 4  # see `span`
+    blanks: Mapping[str, int] = {}  # the cells that spelt a blank
+
+    def numbers(self, decimal: str) -> int:
+        """The cells that are plain numbers under a decimal mark."""
+        return self.cells.point if decimal == "." else self.cells.comma
+
+    def fractions(self, decimal: str) -> int:
+        """Those of `numbers` that are not whole."""
+        return self.cells.point_fractions if decimal == "." else self.cells.comma_fractions
+
+    def span(self, decimal: str) -> tuple[float, float]:
+        """The least and the greatest of `numbers`. The greatest is kept negated, to merge alike."""
+        least, negated = self.spans[:2] if decimal == "." else self.spans[2:]
+        return least, -negated
 
     @property
     def distinct_bounds(self) -> tuple[int, int]:
@@ -107,6 +127,8 @@ class Profile(NamedTuple):
             complete,
             (max(self.distinct[0], other.distinct[0]), self.distinct[1] + other.distinct[1]),
             vocabulary,
+            tuple(map(min, self.spans, other.spans)),
+            Counter(self.blanks) + Counter(other.blanks) if other.blanks else self.blanks,
         )
 
 
@@ -176,8 +198,14 @@ def _profiles(batch: Cells) -> tuple[int, dict[str, Profile]]:
         counts = {no: filled - yeses} if filled > yeses else {}
         if yeses:
             counts[yes] = yeses
-        cells = CellCounts(filled, filled) if no == "0" else no_numbers
+        cells = CellCounts(filled, filled, choices=filled) if no == "0" else no_numbers
         profiles[name] = Profile(filled, counts, CellCounts(filled) if no == "0.0" else cells)
+        if filled and no[0] == "0":
+            profiles[name] = profiles[name]._replace(
+                spans=(float(filled == yeses), -float(yeses > 0)) * 2
+            )
+    for name in batch.blanked.keys() & profiles.keys():
+        profiles[name] = profiles[name]._replace(blanks=batch.blanked[name])
     return batch.rows, profiles
 
 
@@ -188,7 +216,9 @@ def _of_column(column: Column) -> Profile:
         return Profile(filled, {}, CellCounts(), vocabulary=Vocabulary.of(column))
     counts, values = column.counts(), column.values
     point = numbers_of(values)
-    cells = _count_cells(values, counts, point)
+    comma = numbers_of(values, ",")
+    cells = _count_cells(values, counts, point, comma)
+    ends = (np.fmin.reduce(x, initial=math.inf) for each in (point, comma) for x in (each, -each))
     complete = distinct <= _MOST_LABELS
     if not complete:
         maybe = (point == 0) | (point == 1)
@@ -198,27 +228,34 @@ def _of_column(column: Column) -> Profile:
         values, counts = values.filter(maybe), counts[maybe]
     listed = zip(labels_of(values).to_pylist(), counts.tolist())
     labels = {label: count for label, count in listed if complete or binary_word(label)}
-    return Profile(filled, labels, cells, complete, (distinct, distinct))
+    return Profile(
+        filled, labels, cells, complete, (distinct, distinct), None, tuple(map(float, ends))
+    )
 
 
 def _count_cells(
-    values: pa.Array, counts: NDArray[np.int64], point: NDArray[np.float64]
+    values: pa.Array, counts: NDArray[np.int64], point: NDArray, comma: NDArray
 ) -> CellCounts:
-    """From the distinct values, their counts, and their numbers under a decimal point."""
+    """From the distinct values, their counts, and their numbers under each decimal mark."""
 
     def cells(where: NDArray[np.bool_]) -> int:
         return int(counts @ where)
 
-    by_point, fractions = ~np.isnan(point), cells(np.floor(point) < point)
+    def matching(pattern: str) -> int:
+        return cells(mask_of(pc.match_substring_regex(values, pattern)))
+
+    plain = CellCounts(
+        *(cells(~np.isnan(each)) for each in (point, comma)),
+        *(cells(np.floor(each) < each) for each in (point, comma)),
+    )
     if not pa.types.is_string(values.type):
-        return CellCounts(cells(by_point), cells(by_point), fractions, fractions)
-    comma = numbers_of(values, ",")
-    numeric = by_point | ~np.isnan(comma)
-    return CellCounts(
-        cells(by_point),
-        cells(~np.isnan(comma)),
-        fractions,
-        cells(np.floor(comma) < comma),
-        cells(numeric & mask_of(pc.match_substring(values, ","))),
-        0 if numeric.all() else cells(dates_among(values)),
+        return plain._replace(choices=cells((point >= 0) & (point < 100) & (point % 1 == 0)))
+    numeric = ~(np.isnan(point) & np.isnan(comma))
+    others, of_others = values.filter(~numeric), counts[~numeric]
+    return plain._replace(
+        with_comma=cells(numeric & mask_of(pc.match_substring(values, ","))),
+        dates=int(of_others @ dates_among(others)),
+        annotated=int(of_others @ notation.has_number(others)),
+        padded=matching(r"^0\d\d+$"),
+        choices=matching(r"^\d\d?([,;|] ?\d\d?)*[,;]?$"),
     )

@@ -72,7 +72,7 @@ class Encoder:
                 binary[rule.column] = numbers[0]
             else:
                 sources.append(Source(rule, np.array(numbers, np.int32), is_blank))
-        parsing = Parsing.of(((each.rule.column, each.rule.kind) for each in sources), na)
+        parsing = Parsing.of_rules(needed.values(), na)
         unknown = missing != "absent"
         return cls(len(names), parsing, unknown, binary, needed, tuple(sources), negations)
 
@@ -84,7 +84,9 @@ class Encoder:
         rules = map(Rule.of_json, encoding["columns"])
         stored = {each["column"]: each for each in encoding.get("measured", ())}
         readers = tuple(Reader.of_json(stored[column]) for column in sorted(set(measured)))
-        return replace(cls.of(rules, names, encoding["na"], encoding["missing"]), readers=readers)
+        self = cls.of(rules, names, encoding["na"], encoding["missing"])
+        every = [*self.rules.values(), *(reader.rule for reader in readers)]
+        return replace(self, readers=readers, parsing=Parsing.of_rules(every, encoding["na"]))
 
     @property
     def measured(self) -> tuple[Measured, ...]:
@@ -133,9 +135,11 @@ class Encoder:
         if rule.stratum or rule.kind == "items":
             return
         gaps = rule.unreadable(column) | (column.blank & self.blank_is_unknown)
-        if gaps.any():
-            terms = source.terms[source.terms >= 0]
-            unknown.add(terms, np.tile(pack(gaps), (len(terms), 1)))
+        codes = len(rule.code_names)
+        if codes:  # a code leaves the number unknown, while any filled cell settles the codes
+            unknown.add_same(source.terms[-codes:], column.blank & self.blank_is_unknown)
+            gaps |= np.isnan(rule.numbers(column)) & ~column.blank
+        unknown.add_same(source.terms[: len(source.terms) - codes], gaps)
 
     def _with_negations(self, block: Block) -> Block:
         """Add each `not x`, and drop each x that was encoded only for it."""
@@ -159,6 +163,12 @@ class _PlaneBuilder:
 
     def add(self, variables: Numbers, bits: Words) -> None:
         self.bitsets.append((variables, bits))
+
+    def add_same(self, variables: Numbers, flags: NDArray[np.bool_]) -> None:
+        """Set the same rows in each variable that is not −1."""
+        if flags.any():
+            wanted = variables[variables >= 0]
+            self.add(wanted, np.tile(pack(flags), (len(wanted), 1)))
 
     def add_entries(self, variables: Numbers, terms: Numbers, rows: Numbers) -> None:
         """Set `variables[terms[i]]` in `rows[i]`, unless that variable is −1."""

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +15,7 @@ from fourfold.data.dataset import ADJUSTED, STRATUM
 from fourfold.encoding import kinds
 from fourfold.encoding.cells import Cells
 from fourfold.encoding.column_profile import Profile, Vocabulary, vocabularies
-from fourfold.encoding.invalid import refuse_unreadable
+from fourfold.encoding.invalid import troubles
 from fourfold.encoding.kinds import Guess
 from fourfold.encoding.parsed import ParsedTable
 from fourfold.encoding.quantiles import cut_points
@@ -23,14 +24,21 @@ from fourfold.encoding.rules import Rule
 from fourfold.errors import InputError
 from fourfold.io.column import stems
 from fourfold.io.table import Table
+from fourfold.version import FORMAT_VERSION
 
 _STRATA_BINS = 4
 
 
-def learn_rules(
-    parsed: ParsedTable, roles: Roles, settings: Settings
-) -> tuple[dict[str, Rule], dict[str, str]]:
-    """A rule for each column that gives variables, and for each of the others why it does not."""
+class Learnt(NamedTuple):
+    """By column: its rule, or why it gives no variables; and what needs the user's decision."""
+
+    rules: dict[str, Rule]
+    reasons: dict[str, str]
+    troubles: dict[str, str]
+
+
+def learn_rules(parsed: ParsedTable, roles: Roles, settings: Settings) -> Learnt:
+    """Decide what becomes of each column in use."""
     learner = _Learner(parsed, roles, settings)
     guesses = learner.guesses()
     reasons = {
@@ -49,8 +57,8 @@ def learn_rules(
     rules = learner.rules({name: guess for name, guess in guesses.items() if name not in reasons})
     options = {c: "--cut" if c in roles.cuts else f"--type {k}" for c, k in roles.forced.items()}
     suspects = [rule for name, rule in rules.items() if guesses[name].has_invalid]
-    refuse_unreadable(parsed.table, parsed.cells, suspects, options)
-    return rules | learner.with_cuts(rules.values()), reasons
+    found = troubles(parsed.table, parsed.cells, suspects, learner.responses, options)
+    return Learnt(rules | learner.with_cuts(rules.values()), reasons, found)
 
 
 def is_declared_category(table: Table, roles: Roles, column: str) -> bool:
@@ -66,6 +74,10 @@ class _Learner:
     parsed: ParsedTable
     roles: Roles
     settings: Settings
+
+    @cached_property
+    def responses(self) -> set[str]:
+        return set(self.roles.response)
 
     def guesses(self) -> dict[str, Guess]:
         """Each column's kind. Distinct values are counted exactly only if that could change it."""
@@ -106,25 +118,33 @@ class _Learner:
     def _kind(self, name: str, distinct: int) -> Guess:
         """The kind that the cells suggest, unless the options or the schema say more."""
         profile, roles = self.parsed.profiles[name], self.roles
-        found, role = self.parsed.guess(name, distinct), roles.of_column[name]
+        is_response, untidy = name in self.responses, self.parsed.untidy.get(name)
+        found, role = self.parsed.guess(name, distinct, is_response), roles.of_column[name]
         if profile.vocabulary and profile.vocabulary.is_empty:
             return Guess("empty")
         if profile.filled and (name in roles.forced or name in roles.lists):
             kind = roles.forced.get(name, "items")
-            return Guess(kind, found.numeric, has_invalid=kind in ("binary", "number"))
-        if roles.comparisons(name) and profile.filled in profile.cells[:2]:
-            return Guess("number", numeric=True) if profile.filled else found
-        if found.kind in ("binary", "category", "empty") or found.has_invalid:
+            may_misfit = kind == "binary" or (
+                kind == "number" and bool(untidy or not found.numeric)
+            )
+            return Guess(kind, found.numeric, may_misfit)
+        numbers = untidy.numbers if untidy else max(profile.cells[:2])
+        if roles.choices and roles.comparisons(name) and 2 * numbers > profile.filled:
+            return Guess("number", found.numeric, has_invalid=untidy is not None)
+        is_cut = found.kind == "number" or (found.kind == "identifier" and found.numeric)
+        if is_cut and is_declared_category(self.parsed.table, roles, name):
+            return Guess("category", found.numeric)
+        if found.kind in ("binary", "category", "empty") or (
+            found.has_invalid and not found.numeric
+        ):
             return found
-        is_cut = found.kind in ("number", "identifier") and found.numeric
         if (
             name in self._picked_by_value
-            or (is_cut and is_declared_category(self.parsed.table, roles, name))
             or (role == STRATUM and (not is_cut or kinds.is_id_name(name)))
             or (role == ADJUSTED and found.kind == "number" and kinds.is_id_name(name))
             or (found.kind == "constant" and self._blanks_count(profile, role))
         ):
-            return found._replace(kind="category")
+            return Guess("category", found.numeric)
         is_wanted = name in roles.named or (role == ADJUSTED and not kinds.is_id_name(name))
         return found._replace(kind="number") if is_cut and is_wanted else found
 
@@ -144,7 +164,13 @@ class _Learner:
         profile, is_forced = self.parsed.profiles[name], name in self.roles.forced
         if guess.kind == "binary":
             decimal = self.parsed.decimal(name) if is_forced else None
-            return Rule(name, "binary", kinds.binary_levels(profile), decimal=decimal)
+            return Rule(
+                name,
+                "binary",
+                kinds.binary_levels(profile),
+                decimal=decimal,
+                version=FORMAT_VERSION,
+            )
         if guess.kind == "number":
             return self._number(name)
         if profile.vocabulary:
@@ -155,18 +181,30 @@ class _Learner:
 
     def _number(self, name: str) -> Rule:
         """A number's rule, with the cuts that the options give. An adjusted one is not cut."""
-        role, decimal = self.roles.of_column[name], self.parsed.decimal(name)
+        role, rule = self.roles.of_column[name], self._uncut(name)
         if role == ADJUSTED:
-            return Rule(name, "number", decimal=decimal, fixed=True)
+            return replace(rule, fixed=True)
         given, named = self.roles.cuts.get(name, ()), self.roles.comparisons(name)
-        return Rule(
-            name,
-            "number",
+        if not (given or named):
+            return rule
+        return replace(
+            rule,
             cuts=tuple(sorted({*given, *(each.cut for each in named)})),
-            decimal=decimal,
-            fixed=bool(given or (named and role == IGNORED)),
+            fixed=bool(given or role == IGNORED),
             strict=tuple(sorted({each.value for each in named if each.is_strict})),
         )
+
+    def _uncut(self, name: str) -> Rule:
+        """How a number's cells are read. Words are codes only if the column is mostly numbers."""
+        profile, decimal = self.parsed.profiles[name], self.parsed.decimal(name)
+        untidy, declared = self.parsed.untidy.get(name), name in self.roles.numbers
+        fields: dict[str, Any] = {"decimal": decimal, "span": profile.span(decimal)}
+        if untidy:
+            is_mostly = untidy.is_number or 2 * untidy.numbers > profile.filled
+            codes = [*(untidy.words if is_mostly else ()), *(() if declared else untidy.sentinels)]
+            fields = {"decimal": untidy.decimal, "span": untidy.span, "unit": untidy.unit}
+            fields["levels"] = tuple(codes)
+        return Rule(name, "number", version=FORMAT_VERSION, declared=declared, **fields)
 
 
 def _category(name: str, labels: list[str], decimal: str | None, forced: bool) -> Rule:
@@ -199,4 +237,4 @@ def _as_stratum(rule: Rule) -> Rule:
 
 
 def _numbers(rules: list[Rule], cells: Cells) -> list[np.ndarray]:
-    return [cells.column(rule.column).numbers(rule.decimal or ".") for rule in rules]
+    return [rule.numbers(cells.column(rule.column)) for rule in rules]

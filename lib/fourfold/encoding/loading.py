@@ -28,7 +28,7 @@ from fourfold.encoding.encoder import IS_BLANK, NOT, Encoder
 from fourfold.encoding.invalid import refuse_unreadable
 from fourfold.encoding.measured import Reader, refuse_invalid_times
 from fourfold.encoding.parsed import ParsedTable, counted_rows, parse
-from fourfold.encoding.profiling import ProfiledTable, column_labels, profile_table
+from fourfold.encoding.profiling import ProfiledTable, profile_table
 from fourfold.encoding.roles import IGNORED
 from fourfold.execution import Partitions
 from fourfold.io.reading import read
@@ -95,8 +95,6 @@ def load_like(
         columns = [*encoder.columns, *filter(None, [design.weight])]
         cells = parse(table, columns, replace(encoder.parsing, na=na))
         cells, design, encoder, notes = _with_design(table, cells, design, encoder)
-        numbers = [reader.rule for reader in encoder.readers]
-        refuse_unreadable(table, cells, [*encoder.rules.values(), *numbers])
         column = {
             name: rule.column
             for rule in encoder.rules.values()
@@ -105,6 +103,12 @@ def load_like(
         role = {n: STRATUM if encoder.rules[column[n]].stratum else EXPLANATORY for n in ordered}
         role |= dict.fromkeys(encoding["responses"], RESPONSE)
         role |= dict.fromkeys(encoding.get("adjusted", ()), ADJUSTED)
+        readers = [x for x in encoder.readers if x.rule.kind != "category"]
+        responses = {column[name] for name in encoding["responses"] if name in column}
+        responses |= {x.rule.column for x in readers if x.measured.role == RESPONSE}
+        refuse_unreadable(
+            table, cells, [*(x.rule for x in readers), *encoder.rules.values()], responses
+        )
         dataset = replace(_encode(table, cells, encoder, ordered, column, role), design=design)
         refusals.refuse_unfit_for_design(dataset, table.source)
     return replace(dataset, notes=(*table.notes, *notes, *_censoring_note(dataset)))
@@ -117,8 +121,9 @@ def _number_readers(profiled: ProfiledTable, catalogue: Catalogue) -> Iterator[R
         is_wanted = role == EXPLANATORY or (role != IGNORED and rule.kind == "number")
         if is_wanted and profiled.is_numeric(name):
             measured = Measured(name, role, profiled.roles.cuts.get(name, ()))
-            if all(catalogue.role.get(each) == role for each in rule.names):
-                yield Reader.of_numbers(measured, rule.decimal)
+            if all(catalogue.role.get(x) == role for x in {*rule.names} - {*rule.code_names}):
+                plain = Rule(name, "number", decimal=rule.decimal)
+                yield Reader(measured, rule if rule.kind == "number" else plain)
 
 
 def _design_in(table: Table, encoding: Mapping[str, Any]) -> Design:
@@ -176,8 +181,7 @@ def _encode(
     kinds = np.array([encoder.rules[each].kind for each in columns], "U8")
     roles = np.array([role[name] for name in names], "U11")
     variables = Variables(names, columns, kinds, roles, ones, rows - ones - unknown, unknown)
-    labels = column_labels(table)
-    return Dataset(variables, rows, blocks, nbytes, measured=encoder.measured, labels=labels)
+    return Dataset(variables, rows, blocks, nbytes, measured=encoder.measured, labels=table.labels)
 
 
 def _censoring_note(dataset: Dataset) -> list[str]:

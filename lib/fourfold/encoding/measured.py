@@ -21,6 +21,7 @@ from fourfold.encoding.rules import Rule
 from fourfold.errors import InputError
 from fourfold.io.column import Column
 from fourfold.io.table import quoted
+from fourfold.version import FORMAT_VERSION
 
 _CONTROL = re.compile(
     r"(?i)(placebo|pbo|controls?|ctrl|ctl|sham|vehicle|untreated|none|no[ _-]treatment|0"
@@ -36,10 +37,6 @@ class Reader:
     measured: Measured
     rule: Rule
     arm: int = 0  # of a treatment: the code that `rule` gives to the arm
-
-    @classmethod
-    def of_numbers(cls, measured: Measured, decimal: str | None) -> "Reader":
-        return cls(measured, Rule(measured.column, "number", decimal=decimal))
 
     @classmethod
     def of_json(cls, stored: Mapping[str, Any]) -> "Reader":
@@ -61,14 +58,14 @@ class Reader:
         if self.measured.role == TREATMENT:
             unknown = column.blank | self.rule.unreadable(column)
             return np.where(unknown, np.nan, self.rule.codes(column) == self.arm)
-        return column.numbers(self.rule.decimal or ".")
+        return self.rule.numbers(column)
 
 
 def design_readers(parsed: ParsedTable, roles: Roles) -> Iterator[Reader]:
     """The readers of the time, the treatment and the subject, of those that there are."""
     if time := roles.column_of(TIME):
         refuse_invalid_times(parsed, time, parsed.decimal(time))
-        yield Reader.of_numbers(Measured(time, TIME), parsed.decimal(time))
+        yield Reader(Measured(time, TIME), Rule(time, "number", decimal=parsed.decimal(time)))
     if treatment := roles.column_of(TREATMENT):
         yield _treatment(parsed, treatment, roles.arm)
     if subject := roles.column_of(SUBJECT):
@@ -87,7 +84,7 @@ def _treatment(parsed: ParsedTable, column: str, value: str | None) -> Reader:
     """The reader that is 1 for `value`; by default for yes, or for the arm that is no control."""
     profile, found = parsed.profiles[column], parsed.guess(column)
     if found.kind == "binary" and not found.has_invalid:
-        rule = Rule(column, "binary", binary_levels(profile))
+        rule = Rule(column, "binary", binary_levels(profile), version=FORMAT_VERSION)
         bit = 1 if value is None else int(rule.codes(Column.of(pa.array([value]), ()))[0])
         if bit < 0:
             raise _no_such_arm(parsed, column, value, list(rule.levels))

@@ -5,7 +5,7 @@ later stage sees an ordinary table.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from operator import add
 
@@ -17,6 +17,7 @@ from fourfold.encoding.cells import Cells, Parsing, cells_of
 from fourfold.encoding.column_profile import Profile, count_distinct, hashes, profile_columns
 from fourfold.encoding.invalid import refuse_numbers
 from fourfold.encoding.kinds import Decimals, Guess, guess
+from fourfold.encoding.untidy import Untidy, examine, needs_examining
 from fourfold.errors import InputError
 from fourfold.execution import Partitions, driver_cores, engine
 from fourfold.execution.partitions import Key
@@ -41,6 +42,7 @@ class ParsedTable:
     cells: Partitions[Cells]
     rows: int
     profiles: dict[str, Profile]
+    untidy: Mapping[str, Untidy] = field(default_factory=dict)  # see `examined`
 
     @classmethod
     def of(cls, table: Table, cells: Partitions[Cells], columns: Sequence[str]) -> "ParsedTable":
@@ -58,15 +60,26 @@ class ParsedTable:
         """A column's decimal mark."""
         return self.decimals.of(self.profiles[column])
 
-    def guess(self, column: str, distinct: int | None = None) -> Guess:
+    def examined(self, columns: Iterable[str]) -> "ParsedTable":
+        """The same table, with a closer reading of those columns whose numbers may be untidy."""
+        decimals = {name: self.decimal(name) for name in columns}
+        needy = {c: mark for c, mark in decimals.items() if needs_examining(self.profiles[c], mark)}
+        return replace(self, untidy=examine(self.cells, self.profiles, needy))
+
+    def guess(self, column: str, distinct: int | None = None, is_response: bool = False) -> Guess:
         """The kind that a column's cells suggest, by default at its fewest distinct values."""
-        profile = self.profiles[column]
-        return guess(column, profile, self.decimal(column), distinct or profile.distinct_bounds[0])
+        profile, untidy = self.profiles[column], self.untidy.get(column)
+        distinct = distinct or profile.distinct_bounds[0]
+        return guess(column, profile, self.decimal(column), distinct, untidy, is_response)
+
+    def level_codes(self, column: str) -> list[str]:
+        """The levels such as 99 among a few numbers. There −1 is the end of a scale."""
+        untidy = self.untidy.get(column)
+        return [code for code in untidy.sentinels if code != "-1"] if untidy else []
 
     def is_whole(self, column: str) -> bool:
         """Whether a column holds whole numbers, and is not binary."""
-        cells = self.profiles[column].cells
-        fractions = cells.point_fractions if self.decimal(column) == "." else cells.comma_fractions
+        fractions = self.profiles[column].fractions(self.decimal(column))
         return self.guess(column).numeric and not fractions
 
     def with_distinct_counts(self, columns: Iterable[str]) -> "ParsedTable":

@@ -1,19 +1,21 @@
 """Read a table once, profile its columns, and decide how each becomes variables."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 from fourfold import progress
-from fourfold.config import KINDS, Settings
-from fourfold.data.dataset import ADJUSTED, SUBJECT, TREATMENT, Design, LeftOut
+from fourfold.config import Settings
+from fourfold.data.dataset import ADJUSTED, EXPLANATORY, SUBJECT, TREATMENT, Design, LeftOut
 from fourfold.encoding.cells import Cells, Parsing
 from fourfold.encoding.column_profile import Profile
 from fourfold.encoding.design import Candidates, apply_design
-from fourfold.encoding.kinds import has_rare_third_level, has_zero
+from fourfold.encoding.invalid import refuse
+from fourfold.encoding.kinds import has_zero, is_multiple_choice
 from fourfold.encoding.learning import is_declared_category, learn_rules
 from fourfold.encoding.measured import Reader, design_readers
+from fourfold.encoding.notes import reading_notes, with_blanked
 from fourfold.encoding.parsed import ParsedTable, parse
 from fourfold.encoding.roles import SINGLE_ROLES, Roles
 from fourfold.encoding.rules import Rule
@@ -22,25 +24,50 @@ from fourfold.execution import Partitions
 from fourfold.io.column import is_nested
 from fourfold.io.reading import read
 from fourfold.io.table import Table, quoted
-from fourfold.text import count, listing
+from fourfold.io.values import DASHES, TICKS
 
-_MANY_LEVELS = 20
+_PLUS = re.compile(r"\++|\+/?-|±|\(\+\)|\d\+")
 
 
 @dataclass(frozen=True)
 class ProfiledTable:
     """A table with its design applied. Each other column in use has a rule, or is left out."""
 
-    table: Table
-    rows: int  # after weighting
+    parsed: ParsedTable
     parsing: Parsing
-    cells: Partitions[Cells]  # in the order of the rows; a pass over them parses nothing again
     roles: Roles
-    profiles: dict[str, Profile]
     rules: dict[str, Rule]
     left_out: tuple[LeftOut, ...]
-    notes: tuple[str, ...]
+    blanks: Mapping[str, Mapping[str, int]]  # the cells that spelt a blank, by column
+    troubles: Mapping[
+        str, str
+    ]  # the columns that need the user's decision, which only `describe` bears
     readers: dict[str, Reader]  # of the time, the treatment and the subject, by role
+    design_notes: tuple[str, ...]
+
+    @property
+    def table(self) -> Table:
+        return self.parsed.table
+
+    @property
+    def rows(self) -> int:
+        """After weighting."""
+        return self.parsed.rows
+
+    @property
+    def cells(self) -> Partitions[Cells]:
+        """In the order of the rows. A pass over them parses nothing again."""
+        return self.parsed.cells
+
+    @property
+    def profiles(self) -> dict[str, Profile]:
+        return self.parsed.profiles
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """How the table was read."""
+        cells = reading_notes(self.parsed, self.rules, self.blanks)
+        return (*self.table.notes, *cells, *self.design_notes)
 
     @property
     def design(self) -> Design:
@@ -50,7 +77,7 @@ class ProfiledTable:
     @property
     def labels(self) -> dict[str, str]:
         """The variable label of each column that has one, as in an SPSS file."""
-        return column_labels(self.table)
+        return self.table.labels
 
     @property
     def subjects(self) -> Reader | None:
@@ -58,10 +85,11 @@ class ProfiledTable:
         return self.readers.get(SUBJECT)
 
     def is_numeric(self, column: str) -> bool:
-        """Whether a column is a number, or a category of numbers that nothing declares as one."""
+        """Whether a column is a number, or a category of numbers that have an order."""
         rule = self.rules[column]
         if rule.kind == "category" and rule.decimal:
-            return not is_declared_category(self.table, self.roles, column)
+            is_declared = is_declared_category(self.table, self.roles, column)
+            return not (is_declared or self.parsed.level_codes(column))
         return rule.kind == "number"
 
 
@@ -71,41 +99,78 @@ def profile_table(data: Any, settings: Settings) -> ProfiledTable:
         table = read(data, settings)
         roles = Roles.of(table, settings)
         candidates = Candidates.of(table, roles, settings)
-        needed = set(
-            table.names if candidates.weights else [*roles.of_column, *candidates.subjects]
-        )
-        types = zip(table.names, table.schema.types)
-        columns = [name for name, kind in types if name in needed and not is_nested(kind)]
-        kinds = dict.fromkeys(roles.lists, "items") | roles.forced
-        parsing = Parsing.of(kinds.items(), settings.na)
-        parsed = ParsedTable.of(table, parse(table, columns, parsing), columns)
-        parsed, roles, design_notes = apply_design(parsed, roles, candidates, settings)
+        needed = table.names if candidates.weights else [*roles.of_column, *candidates.subjects]
+        parsed, parsing = _parsed(table, set(needed), roles, settings)
+        choices, roles = parsing.items - roles.lists, replace(roles, lists=parsing.items)
+        blanks = with_blanked(table, {name: each.blanks for name, each in parsed.profiles.items()})
+        parsed, roles, notes = apply_design(parsed, roles, candidates, settings)
         readers = {reader.measured.role: reader for reader in design_readers(parsed, roles)}
-        rules, reasons = learn_rules(parsed, roles, settings)
+        single = set(map(roles.column_of, SINGLE_ROLES))
+        parsed = parsed.examined(c for c in parsed.profiles.keys() - single if c in roles.of_column)
+        rules, reasons, troubles = learn_rules(parsed, roles, settings)
+    for name in {*choices, *parsing.ticks, *parsing.literal} & rules.keys():
+        rules[name] = replace(parsing.noted_in(rules[name]), qualified=name in choices)
+    readers = {role: replace(x, rule=parsing.noted_in(x.rule)) for role, x in readers.items()}
     if treatment := readers.get(TREATMENT):
         others, arm = treatment.measured.levels
-        design_notes.append(f"The treatment is {treatment.rule.column}={arm}, against {others}.")
+        notes.append(f"The treatment is {treatment.rule.column}={arm}, against {others}.")
+    left_out = tuple(LeftOut(*each) for each in reasons.items())
     profiled = ProfiledTable(
-        table=table,
-        rows=parsed.rows,
-        parsing=parsing,
-        cells=parsed.cells,
-        roles=roles,
-        profiles=parsed.profiles,
-        rules=rules,
-        left_out=tuple(LeftOut(*each) for each in reasons.items()),
-        notes=(*table.notes, *_notes(parsed, rules), *design_notes),
-        readers=readers,
+        parsed, parsing, roles, rules, left_out, blanks, troubles, readers, tuple(notes)
     )
-    if settings.missing == "unknown":
-        _refuse_blanks_for_zeros(profiled)
+    if settings.command != "describe":
+        refuse(troubles)
+        if settings.missing == "unknown":
+            _refuse_blanks_for_zeros(profiled)
     return profiled
 
 
-def column_labels(table: Table) -> dict[str, str]:
-    """The variable labels that the reader found, by column."""
-    labels = ((each.name, (each.metadata or {}).get(b"label")) for each in table.schema)
-    return {name: label.decode(errors="replace") for name, label in labels if label}
+def _parsed(
+    table: Table, needed: set[str], roles: Roles, settings: Settings
+) -> tuple[ParsedTable, Parsing]:
+    """Parse and profile the columns. They are read again if that shows some to need more."""
+    types = zip(table.names, table.schema.types)
+    columns = [name for name, kind in types if name in needed and not is_nested(kind)]
+    kinds = dict.fromkeys(roles.lists, "items") | roles.forced
+    literal = {name: tuple(words) for name, words in table.literals.items()}
+    parsing = replace(Parsing.of(kinds.items(), settings.na), literal=literal)
+    parsed = ParsedTable.of(table, parse(table, columns, parsing), columns)
+    revised = _revised(parsing, parsed, roles, has_usual_blanks=not settings.na)
+    if revised == parsing:
+        return parsed, parsing
+    parsed.cells.release()
+    del parsed
+    return ParsedTable.of(table, parse(table, columns, revised), columns), revised
+
+
+def _revised(
+    parsing: Parsing, parsed: ParsedTable, roles: Roles, has_usual_blanks: bool
+) -> Parsing:
+    """With the columns of ticks, of multiple choices, and of + and -, where a dash is a value."""
+    ticks, choices, literal = set(), set(), dict(parsing.literal)
+    picked = {parent for choice in roles.choices for parent in choice.parents}
+    for name, profile in parsed.profiles.items():
+        if profile.vocabulary or profile.cells.point == profile.filled:
+            continue
+        labels, kind = profile.counts if profile.complete else {}, roles.forced.get(name)
+        dashes = [dash for dash in DASHES if dash in profile.blanks and has_usual_blanks]
+        if (
+            dashes
+            and any(map(_PLUS.fullmatch, labels))
+            and 2 * profile.cells.point < profile.filled
+        ):
+            literal[name] = (*literal.get(name, ()), *dashes)
+        elif name in picked:
+            continue
+        elif labels and labels.keys() <= set(TICKS) and kind in (None, "binary"):
+            is_empty_or_dash = profile.filled < parsed.rows and profile.blanks.keys() <= {
+                *DASHES,
+                ".",
+            }
+            ticks |= {name} if is_empty_or_dash else set()
+        elif not kind and roles.of_column.get(name) == EXPLANATORY and is_multiple_choice(profile):
+            choices |= set() if is_declared_category(parsed.table, roles, name) else {name}
+    return replace(parsing, ticks=frozenset(ticks), items=parsing.items | choices, literal=literal)
 
 
 def _refuse_blanks_for_zeros(profiled: ProfiledTable) -> None:
@@ -121,33 +186,3 @@ def _refuse_blanks_for_zeros(profiled: ProfiledTable) -> None:
                 f"({quoted(with_blanks, 3)}), and a blank is unknown. "
                 "If it means 0, give --missing absent."
             )
-
-
-def _notes(parsed: ParsedTable, rules: Mapping[str, Rule]) -> list[str]:
-    """The kinds in one sentence, and one more for each reading that the user may not expect."""
-    by_kind = Counter(rule.kind for rule in rules.values())
-    kinds = listing([f"{by_kind[kind]:,} {kind}" for kind in KINDS if by_kind[kind]])
-    columns: dict[str, list[str]] = {}
-    for name, rule in rules.items():
-        for remark in () if rule.kind == "binary" else _remarks(parsed, rule):
-            columns.setdefault(remark, []).append(name)
-    remarks = [f"In {quoted(names, 3)}, {remark}." for remark, names in columns.items()]
-    return [f"Columns by kind: {kinds}.", *remarks]
-
-
-def _remarks(parsed: ParsedTable, rule: Rule) -> Iterator[str]:
-    """What a user may not expect about the way in which a column was read."""
-    profile, rows = parsed.profiles[rule.column], parsed.rows
-    if rule.decimal and parsed.decimals.is_guess(profile):
-        yield f"a comma is taken to separate {'decimals' if rule.decimal == ',' else 'thousands'}"
-    if rule.kind == "items" and profile.filled < rows:
-        yield f"a blank is taken as no items ({count(rows - profile.filled, 'row')})"
-    if rule.kind != "category" or rule.stratum:
-        return
-    if rule.decimal and len(rule.levels) == 3 and has_rare_third_level(profile, rule.decimal):
-        yield "a rare 2 among 0s and 1s is taken as a third level"
-    numbers = max(profile.cells.point, profile.cells.comma)
-    if len(rule.levels) > _MANY_LEVELS and profile.filled / 2 < numbers < profile.filled:
-        yield "the numbers are categories, as there is text too; --na makes such text blank"
-    if len({level.casefold().rstrip(".") for level in rule.levels}) < len(rule.levels):
-        yield "values that differ only in case or by a full stop are kept apart"

@@ -42,7 +42,6 @@ def cut_points(
     batches: Partitions[T],
     series: Callable[[T], Sequence[NDArray[np.float64]]],
     shares: Sequence[Fraction],
-    exact: bool = True,
 ) -> list[list[float]]:
     """For each series, its distinct quantiles at the ascending `shares`.
 

@@ -70,6 +70,7 @@ class Roles:
     lists: frozenset[str]  # the columns of items
     cuts: dict[str, tuple[float, ...]]  # from --cut, ascending
     arm: str | None  # the VALUE of --treatment COL=VALUE
+    numbers: frozenset[str]  # those that --type declares to be numbers
 
     @classmethod
     def of(cls, table: Table, settings: Settings) -> "Roles":
@@ -78,6 +79,7 @@ class Roles:
         single, arm = _single_roles(table, settings)
         forced, lists = _forced_kinds(table, settings, single)
         cuts = _cuts(table, settings, single, lists)
+        numbers = frozenset(name for name, kind in forced.items() if kind == "number")
         forced |= dict.fromkeys(cuts, "number")
         exact, choices = _choices(table, settings, single, has_items=bool(lists))
         roles = dict.fromkeys(table.names, IGNORED if settings.explanatory else EXPLANATORY)
@@ -94,7 +96,7 @@ class Roles:
         needed |= lists if any(choice.role != ADJUSTED for choice in wanted) else set()
         read = {name: role for name, role in roles.items() if role != IGNORED or name in needed}
         named = frozenset(name for name, role in exact.items() if role != IGNORED)
-        return cls(read, named, tuple(choices), forced, frozenset(lists), cuts, arm)
+        return cls(read, named, tuple(choices), forced, frozenset(lists), cuts, arm, numbers)
 
     def column_of(self, role: str) -> str | None:
         """The column that has one of `SINGLE_ROLES`."""

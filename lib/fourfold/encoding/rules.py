@@ -10,8 +10,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from fourfold.encoding import notation
 from fourfold.io.column import Column
 from fourfold.io.values import (
+    PAIRS,
     PLAIN_PAIRS,
     binary_word,
     number_label,
@@ -46,7 +48,7 @@ class Rule:
 
     column: str
     kind: str  # binary, category, number, text or items
-    levels: tuple[str, ...] = ()  # categories, stems or items; a binary column's words for 0 and 1
+    levels: tuple[str, ...] = ()  # categories, stems, items, codes, or the words for 0 and 1
     cuts: tuple[float, ...] = ()  # ascending; a number equal to a cut is on its lower side
     decimal: str | None = None  # the decimal mark, where cells are read as numbers
     spellings: tuple[str, ...] = ()  # the commonest word for each stem
@@ -54,11 +56,17 @@ class Rule:
     stratum: bool = False  # there is a term for each code, so that the terms are disjoint
     fixed: bool = False  # the options gave the cuts, so they are never learnt again
     strict: tuple[float, ...] = ()  # each c whose cut, the float before it, reads `<c` and `>=c`
+    version: int = 1  # of the format. In 1, numbers are plain and yes and no are in English
+    span: tuple[float, ...] = ()  # a number's least and greatest value, to place `<LOD` beyond
+    unit: str = ""  # that a number's cells may carry
+    declared: bool = False  # as a number by --type, so any unit and either decimal mark is taken
+    literal: tuple[str, ...] = ()  # spellings of a blank that are values in this column
+    ticks: bool = False  # an empty cell is 0, and a tick is 1
 
     @classmethod
     def of_json(cls, stored: dict[str, Any]) -> "Rule":
         fields: dict[str, Any] = {k: tuple(v) if type(v) is list else v for k, v in stored.items()}
-        fields["cuts"] = tuple(map(float, stored.get("cuts", ())))
+        fields |= {key: tuple(map(float, stored.get(key, ()))) for key in ("cuts", "span")}
         return cls(**fields)
 
     def as_json(self) -> dict[str, Any]:
@@ -68,8 +76,8 @@ class Rule:
             for key, value in vars(self).items()
             if value and key != "_known"
         }
-        if self.cuts:
-            stored["cuts"] = list(map(number_label, self.cuts))  # JSON has no infinity
+        for key in stored.keys() & {"cuts", "span"}:
+            stored[key] = list(map(number_label, stored[key]))  # JSON has no infinity
         return stored | {"column": self.column}
 
     @property
@@ -81,29 +89,40 @@ class Rule:
         if self.kind == "number":
             if self.stratum:
                 return self.ranges
-            return [name + side + cut for *sides, cut in self._spelt_cuts() for side in sides]
+            sides = [name + side + cut for *sides, cut in self._spelt_cuts() for side in sides]
+            return sides + self.code_names
         if self.kind == "items" and not self.qualified:
             return list(self.levels)
         joint = ":" if self.kind == "text" else "="
         return [f"{name}{joint}{level}" for level in self.levels]
 
     @property
+    def code_names(self) -> list[str]:
+        """The variables of a number's codes, such as `crp=ND`. They are its last terms."""
+        return [f"{self.column}={code}" for code in self.levels] if self.kind == "number" else []
+
+    @property
     def ranges(self) -> list[str]:
-        """The names of the ranges between a number's cuts, such as `30<age<=50`, in order."""
+        """The ranges between a number's cuts, such as `30<age<=50`, in order; then its codes."""
         name, cuts = self.column, self._spelt_cuts()
         between = (
             f"{low}{above.replace('>', '<')}{name}{below}{high}"
             for (_, above, low), (below, _, high) in pairwise(cuts)
         )
-        return [name + cuts[0][0] + cuts[0][2], *between, name + cuts[-1][1] + cuts[-1][2]]
+        first, last = name + cuts[0][0] + cuts[0][2], name + cuts[-1][1] + cuts[-1][2]
+        return [first, *between, last, *self.code_names]
 
     def numbers(self, column: Column) -> NDArray[np.float64]:
         """Each row's number, or NaN for a blank or a code. Only this turns cells into numbers."""
-        return column.numbers(self.decimal or ".")
+        return column.lookup(self._read(column)[0], np.nan)
 
     def codes(self, column: Column) -> Indices:
-        """For each entry its level, its bit, or how many cuts it is above; −1 where it has none."""
+        """For each entry its level, its bit, or its place in `ranges`; −1 where it has none."""
         return column.lookup(self._codes_of_values(column).astype(np.int32, copy=False), -1)
+
+    def is_code(self, value: str) -> bool:
+        """Whether a cell is one of a number's codes."""
+        return bool(self._read(Column.of(pa.array([value]), ()))[1][0] >= 0)
 
     def pairs(self, column: Column) -> tuple[Indices, Indices]:
         """The (term, row) of each 1, once. Blanks and values that were never seen give none."""
@@ -123,7 +142,10 @@ class Rule:
         if self.kind != "number" or self.stratum:
             return (codes - least if least else codes), rows
         cuts = np.arange(len(self.cuts), dtype=np.int32)[:, None]
-        return (2 * cuts + (codes > cuts)).ravel(), np.tile(rows, len(cuts))
+        is_code = codes > len(cuts)
+        sides = (2 * cuts + (codes[~is_code] > cuts)).ravel()
+        terms = np.append(sides, codes[is_code] + (len(cuts) - 1))
+        return terms, np.append(np.tile(rows[~is_code], len(cuts)), rows[is_code])
 
     def unreadable(self, column: Column) -> NDArray[np.bool_]:
         """The rows that hold what a binary or number column cannot, such as a word."""
@@ -149,8 +171,29 @@ class Rule:
         if self.kind == "category":
             labels = number_labels(column.values, self.decimal)
             return positions_in(pa.array(labels, pa.string()), self._known)
-        numbers = numbers_of(column.values, self.decimal)
-        return np.where(np.isnan(numbers), -1, np.searchsorted(self.cuts, numbers))
+        numbers, codes = self._read(column)
+        others = np.where(codes < 0, -1, codes + len(self.cuts) + 1)
+        return np.where(np.isnan(numbers), others, np.searchsorted(self.cuts, numbers))
+
+    def _read(self, column: Column) -> tuple[NDArray[np.float64], Indices]:
+        """For each distinct value of a number: the number or NaN, and which code it is or −1."""
+        values, decimal = column.values, self.decimal or "."
+        numbers, codes = numbers_of(values, decimal), np.full(len(values), -1, np.int32)
+        if self.version == 1 or self.kind != "number":
+            return numbers, codes
+        if np.isnan(numbers).any():
+            read = notation.read(values, decimal)
+            numbers = notation.placed(read, self.span)
+            if self.declared:
+                other = notation.read(values, "," if decimal == "." else ".")
+                numbers = np.where(np.isnan(numbers), other.numbers, numbers)
+            else:
+                numbers[(read.units != "") & (read.units != self.unit)] = np.nan
+        if self.levels:
+            codes = np.where(np.isnan(numbers), positions_in(column.labels, self._known), -1)
+            for code, number in enumerate(numbers_of(self._known)):
+                codes[numbers == number] = code
+        return np.where(codes < 0, numbers, np.nan), codes
 
     def _bits(self, column: Column) -> NDArray[np.integer]:
         """A word's bit or, where the rule reads numbers, 1 for any that is above 0."""
@@ -166,10 +209,10 @@ class Rule:
     def _bit_of_word(self, word: str) -> int:
         """The bit that a word stands for in this column, or −1."""
         meaning = binary_word(word)
-        if meaning is None:
+        if meaning is None or (self.version == 1 and meaning[0] not in PAIRS):
             return -1
-        own = tuple(level.lower() for level in self.levels)
-        mixed = {meaning[0], own} - set(PLAIN_PAIRS)  # "f" among "y" and "n" may mean anything
+        pairs = {meaning[0], *(own[0] for own in map(binary_word, self.levels) if own)}
+        mixed = pairs - set(PLAIN_PAIRS)  # "f" among "y" and "n" may mean anything
         return meaning[1] if self.decimal or len(mixed) < 2 else -1
 
     @cached_property

@@ -3,7 +3,8 @@
 Costly work, such as parsing numbers or stemming words, is then done once for each distinct value.
 """
 
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 
 import numpy as np
@@ -12,7 +13,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fourfold.data.sets import Sets
-from fourfold.io.values import labels_of, mask_of, numbers_of, tidy
+from fourfold.io.values import INVISIBLE, TICKS, labels_of, mask_of, number_label, numbers_of, tidy
 
 _BETWEEN_WORDS = r"[^\pL\pN\pM][^\pL\pN]*"  # an accent or vowel sign belongs to its letter
 
@@ -26,6 +27,7 @@ class Column:
     blank: NDArray[np.bool_]  # for each row
     sizes: NDArray[np.integer] | None = None
     words: tuple[pa.Array, NDArray[np.int32]] | None = None  # `values` and `codes` before stemming
+    blanked: dict[str, int] = field(default_factory=dict)  # cells that spelt a blank, such as NA
 
     @classmethod
     def of(cls, array: pa.Array, na: tuple[str, ...]) -> "Column":
@@ -33,14 +35,24 @@ class Column:
         if is_list(array.type):
             entries = cls.of(array.flatten(), na)
             sizes = pc.list_value_length(array).fill_null(0).to_numpy()
-            return cls(entries.values, entries.codes, mask_of(array.is_null()), sizes)
+            return cls(
+                entries.values,
+                entries.codes,
+                mask_of(array.is_null()),
+                sizes,
+                None,
+                entries.blanked,
+            )
         coded = _dictionary_encoded(array)
-        values, place = _tidied(_plain(coded.dictionary), na)
+        written = _plain(coded.dictionary)
+        values, place = _tidied(written, na)
         indices = coded.indices.cast(pa.int32())
         codes = (indices.fill_null(-1) if indices.null_count else indices).to_numpy()
-        if place is not None:
-            codes = np.append(place, np.int32(-1))[codes]
-        return cls(values, codes, codes < 0)
+        if place is None:
+            return cls(values, codes, codes < 0)
+        blanked = _spellings(written, codes, np.flatnonzero(place < 0))
+        codes = np.append(place, np.int32(-1))[codes]
+        return cls(values, codes, codes < 0, blanked=blanked)
 
     @cached_property
     def labels(self) -> pa.Array:
@@ -85,14 +97,23 @@ class Column:
         sizes = np.bincount(self.owners, entries.sizes, len(self.blank)).astype(np.int32)
         stemmed = stems(words).dictionary_encode()
         codes = stemmed.indices.to_numpy().take(entries.items)
-        return Column(stemmed.dictionary, codes, self.blank, sizes, (words, entries.items))
+        unstemmed = words, entries.items
+        return Column(stemmed.dictionary, codes, self.blank, sizes, unstemmed, self.blanked)
 
     def as_items(self, na: tuple[str, ...]) -> "Column":
         """The same rows, with text such as `a, b`, `a|b` or `['a', 'b']` cut into its items."""
         if self.sizes is not None:
             return self
         bare = pc.replace_substring_regex(self.texts(), r"""^\[['"]?(.*?)['"]?\]$""", r"\1")
-        return Column.of(pc.split_pattern_regex(bare, r"""['"], ?['"]|[,;|]"""), na)
+        items = Column.of(pc.split_pattern_regex(bare, r"""['"], ?['"]|[,;|]"""), na)
+        return replace(items, blanked=Counter(items.blanked) + Counter(self.blanked))
+
+    def as_ticks(self) -> "Column":
+        """The same rows, with 1 for a tick and 0 for an empty cell. See `TICKS`."""
+        if self.sizes is not None:
+            return self
+        is_tick = pc.is_in(self.texts(), pa.array(TICKS))
+        return Column.of(pc.if_else(is_tick, "1", self.texts().fill_null("0")), ())
 
 
 def is_list(kind: pa.DataType) -> bool:
@@ -149,13 +170,31 @@ def _tidied(values: pa.Array, na: tuple[str, ...]) -> tuple[pa.Array, NDArray[np
     """Trim the values and drop the blank ones. Also each one's new code, or None if unchanged."""
     is_text = pa.types.is_string(values.type)
     neat = tidy(values) if is_text else values
-    blank = mask_of(pc.is_in(neat, pa.array(("", *na)))) if is_text else np.isnan(neat.to_numpy())
+    blank = mask_of(pc.is_in(neat, _blank_words(na))) if is_text else np.isnan(neat.to_numpy())
     if codes := _blank_numbers(na):
         blank |= np.isin(numbers_of(neat), codes)
     if not blank.any() and neat.equals(values):
         return values, None
     again = pc.if_else(blank, pa.scalar(None, neat.type), neat).dictionary_encode()
     return again.dictionary, again.indices.fill_null(-1).to_numpy()
+
+
+def _spellings(values: pa.Array, codes: NDArray[np.int32], at: NDArray[np.intp]) -> dict[str, int]:
+    """How many entries hold each of the values `at`, but for empty strings and NaN."""
+    found: Counter[str] = Counter()
+    counts = np.bincount(codes + 1, minlength=len(values) + 1)[1:][at].tolist()
+    for value, count in zip(values.take(at).to_pylist(), counts):
+        if value == value:
+            found[value.strip(INVISIBLE) if isinstance(value, str) else number_label(value)] += (
+                count
+            )
+    del found[""]
+    return found
+
+
+@cache
+def _blank_words(na: tuple[str, ...]) -> pa.Array:
+    return pa.array(("", *na))
 
 
 @cache

@@ -1,6 +1,7 @@
 """The meaning of single values: blanks, words for yes and no, numbers and dates."""
 
 import re
+import string
 from contextlib import suppress
 
 import numpy as np
@@ -8,41 +9,69 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-BLANKS = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "null", "Null", "NULL", "?")
+DASHES = ("-", "--", "---", "\u2013", "\u2014", "\u2212")
 
-PLAIN_PAIRS = (("0", "1"), ("false", "true"), ("no", "yes"))
-"""Spellings of (0, 1) that mean nothing else, so that a binary column may mix them."""
+BLANKS = (
+    *("NA", "N/A", "n/a", "N/a", "n.a.", "N.A.", "<NA>", "NaN", "nan", "NAN", "NaT", "?"),
+    *("null", "Null", "NULL", "(null)", "(blank)", "\\N", "k.A.", "k. A.", "K.A.", "n.v.t.", "s/d"),
+    *(".", "..", "...", "./.", "._", *(f".{letter}" for letter in string.ascii_letters)),
+    *("#N/A", "#NULL!", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#SPILL!", "#CALC!"),
+    *("#NV", "#WERT!", "#BEZUG!", "#ZAHL!", "#VALEUR!", "#NOMBRE!", "#NUL!", "#NOM?", "#N/D"),
+    *("#¡VALOR!", "#¡DIV/0!", "#¡NULO!", "#VALOR!", "#VALORE!", "#N/B", "#WAARDE!", "#DEEL/0!"),
+    *DASHES,
+)
+"""What databases, statistics packages and spreadsheets write for a blank."""
+
+TICKS = ("x", "X", *"✓✔☑☒✗✘√")
+
+_PLAIN = (("0", "1"), ("false", "true"), ("no", "yes"))
 
 PAIRS = (
-    *PLAIN_PAIRS,
+    *_PLAIN,
     ("f", "t"),
     ("n", "y"),
     ("inactive", "active"),
     ("negative", "positive"),
     ("absent", "present"),
 )
+"""The usual spellings of (0, 1), which are all that the rules of format 1 know."""
 
-_MEANING = {word: (pair, bit) for pair in PAIRS for bit, word in enumerate(pair)}
+_FURTHER = """
+    unchecked/checked neg/pos nein/ja nee/ja nej/ja nei/ja non/oui no/sí no/si no/sì não/sim nao/sim
+    nie/tak ei/kyllä hayır/evet нет/да 否/是 いいえ/はい falsch/wahr faux/vrai falso/verdadero
+    falso/vero falso/verdadeiro onwaar/waar negativ/positiv négatif/positif negativo/positivo
+"""
+FURTHER_PAIRS = tuple((x.partition("/")[0], x.partition("/")[2]) for x in _FURTHER.split())
+
+PLAIN_PAIRS = (*_PLAIN, *FURTHER_PAIRS)
+"""Spellings of (0, 1) that mean nothing else, so that a binary column may mix them."""
+
+_MEANING = {
+    word: (pair, bit) for pair in (*PAIRS, *FURTHER_PAIRS)[::-1] for bit, word in enumerate(pair)
+}
 _ZERO_OR_ONE = re.compile(r"[01](\.0*|,00?)")
 
-_INVISIBLE = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\0\u200b\ufeff"
+INVISIBLE = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\0\u200b\ufeff"
 _GROUPING = " '\u2019\u00a0\u202f"  # what may separate thousands, besides the other mark
 _CURRENCY, _MINUS = "$€£¥", "\u2212"
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_MONTH = (
+    r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|ene|gen|f[eé]v|mär|mrz|mrt|maa|a[bv]r|ma[gij]"
+    r"|mei|jui|giu|lug|ago|ao[uû]|set|o[ktu]t|d[ié]c|de[sz])\pL*\.?"
+)
 _TIME = r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)? ?(z|utc|[+-]\d\d(:?\d\d)?)?"
 _DAY = "|".join(
     [
         r"\d{4}[-/.](0?[1-9]|1[0-2])[-/.][0-3]?\d",
         r"[0-3]?\d[-/.][0-3]?\d[-/.](\d\d|\d{4})",
-        rf"[0-3]?\d\.?[ -]{_MONTH}[ -](\d\d|\d{{4}})",
+        rf"[0-3]?\d(\.|st|nd|rd|th| de)?[ /-]?{_MONTH}( de)?[ /-]?(\d\d|\d{{4}})",
         rf"{_MONTH} [0-3]?\d,? \d{{4}}",
     ]
 )
-_DATE = rf"(?i)^(({_DAY})(,?[ T]{_TIME})?|{_TIME})$"
+_DATE = rf"(?i)^(({_DAY})(,?[ T:]{_TIME})?|{_TIME})$"
 
 
 def trimmed(strings: pa.Array) -> pa.Array:
-    return pc.utf8_trim(strings, _INVISIBLE)
+    return pc.utf8_trim(strings, INVISIBLE)
 
 
 def tidy(strings: pa.Array) -> pa.Array:
@@ -53,7 +82,7 @@ def tidy(strings: pa.Array) -> pa.Array:
 
 
 def binary_word(label: str) -> tuple[tuple[str, str], int] | None:
-    """The pair in `PAIRS` that a word belongs to, and its bit: (("no", "yes"), 1) for "Yes"."""
+    """The pair that a word belongs to, and its bit: (("no", "yes"), 1) for "Yes"."""
     return _MEANING.get(label[0] if _ZERO_OR_ONE.fullmatch(label) else label.lower())
 
 
