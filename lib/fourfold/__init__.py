@@ -1,7 +1,8 @@
 """Find the combinations of variables that go with an outcome, and tell them from luck.
 
 `mine` finds and tests patterns, and `check` retests them on new data. `fields`, `fit` and `score`
-analyse and predict one column of mixed records. `load` reopens a stored result.
+analyse and predict one column of mixed records. `describe` shows how a table would be read, and
+`load` reopens a stored result.
 """
 
 from importlib import import_module
@@ -10,10 +11,11 @@ from typing import TYPE_CHECKING, Any
 from fourfold.errors import InputError
 from fourfold.version import __version__
 
-_FUNCTIONS = ("check", "fields", "fit", "load", "mine", "score")
+_FUNCTIONS = ("check", "describe", "fields", "fit", "load", "mine", "score")
 
 if TYPE_CHECKING:
-    from fourfold.api import check, fields, fit, load, mine, score
+    from fourfold.api import check, describe, fields, fit, load, mine, score
+    from fourfold.results.description import DescribeResult
     from fourfold.results.result import (
         CheckResult,
         FieldsResult,
@@ -28,7 +30,7 @@ else:
         """Import on first use, so that `import fourfold` costs nothing on a driver or a worker."""
         if name not in __all__:
             raise AttributeError(f"module 'fourfold' has no attribute {name!r}")
-        home = "fourfold.api" if name in _FUNCTIONS else "fourfold.results.result"
+        home = "fourfold.api" if name in (*_FUNCTIONS, "DescribeResult") else "fourfold.results.result"
         return getattr(import_module(home), name)
 
     def __dir__() -> list[str]:
@@ -37,6 +39,7 @@ else:
 
 __all__ = [
     "CheckResult",
+    "DescribeResult",
     "FieldsResult",
     "FitResult",
     "InputError",
@@ -45,6 +48,7 @@ __all__ = [
     "ScoreResult",
     "__version__",
     "check",
+    "describe",
     "fields",
     "fit",
     "load",

@@ -9,6 +9,7 @@ from typing import Any
 from fourfold import results
 from fourfold.config import Settings
 from fourfold.manual import keywords_of, with_keywords
+from fourfold.results.description import DescribeResult
 from fourfold.results.result import CheckResult, FieldsResult, FitResult, MineResult, ScoreResult
 
 
@@ -180,6 +181,35 @@ def check(result: Any, data: Any, **options: Any) -> CheckResult:
     'replicates'
     """
     return _run("check", options, result, data)
+
+
+@with_keywords(keywords_of("describe"))
+def describe(data: Any, **options: Any) -> DescribeResult:
+    """Show how a table would be read, and search nothing.
+
+    A column that the other commands would refuse is shown with its trouble and the remedies.
+
+    Parameters
+    ----------
+    data : path, Spark or pandas DataFrame, or Arrow table
+        the table
+    **options
+        the options of `fourfold describe --help`
+
+    Returns
+    -------
+    DescribeResult
+        each column's kind, blanks, codes, levels or range, in `columns`; print it to read them
+
+    Examples
+    --------
+    >>> crp = ["<0.5", "0.8", "1.9", "ND", "3.2", "5.2 H", "12.0 H", "n/a"]
+    >>> columns = fourfold.describe({"crp": crp}).columns
+    >>> columns[["column", "kind", "blanks", "codes", "maximum"]]
+      column    kind  blanks      codes  maximum
+    0    crp  number       1  [(ND, 1)]     12.0
+    """
+    return _run("describe", options, data)
 
 
 def load(path: str | os.PathLike[str]) -> Any:

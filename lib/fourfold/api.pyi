@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
+from fourfold.results.description import DescribeResult
 from fourfold.results.result import CheckResult, FieldsResult, FitResult, MineResult, ScoreResult
 
 def mine(
@@ -199,4 +200,38 @@ def check(
     quiet: bool = False,
     config: str | os.PathLike[str] | None = None,
 ) -> CheckResult: ...
+def describe(
+    data: Any,
+    *,
+    response: str | Sequence[str] = (),
+    explanatory: str | Sequence[str] = (),
+    ignore: str | Sequence[str] = (),
+    subject: str | None = None,
+    weight: str | None = None,
+    format: Literal[
+        "csv", "parquet", "excel", "jsonl", "arff", "spss", "stata", "sas", "baskets", "table"
+    ]
+    | None = None,
+    columns: str | Sequence[str] = (),
+    header: int | None = None,
+    sheet: str | None = None,
+    delimiter: str | None = None,
+    encoding: str | None = None,
+    id: str | None = None,
+    item: str | None = None,
+    join: Any = None,
+    on: str | None = None,
+    text: str | Sequence[str] = (),
+    type: str | Sequence[str] | Mapping[str, Any] = (),
+    bins: int = 2,
+    cut: str | Sequence[str] | Mapping[str, Any] = (),
+    missing: Literal["unknown", "absent", "flag"] = "unknown",
+    na: str | Sequence[str] = (),
+    out: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
+    csv: bool = False,
+    master: str | None = None,
+    quiet: bool = False,
+    config: str | os.PathLike[str] | None = None,
+) -> DescribeResult: ...
 def load(path: str | os.PathLike[str]) -> Any: ...

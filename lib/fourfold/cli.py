@@ -52,7 +52,7 @@ def parse(arguments: Sequence[str]) -> tuple[Settings, list[str]]:
         raise InputError(_unknown_message(command, unknown))
     inputs = [given.pop(name) for name in manual.USES[command].inputs]
     settings = Settings.of(command, **given)
-    if settings.out is None:
+    if settings.out is None and command != "describe":
         raise InputError("Give --out, the folder for the result.")
     return settings, inputs
 
@@ -104,7 +104,7 @@ def _answer_without_command(word: str) -> NoReturn:
         print(f"fourfold {__version__}")
     elif word in ("-h", "--help", "help"):
         print("usage: fourfold COMMAND INPUT --out DIR [options]\n\nCommands:")
-        print(*(f"  {name:8}{use.purpose}" for name, use in manual.USES.items()), sep="\n")
+        print(*(f"  {name:10}{use.purpose}" for name, use in manual.USES.items()), sep="\n")
         print(f"\nFor example:\n\n  {manual.USES['mine'].example}\n\n{manual.WHERE_IT_RUNS}")
         print("fourfold COMMAND --help lists a command's options; --version gives the release.")
     else:

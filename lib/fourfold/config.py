@@ -14,12 +14,13 @@ from fourfold import options as o
 from fourfold.errors import InputError, nearest
 from fourfold.options import Heading, Option, flag, option
 
-COMMANDS = ("mine", "fields", "fit", "score", "check")
+COMMANDS = ("mine", "fields", "fit", "score", "check", "describe")
 FORMATS = ("csv", "parquet", "excel", "jsonl", "arff", "spss", "stata", "sas", "baskets", "table")
 KINDS = ("binary", "category", "number", "text", "items")
 
 _ALL = " ".join(COMMANDS)
 _LEARN = "mine fields fit"
+_READ = _LEARN + " describe"
 
 
 # fmt: off
@@ -30,11 +31,11 @@ class Settings:
     command: str = "mine"
 
     _roles = Heading("Which columns")
-    response: tuple[str, ...] = option((), o.strings, _LEARN, "COL",
+    response: tuple[str, ...] = option((), o.strings, _READ, "COL",
         "the outcome: a column name, a glob, column=value, or a cut such as 'bwt<=2500'")
-    explanatory: tuple[str, ...] = option((), o.strings, _LEARN, "COL",
+    explanatory: tuple[str, ...] = option((), o.strings, _READ, "COL",
         "the columns to relate it to, named likewise (default: every other column)")
-    ignore: tuple[str, ...] = option((), o.strings, _LEARN, "COL",
+    ignore: tuple[str, ...] = option((), o.strings, _READ, "COL",
         "the columns to leave out, named likewise")
 
     _design = Heading("The study design")
@@ -44,9 +45,9 @@ class Settings:
         "the time to the response, or to the end of follow-up where the response is 0")
     treatment: str | None = option(None, o.string, "mine", "COL",
         "ask who responds differently to an arm than to the others: a column, or column=value")
-    subject: str | None = option(None, o.string, _LEARN, "COL",
+    subject: str | None = option(None, o.string, _READ, "COL",
         "rows with one value belong together, or none (default: an id whose values repeat)")
-    weight: str | None = option(None, o.string, _LEARN, "COL",
+    weight: str | None = option(None, o.string, _READ, "COL",
         "each row stands for this many rows, or none (default: detected in a table of counts)")
 
     _reading = Heading("How to read the input")
@@ -72,17 +73,17 @@ class Settings:
         "the key column of --join")
 
     _encoding = Heading("How columns become variables")
-    text: tuple[str, ...] = option((), o.strings, _LEARN, "COL",
+    text: tuple[str, ...] = option((), o.strings, _READ, "COL",
         "free text, read as word stems")
-    type: tuple[str, ...] = option((), o.pairs, _LEARN + " check", "GLOB=KIND",
+    type: tuple[str, ...] = option((), o.pairs, _READ + " check", "GLOB=KIND",
         f"read columns as {', '.join(KINDS)}")
     negate: tuple[str, ...] = option((), o.strings, "mine", "GLOB",
         "also add the variable 'not column'")
-    bins: int = option(2, o.whole(2), _LEARN, "N",
+    bins: int = option(2, o.whole(2), _READ, "N",
         "cut numbers at N - 1 quantiles (2 is the median)")
-    cut: tuple[str, ...] = option((), o.pairs, _LEARN, "COL=A,B",
+    cut: tuple[str, ...] = option((), o.pairs, _READ, "COL=A,B",
         "cut this number at these values, and nowhere else")
-    missing: str = option("unknown", o.choice("unknown", "absent", "flag"), _LEARN, "HOW",
+    missing: str = option("unknown", o.choice("unknown", "absent", "flag"), _READ, "HOW",
         "a blank is unknown, is absent (0), or is unknown and sets a flag 'column is blank'")
     na: tuple[str, ...] = option((), o.strings, _ALL, "TEXT",
         "what counts as blank besides an empty cell, in place of NA, N/A, NaN, null and ?")

@@ -49,6 +49,11 @@ USES = {
         "--out DIR",
         ("RESULT", "INPUT"),
     ),
+    "describe": Command(
+        "show how each column of a table would be read, and search nothing",
+        "fourfold describe assays.csv",
+        "[--out DIR]",
+    ),
 }
 
 EXIT_STATUS = "0 success, 2 bad input or options, 130 interrupted, 1 other failure"

@@ -214,8 +214,20 @@ def score(data: Any, settings: Settings) -> "Result":
     )
 
 
+def describe(data: Any, settings: Settings) -> "Result":
+    """Read a table as the other commands would, and say what becomes of each column."""
+    from fourfold.encoding.description import description
+    from fourfold.encoding.profiling import profile_table
+
+    profiled = profile_table(data, settings)
+    columns = description(profiled)
+    facts = {"rows": profiled.rows, "columns": len(columns), "troubles": len(profiled.troubles)}
+    notes = [*profiled.table.notes, *profiled.design_notes]
+    return _result(data, settings, {"columns": columns}, facts=facts, notes=notes)
+
+
 _COMMANDS: dict[str, Callable[..., "Result"]] = {
-    command.__name__: command for command in (mine, check, fields, fit, score)
+    command.__name__: command for command in (mine, check, describe, fields, fit, score)
 }
 
 

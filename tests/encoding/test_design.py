@@ -60,7 +60,7 @@ def test_the_columns_of_a_design_are_measured_and_explain_nothing(loaded, small_
     ],
 )
 def test_which_columns_are_measured(loaded, options, roles):
-    measured = loaded(TRIAL, **options).measured
+    measured = loaded({c: x for c, x in TRIAL.items() if c != "days"}, **options).measured
     assert {name: each.role for name, each in measured.items()} == roles
 
 

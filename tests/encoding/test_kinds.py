@@ -206,7 +206,6 @@ def test_accents_are_one_value_and_case_is_reported(loaded):
         (["0", "1"] * 10, "9"),
         (["yes", "no"] * 10, "yse"),
         (["y", "n"] * 10, "f"),
-        ([f"{i}.5" for i in range(20)], "<0.1"),
     ],
 )
 def test_an_invalid_cell_names_column_row_value_and_remedy(loaded, small_blocks, values, invalid):

@@ -152,7 +152,7 @@ def test_faults_in_weights(loaded, weights, message):
 def test_an_invalid_cell_is_located_in_the_rows_as_written(loaded, small_blocks):
     data = COUNTS | {"x": ["1", "2", "weightless", "4", "5", "6", "7", "high"]}
     with pytest.raises(InputError, match="'high' in row 8"):
-        loaded(data, weight="Freq", type="x=number")
+        loaded(data, weight="Freq", type="x=binary")
 
 
 def test_new_records_are_weighted_if_they_have_the_column(loaded):

@@ -105,6 +105,12 @@ class Profile(NamedTuple):
         return least, -negated
 
     @property
+    def listing(self) -> Vocabulary:
+        """The items or words, or else the labels in `counts`."""
+        counts = np.array([*self.counts.values()], np.int64)
+        return self.vocabulary or Vocabulary(((pa.array(self.counts, pa.string()), counts),))
+
+    @property
     def distinct_bounds(self) -> tuple[int, int]:
         """The fewest and the most distinct labels that the column can have."""
         if self.complete:

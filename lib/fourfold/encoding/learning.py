@@ -14,7 +14,7 @@ from fourfold.config import KINDS, Settings
 from fourfold.data.dataset import ADJUSTED, STRATUM
 from fourfold.encoding import kinds
 from fourfold.encoding.cells import Cells
-from fourfold.encoding.column_profile import Profile, Vocabulary, vocabularies
+from fourfold.encoding.column_profile import Profile, Vocabulary
 from fourfold.encoding.invalid import troubles
 from fourfold.encoding.kinds import Guess
 from fourfold.encoding.parsed import ParsedTable
@@ -95,7 +95,9 @@ class _Learner:
         """A rule for each column. Those of numbers have only the cuts that the options give."""
         profiles = self.parsed.profiles
         long = [n for n, g in guesses.items() if g.kind == "category" and not profiles[n].complete]
-        listed = dict(zip(long, vocabularies(self.parsed.cells, long))) if long else {}
+        listed = {
+            name: labels.to_pylist() for name, (labels, _) in self.parsed.listed(long).items()
+        }
         rules = {name: self._rule(name, guess, listed.get(name)) for name, guess in guesses.items()}
         strata = [name for name in rules if self.roles.of_column[name] == STRATUM]
         return rules | {name: _as_stratum(rules[name]) for name in strata}
@@ -159,7 +161,7 @@ class _Learner:
         wanted = (choice for choice in self.roles.choices if choice.role != IGNORED)
         return {p for each in wanted for p in each.parents if each.pattern.startswith(f"{p}=")}
 
-    def _rule(self, name: str, guess: Guess, listed: Vocabulary | None) -> Rule:
+    def _rule(self, name: str, guess: Guess, listed: list[str] | None) -> Rule:
         """One column's rule. `listed` holds the levels that were too many for its profile."""
         profile, is_forced = self.parsed.profiles[name], name in self.roles.forced
         if guess.kind == "binary":
@@ -175,7 +177,7 @@ class _Learner:
             return self._number(name)
         if profile.vocabulary:
             return _terms(name, guess.kind, profile.vocabulary)
-        labels = listed.listed()[0].to_pylist() if listed else list(profile.counts)
+        labels = listed or list(profile.counts)
         decimal = self.parsed.decimal(name) if guess.numeric else None
         return _category(name, labels, decimal, is_forced)
 

@@ -30,6 +30,7 @@ from fourfold.encoding.measured import Reader, refuse_invalid_times
 from fourfold.encoding.parsed import ParsedTable, counted_rows, parse
 from fourfold.encoding.profiling import ProfiledTable, profile_table
 from fourfold.encoding.roles import IGNORED
+from fourfold.encoding.rules import Rule
 from fourfold.execution import Partitions
 from fourfold.io.reading import read
 from fourfold.io.table import Table, quoted

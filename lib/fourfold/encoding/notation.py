@@ -49,7 +49,7 @@ class Read(NamedTuple):
     side: NDArray[np.int8]  # −1 below a limit, 1 above one
     units: NDArray[np.object_]  # in lower case and in the singular; "" for none
     is_flagged: NDArray[np.bool_]  # as high or low
-    is_bracketed: NDArray[np.bool_]  # and so negative
+    is_bracketed: NDArray[np.bool_]  # or followed by a minus, and so negative
 
     @property
     def is_number(self) -> NDArray[np.bool_]:
@@ -125,7 +125,7 @@ def _read_annotated(texts: pa.Array, at: NDArray[np.intp], decimal: str, found: 
     side = np.select([at_most, at_least | has("end", "+")], [-1, 1], strict)
     units = pc.utf8_lower(pc.replace_substring(parts["unit"], " ", ""))
     units = pc.replace_substring_regex(pc.replace_substring(units, "μ", "µ"), r"(\pL\pL)s$", r"\1")
-    own = numbers, side, units.to_numpy(zero_copy_only=False), has("flag"), has("open")
+    own = numbers, side, units.to_numpy(zero_copy_only=False), has("flag"), has("end", ")", "-")
     for whole, part in zip(found, own):
         whole[at[matched][fits]] = part[fits]
 

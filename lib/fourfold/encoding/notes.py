@@ -143,7 +143,7 @@ def _on_notation(untidy: Untidy, rule: Rule) -> Iterator[str]:
     if untidy.flagged:
         yield f"flags such as H and L are set aside ({count(untidy.flagged, 'cell')})"
     if untidy.bracketed:
-        yield "a number in brackets is negative"
+        yield "a number in brackets or before a minus is negative"
 
 
 def _on_levels(parsed: "ParsedTable", rule: Rule) -> Iterator[str]:

@@ -10,11 +10,18 @@ from functools import cached_property, partial
 from operator import add
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from fourfold.data.blocks import BLOCK_ROWS
 from fourfold.encoding.cells import Cells, Parsing, cells_of
-from fourfold.encoding.column_profile import Profile, count_distinct, hashes, profile_columns
+from fourfold.encoding.column_profile import (
+    Profile,
+    count_distinct,
+    hashes,
+    profile_columns,
+    vocabularies,
+)
 from fourfold.encoding.invalid import refuse_numbers
 from fourfold.encoding.kinds import Decimals, Guess, guess
 from fourfold.encoding.untidy import Untidy, examine, needs_examining
@@ -71,6 +78,12 @@ class ParsedTable:
         profile, untidy = self.profiles[column], self.untidy.get(column)
         distinct = distinct or profile.distinct_bounds[0]
         return guess(column, profile, self.decimal(column), distinct, untidy, is_response)
+
+    def listed(self, columns: Sequence[str]) -> dict[str, tuple[pa.Array, NDArray[np.int64]]]:
+        """Each column's labels, sorted, with their counts. Those of a long column take a pass."""
+        long = [name for name in columns if not self.profiles[name].complete]
+        found = dict(zip(long, vocabularies(self.cells, long))) if long else {}
+        return {name: (found.get(name) or self.profiles[name].listing).listed() for name in columns}
 
     def level_codes(self, column: str) -> list[str]:
         """The levels such as 99 among a few numbers. There −1 is the end of a scale."""

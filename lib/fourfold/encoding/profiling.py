@@ -19,7 +19,6 @@ from fourfold.encoding.notes import reading_notes, with_blanked
 from fourfold.encoding.parsed import ParsedTable, parse
 from fourfold.encoding.roles import SINGLE_ROLES, Roles
 from fourfold.encoding.rules import Rule
-from fourfold.errors import InputError
 from fourfold.execution import Partitions
 from fourfold.io.column import is_nested
 from fourfold.io.reading import read
@@ -115,14 +114,13 @@ def profile_table(data: Any, settings: Settings) -> ProfiledTable:
         others, arm = treatment.measured.levels
         notes.append(f"The treatment is {treatment.rule.column}={arm}, against {others}.")
     left_out = tuple(LeftOut(*each) for each in reasons.items())
-    profiled = ProfiledTable(
-        parsed, parsing, roles, rules, left_out, blanks, troubles, readers, tuple(notes)
-    )
+    if settings.missing == "unknown":
+        troubles |= _blanks_for_zeros(parsed, roles, rules)
     if settings.command != "describe":
         refuse(troubles)
-        if settings.missing == "unknown":
-            _refuse_blanks_for_zeros(profiled)
-    return profiled
+    return ProfiledTable(
+        parsed, parsing, roles, rules, left_out, blanks, troubles, readers, tuple(notes)
+    )
 
 
 def _parsed(
@@ -173,16 +171,17 @@ def _revised(
     return replace(parsing, ticks=frozenset(ticks), items=parsing.items | choices, literal=literal)
 
 
-def _refuse_blanks_for_zeros(profiled: ProfiledTable) -> None:
-    """Refuse a table, or one side of it, in which a blank seems to stand for 0."""
-    binary = [name for name, rule in profiled.rules.items() if rule.kind == "binary"]
-    only_ones = {name for name in binary if not has_zero(profiled.profiles[name])}
-    for side in (binary, profiled.roles.explanatory, profiled.roles.response) if only_ones else ():
-        used = [name for name in side if name in profiled.rules]
-        with_blanks = [name for name in used if profiled.profiles[name].filled < profiled.rows]
+def _blanks_for_zeros(parsed: ParsedTable, roles: Roles, rules: dict[str, Rule]) -> dict[str, str]:
+    """The trouble with a table, or with one side of it, in which a blank seems to stand for 0."""
+    binary = [name for name, rule in rules.items() if rule.kind == "binary"]
+    only_ones = {name for name in binary if not has_zero(parsed.profiles[name])}
+    for side in (binary, roles.explanatory, roles.response) if only_ones else ():
+        used = [name for name in side if name in rules]
+        with_blanks = [name for name in used if parsed.profiles[name].filled < parsed.rows]
         if with_blanks and only_ones.issuperset(used):
-            raise InputError(
-                f"In {profiled.table.source}, binary columns hold only 1s and blanks "
+            return {
+                with_blanks[0]: f"In {parsed.table.source}, binary columns hold only 1s and blanks "
                 f"({quoted(with_blanks, 3)}), and a blank is unknown. "
                 "If it means 0, give --missing absent."
-            )
+            }
+    return {}

@@ -1,8 +1,8 @@
 """Untidy numbers: a column that is mostly numbers is a number column.
 
 Results past a limit keep their order (`notation`), and blank spellings are blank. Anything else,
-such as `ND`, or 999 among ages, is a *code*: the number is unknown there, and the code is a variable
-of its own. Only the columns whose profile shows a need get the pass over the rows that is made here.
+such as `ND`, or 999 among ages, is a *code*: the number is unknown there, and the code has a
+variable of its own. Only columns whose profile shows a need get the pass that is made here.
 """
 
 import re
@@ -70,7 +70,7 @@ _KEPT = (_ENDS, _MOST_CODES, _ENDS, _ENDS, _ENDS)
 def examine(
     cells: Partitions[Cells], profiles: Mapping[str, Profile], decimals: Mapping[str, str]
 ) -> dict[str, Untidy]:
-    """Read as numbers the columns of `decimals`, which has the mark that their plain cells favour."""
+    """Read as numbers the columns of `decimals`, which has the mark of their plain cells."""
     if not decimals:
         return {}
     tallies = cells.reduce(
@@ -204,7 +204,7 @@ def _is_mostly_numbers(tally: _Tally, filled: int) -> bool:
 
 
 def _is_time_of_day(name: str, tally: _Tally) -> bool:
-    """Whether times such as 9:30 are on a clock: none passes 24:00, and some are late in the day."""
+    """Whether times such as 9:30 are on a clock: none passes 24:00, and some are late."""
     hour = 3600 if tally.cells["with hours"] else 60
     first, last = min(tally.ends) / hour, max(tally.ends) / hour
     return last < 24 and (last >= 12 or first >= 5) and not _DURATION_NAME.search(name)

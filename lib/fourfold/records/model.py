@@ -120,7 +120,7 @@ class Model:
 
     def parse(self, batch: pa.RecordBatch) -> Cells:
         """The model's columns of a batch, read as they were in the fit."""
-        parsing = Parsing.of([(field.name, field.rule.kind) for field in self.fields], self.na)
+        parsing = Parsing.of_rules((field.rule for field in self.fields), self.na)
         return cells_of(batch.select(self.columns), parsing)
 
     def refuse_unreadable(self, table: Table, cells: Partitions[Cells]) -> None:

@@ -171,7 +171,7 @@ def recut(
 
     def series(batch: Any) -> list[Floats]:
         chosen = subsets(batch)
-        values = [chosen[0].cells.column(f.name).numbers(f.rule.decimal or ".") for f in numbers]
+        values = [f.rule.numbers(chosen[0].cells.column(f.name)) for f in numbers]
         return [each[some.category >= 0] for some in chosen for each in values]
 
     shares = [Fraction(i, bins) for i in range(1, bins)]

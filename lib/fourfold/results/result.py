@@ -330,8 +330,10 @@ def open_result(source: Any, command: str | None = None) -> Result:
 
 def result_of(contents: Computed | Stored) -> Result:
     """The contents in the result class of their command."""
+    from fourfold.results.description import DescribeResult
+
     command = contents.run.get("command")
-    for kind in (MineResult, FieldsResult, FitResult, ScoreResult, CheckResult):
+    for kind in (MineResult, FieldsResult, FitResult, ScoreResult, CheckResult, DescribeResult):
         if kind.command == command:
             return kind(contents)
     raise InputError(f"This fourfold knows no result of the command {command!r}. Upgrade fourfold.")

@@ -10,7 +10,17 @@ import pyarrow.csv
 
 from fourfold.results.tables import Table
 
-TABLES = ("findings", "patterns", "expectations", "fields", "terms", "weights", "scores", "checks")
+TABLES = (
+    "findings",
+    "patterns",
+    "expectations",
+    "fields",
+    "terms",
+    "weights",
+    "scores",
+    "checks",
+    "columns",
+)
 TOP_PATTERNS = 10_000
 MOST_ROWS = 1_000_000  # a spreadsheet drops what lies past row 1,048,576
 
