@@ -22,7 +22,7 @@ from fourfold.io.values import BLANKS
 from fourfold.text import count, shorten
 
 _BASKETS = " If each line lists one row's items, give --format baskets."
-_BLOCK_BYTES = 2**20
+_BLOCK_BYTES = 2**22
 _TAG = "\ufdd0"  # a noncharacter, which marks a cell as quoted until the row has been split
 
 
@@ -148,7 +148,7 @@ class _Reader:
     def _blocks(self) -> Iterator[bytes]:
         """The rows below the header, in standard quoting."""
         longest = max((sum(map(len, cells)) + len(cells) for cells in self.sample[:9]), default=0)
-        size = min(max(_BLOCK_BYTES, _BLOCK_BYTES // 2**9 * longest), 2**26)
+        size = min(max(_BLOCK_BYTES, _BLOCK_BYTES // 2**11 * longest), 2**26)
         skip = self.skip
         for block in self.dialect.standard(self.text.blocks(size)):
             if skip:

@@ -115,11 +115,13 @@ def records(
     """The rows without the footer and the empty ones. A row that repeats the header is refused."""
     before, skipped, found = 0, 0, list[str]()
     may_be_values = len(header) < 3 and max(map(len, header)) < 2  # such as "x,y" or "0,1"
+    firsts = pa.array(["", header[0]])
     for batch in _without_footer(batches, found):
-        if not keeps_empty and len(empty := _rows_like(batch, [""] * len(header))):
+        is_plain = not pc.any(pc.is_in(trimmed(batch.column(0)), firsts)).as_py()
+        if not (is_plain or keeps_empty) and len(empty := _rows_like(batch, [""] * len(header))):
             skipped += len(empty)
             batch = batch.take(np.delete(np.arange(batch.num_rows), empty))
-        for row in [] if may_be_values else _rows_like(batch, header)[:1]:
+        for row in [] if is_plain or may_be_values else _rows_like(batch, header)[:1]:
             raise InputError(
                 f"{file.name} repeats its header in row {before + row + 1} of the data. "
                 "Delete that row; tables in separate files can be given as a folder."
