@@ -270,3 +270,8 @@ def test_the_quick_check_of_quoting_follows_the_standard(seed):
         text = "a," * rng.randint(25, 33) + "".join(rng.choices('""",,a\n', k=rng.randint(0, 12)))
         expected = re.fullmatch(rf"({cell}[,\n])*{cell}", text) is not None
         assert Dialect(",")._is_strict(text.encode()) == expected
+
+
+def test_a_bare_na_from_r_is_blank_whatever_an_earlier_result_holds(write):
+    table = read(write('"at","x"\n"EU",1\nNA,2\n'), Settings.of("score", model="model"))
+    assert table.batches().gather()[0]["at"].to_pylist() == ["EU", None]

@@ -170,7 +170,9 @@ def test_header_gives_the_line_of_the_names(write, tmp_path):
 @pytest.mark.parametrize("firsts", [["1", "2", "7"], ["Fiat 128", "Valiant", "Merc 230"]])
 def test_r_s_row_names(write, mark, firsts):
     lines = ['"x"_"y"', *(f'"{first}"_2.5_{i % 2}' for i, first in enumerate(firsts))]
-    table, rows = opened(write("\n".join(lines).replace("_", mark)))
+    path = write("\n".join(lines).replace("_", mark))
+    assert ("row id" in opened(path)[0].names) == (firsts[0] != "1")
+    table, rows = opened(path, id="row id")
     assert (table.names, rows[1]) == (["row id", "x", "y"], [firsts[1], "2.5", "1"])
 
 

@@ -61,3 +61,8 @@ def test_a_join_keeps_matched_rows_in_order_and_counts_the_rest(loaded, small_bl
 def test_faults_in_a_join(loaded, first, second, message):
     with pytest.raises(InputError, match=message):
         loaded(first, join=second, on="key")
+
+
+def test_long_form_keeps_a_quoted_na(loaded, write):
+    path = write('"id","item","at"\n"NA","y","NA"\n"DE","x","EU"\n"FR","y",NA\n')
+    assert loaded(path, id="id", item="item").values["at=NA"] == [1, 0, -1]

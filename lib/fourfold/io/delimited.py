@@ -23,6 +23,7 @@ from fourfold.text import count, shorten
 
 _BASKETS = " If each line lists one row's items, give --format baskets."
 _BLOCK_BYTES = 2**22
+_ON_NEW_ROWS = ("score", "check")
 _TAG = "\ufdd0"  # a noncharacter, which marks a cell as quoted until the row has been split
 
 
@@ -30,7 +31,9 @@ def open_csv(file: File, settings: Settings) -> Opened:
     """Find the dialect and the header."""
     reader = _Reader.of(file, settings)
     header, text, delimiter = reader.header, reader.text, reader.dialect.delimiter
-    literal, blanked = ({}, {}) if settings.na else reader.literals()
+    literal, blanked = (
+        ({}, {}) if settings.na else reader.literals(settings.command in _ON_NEW_ROWS)
+    )
     notes = list(header.notes)
     return Opened(
         header.schema(literal),
@@ -41,7 +44,7 @@ def open_csv(file: File, settings: Settings) -> Opened:
         advice="" if settings.columns else NO_HEADER + _BASKETS,
         locate=reader.locate,
         blanked=blanked,
-        varies=bool(literal) or reader.is_like_r,
+        varies=bool(literal) or (reader.is_like_r and any("NA" in row for row in reader.sample)),
     )
 
 
@@ -93,8 +96,8 @@ class _Reader:
 
     @property
     def is_like_r(self) -> bool:
-        """Whether the header is quoted and some cell is NA, so that quoting may matter."""
-        return self.text.file.head(1) == b'"' and any("NA" in row for row in self.sample)
+        """Whether the file starts with a quoted name, as when all text is quoted."""
+        return self.text.file.head(1) == b'"'
 
     def fits(self, cells: list[str]) -> bool:
         """Whether a row has a cell for each name. Some programs add a delimiter after the last."""
@@ -110,12 +113,17 @@ class _Reader:
             yield batch
         notes.extend(note for note in self._quoting_notes() if note not in notes)
 
-    def literals(self) -> tuple[dict[str, list[str]], dict[str, dict[str, int]]]:
-        """Where "NA" is quoted in a file that also has it bare, and how often it is bare there."""
+    def literals(self, is_new: bool) -> tuple[dict[str, list[str]], dict[str, dict[str, int]]]:
+        """Where "NA" is quoted in a file that also has it bare, and how often it is bare there.
+
+        An earlier result may take "NA" for a value, so in new rows from R each bare one is marked.
+        """
         if self.text.file.declared:
             return self.text.file.declared.literals, {}
         seen = {"NA"}.union(*map(set(BLANKS).intersection, self.sample))
         words = [w for w in sorted(seen) if self.text.holds(self._quoted(w)) and self._is_bare(w)]
+        marks_all = is_new and self.is_like_r and self._is_bare("NA")
+        words = sorted({*words, "NA"}) if marks_all else words
         found = Counter[tuple[str, str]]()
         spellings = pa.array([*words, *(_TAG + word for word in words)], pa.string())
         for batch in self._records([], words) if words else ():
@@ -123,7 +131,10 @@ class _Reader:
                 for each in column.filter(pc.is_in(column, spellings)).value_counts().to_pylist():
                     found[name, each["values"]] += each["counts"]
         bare = {word for _, word in found if word in words}
-        quoted = {n: [w for w in words if w in bare and found[n, _TAG + w]] for n, _ in found}
+        quoted = {
+            n: [w for w in words if w in bare and (marks_all or found[n, _TAG + w])]
+            for n, _ in found
+        }
         literal = {name: own for name, own in quoted.items() if own}
         blanked = {n: {w: found[n, w] for w in own if found[n, w]} for n, own in literal.items()}
         return literal, {name: counts for name, counts in blanked.items() if counts}

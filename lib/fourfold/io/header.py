@@ -49,6 +49,7 @@ class Header:
     end: int  # the last line above the records, from 1, or 0 if there is none
     keeps_empty: bool  # whether a row of empty cells is a record
     notes: list[str]
+    has_row_numbers: bool = False  # in the first column, which is then no part of the table
 
     @classmethod
     def find(cls, sample: Mapping[int, list[str]], settings: Settings, source: str) -> "Header":
@@ -76,19 +77,22 @@ class Header:
         names = cells if settings.columns else _named(cells, groups, body)
         labels = _labels(names, groups, under)
         cells = cells[: len(names)]
+        is_numbered = False
         if not settings.columns and _has_row_names(cells, body):
             names, cells, labels = [_ROW_NAMES, *names], ["", *cells], ["", *labels]
-            notes.append(f"The first column has no name in the header, and is {_ROW_NAMES!r}.")
+            is_numbered = body[0][0].isdecimal() and not wanted_among(names[:1], settings)
+            fate = "left out as row numbers" if is_numbered else f"called {_ROW_NAMES!r}"
+            notes.append(f"The first column has no name in the header, and is {fate}.")
         elif not settings.columns and all(map(is_number, names)):
             notes.append(f"The names are all numbers.{NO_HEADER}")
         names = _distinct(names, body, settings, source, notes)
         end, keeps = lines[at + len(under)], _keeps_empty(body, settings)
-        return cls(names, cells, dict(zip(names, labels)), end, keeps, notes)
+        return cls(names, cells, dict(zip(names, labels)), end, keeps, notes, is_numbered)
 
     def schema(self, literal: Mapping[str, list[str]]) -> pa.Schema:
         """Columns of strings, with their labels and literal spellings."""
-        text, labels = pa.string(), self.labels
-        return pa.schema(described(n, text, labels.get(n), literal.get(n, ())) for n in self.names)
+        text, labels, names = pa.string(), self.labels, self.names[self.has_row_numbers :]
+        return pa.schema(described(n, text, labels.get(n), literal.get(n, ())) for n in names)
 
     def position(self, rows: Iterable[tuple[int, list[str]]], record: int) -> int:
         """Where the n-th record is, from the position and the cells of each row of the body."""

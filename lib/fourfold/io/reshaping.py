@@ -55,8 +55,8 @@ def long_form(table: Table, key: str, item: str, settings: Settings) -> Table:
     plain = [f.name for f in table.schema if not is_list(f.type) and not is_nested(f.type)]
     if key not in plain or item not in plain:
         raise InputError("--id and --item need one value on each line, not a list.")
-    batches, na = table.batches(plain), _blanks(settings)
-    buckets = _by_key(key, na, batches).map(partial(_group, item=item, na=na)).cache()
+    batches, na = table.batches(plain), {name: _blanks(settings, name, table) for name in plain}
+    buckets = _by_key(key, na[key], batches).map(partial(_group, item=item, na=na)).cache()
     (lines, rows, keyless), varying = _summary(buckets, table)
     if keyless:
         raise InputError(
@@ -75,8 +75,11 @@ def long_form(table: Table, key: str, item: str, settings: Settings) -> Table:
     if left_out:
         notes.append(f"Left out, as not one value for each {key!r}: {quoted(left_out)}.")
         advice = f" Left out, as they vary within {key!r}: {quoted(left_out)}."
-    kept = (name for name in plain if name not in varying)
-    schema = pa.schema((n, pa.list_(pa.string()) if n == item else pa.string()) for n in kept)
+    schema = pa.schema(
+        each.with_type(pa.list_(pa.string()) if each.name == item else pa.string())
+        for each in table.schema
+        if each.name in na and each.name not in varying
+    )
     return Table(table.source, schema, partial(_in_order, buckets), notes, table.decimal, advice)
 
 
@@ -97,7 +100,9 @@ def joined(first: Table, second: Table, key: str, settings: Settings) -> Table:
         others = [name for name in columns if name != key]
         left = first.batches([key, *(name for name in others if name in own)])
         right = second.batches([key, *(name for name in others if name not in own)])
-        buckets = _by_key(key, _blanks(settings), left, right).map(_join).cache()
+        buckets = (
+            _by_key(key, _blanks(settings, key, first, second), left, right).map(_join).cache()
+        )
         (lefts, rights, both), repeated = _summary(buckets, first)
         for side, example in repeated.items():
             raise InputError(
@@ -117,15 +122,18 @@ def joined(first: Table, second: Table, key: str, settings: Settings) -> Table:
         return _in_order(buckets, columns)
 
     schema = pa.schema([*first.schema, *(each for each in second.schema if each.name not in own)])
-    return Table(f"{first.source} joined to {second.source}", schema, scan, notes, first.decimal)
+    source = f"{first.source} joined to {second.source}"
+    return Table(source, schema, scan, notes, first.decimal, blanked=second.blanked | first.blanked)
 
 
-def _group(parts: list[tuple[int, pa.RecordBatch]], item: str, na: tuple[str, ...]) -> _Bucket:
+def _group(
+    parts: list[tuple[int, pa.RecordBatch]], item: str, na: dict[str, tuple[str, ...]]
+) -> _Bucket:
     """One row for each key of a bucket. A column varies if its least and greatest value differ."""
     batches = sorted((batch for _, batch in parts), key=lambda batch: batch[_ROW][0].as_py())
     lines = _stacked(batches)
     names = lines.column_names[:-2]
-    texts = {name: Column.of(lines[name].combine_chunks(), na).texts() for name in names}
+    texts = {name: Column.of(lines[name].combine_chunks(), na[name]).texts() for name in names}
     others = [name for name in names if name != item]
     grouped = (
         pa.table(texts | {_KEY: lines[_KEY], _ROW: lines[_ROW]})
@@ -218,8 +226,10 @@ def _split(batch: pa.RecordBatch, labels: NDArray) -> Iterator[tuple[int, pa.Rec
     return zip(distinct.tolist(), map(batch.take, np.split(order, starts[1:])))
 
 
-def _blanks(settings: Settings) -> tuple[str, ...]:
-    return tuple(each.strip() for each in settings.na) or BLANKS
+def _blanks(settings: Settings, column: str, *tables: Table) -> tuple[str, ...]:
+    """The spellings of a blank in one column."""
+    literal = {word for table in tables for word in table.literals.get(column, ())}
+    return tuple(each for each in map(str.strip, settings.na or BLANKS) if each not in literal)
 
 
 def _stacked(batches: list[pa.RecordBatch]) -> pa.Table:
