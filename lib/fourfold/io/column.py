@@ -158,6 +158,10 @@ def _plain(values: pa.Array) -> pa.Array:
         return values
     if pa.types.is_integer(kind) and kind != pa.uint64():
         return values.cast(pa.int64())
+    if pa.types.is_decimal(kind):  # databases give keys so, with more digits than a float has
+        texts = pc.replace_substring_regex(values.cast(pa.string()), r"\.0*$", "")
+        if pc.any(pc.match_substring_regex(texts, r"^-?\d{16,}$")).as_py():
+            return texts
     if pa.types.is_floating(kind) or pa.types.is_decimal(kind):
         return values.cast(pa.string()).cast(pa.float64())  # 0.1 in 32 bits stays 0.1
     try:
