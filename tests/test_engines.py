@@ -2,17 +2,15 @@
 
 import json
 
-import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 import fourfold
+from engines import MINE, assert_same_tables, run_all, run_on_threads
 from fourfold import example
 from processes import MINE_EXAMPLE, ROOT, SUBMIT, sandbox_in
 
-MINE = {"response": ["liver", "kidney"], "min_support": 10}
-RECORDS = {"response": "aid", "text": "notes"}
 COMMANDS = [
     ["mine", "example.csv", *MINE_EXAMPLE, "--out", "mine"],
     ["check", "mine", "example.csv", "--out", "check"],
@@ -20,15 +18,6 @@ COMMANDS = [
     ["fit", "records.csv", "--response", "aid", "--text", "notes", "--out", "fit"],
     ["score", "records.csv", "--model", "fit", "--out", "score"],
 ]
-
-
-def run_all(subjects, records, folder):
-    mined = fourfold.mine(subjects, **MINE, out=folder / "mine")
-    fourfold.check(mined, subjects, out=folder / "check")
-    fourfold.fields(records, **RECORDS, out=folder / "fields")
-    model = fourfold.fit(records, **RECORDS, out=folder / "fit")
-    fourfold.score(records, model, out=folder / "score")
-    return folder
 
 
 def in_partitions(spark, columns):
@@ -41,28 +30,15 @@ def cached_rdds(spark):
     return set(spark.sparkContext._jsc.getPersistentRDDs())
 
 
-def assert_same_tables(one, other):
-    names = sorted(path.name for path in one.glob("*.parquet"))
-    assert names and names == sorted(path.name for path in other.glob("*.parquet"))
-    for name in names:
-        tables = [pq.read_table(folder / name).to_pandas() for folder in (one, other)]
-        if name == "weights.parquet":  # rounding decides the order of equal weights
-            keys = list(tables[0].select_dtypes(object))
-            tables = [table.sort_values(keys, ignore_index=True) for table in tables]
-        pd.testing.assert_frame_equal(*tables, rtol=1e-6, atol=1e-300, obj=name)
-
-
 @pytest.fixture(scope="module")
 def on_threads(tmp_path_factory):
-    tables = pa.table(example.subjects()), pa.table(example.records())
-    return run_all(*tables, tmp_path_factory.mktemp("threads"))
+    return run_on_threads(tmp_path_factory.mktemp("threads"))
 
 
 @pytest.fixture(scope="module")
 def from_frames(tmp_path_factory, spark):
     before = cached_rdds(spark)
-    frames = in_partitions(spark, example.subjects()), in_partitions(spark, example.records())
-    folder = run_all(*frames, tmp_path_factory.mktemp("spark"))
+    folder = run_all(tmp_path_factory.mktemp("spark"), lambda x: in_partitions(spark, x))
     assert cached_rdds(spark) <= before
     return folder
 

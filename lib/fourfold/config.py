@@ -156,7 +156,7 @@ class Settings:
     csv: bool = option(False, o.switch, _ALL, None,
         "also write the main tables as CSV, for spreadsheets")
     master: str | None = option(None, o.string, _ALL, "URL",
-        "run on this Spark master (default: local data runs on threads, without Spark or Java)")
+        "a Spark master, or sc://HOST for Spark Connect (default: local data runs on threads)")
     broadcast_limit: int = option(256 * 2**20, o.whole(0), "mine check", "BYTES",
         "on Spark, an encoded table up to this size is broadcast; a larger one stays partitioned")
     quiet: bool = option(False, o.switch, _ALL, None,
@@ -236,6 +236,8 @@ def _json(name: str, value: Any) -> Any:
         return "100%" if name == "min_support" and value == 1 else float(value)
     if isinstance(value, tuple):
         return list(value)
+    if name == "master" and value:
+        return value.partition(";")[0]  # what follows in a Connect URL may be a token
     if value is None or isinstance(value, str | int | float):
         return value
     return o.path(value) if hasattr(value, "__fspath__") else f"<{type(value).__name__}>"

@@ -13,6 +13,7 @@ from pyspark.ml.param.shared import HasOutputCol
 from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import to_arrow_schema
 
 from fourfold import pipeline
 from fourfold.config import Settings, options_of
@@ -132,9 +133,7 @@ def _features(
     as_text = {"bigint": "string", "array<bigint>": "array<string>"}
     kinds = dict(frame.dtypes)
     exact = [F.col(c).cast(as_text[kinds[c]]) if kinds[c] in as_text else F.col(c) for c in columns]
-    # A new, empty frame gives the Arrow types also where `frame` is a stream.
-    empty = frame.sparkSession.createDataFrame([], frame.select(exact).schema)
-    types = empty.limit(0).toArrow().schema.types
+    types = to_arrow_schema(frame.select(exact).schema).types
     conditions, starts = [x for rule in rules for x in rule], np.cumsum([0, *map(len, rules[:-1])])
     variables = {name: i for i, name in enumerate(_variables(rules))}
     numbers = {each.column: row for row, each in enumerate(encoder.measured)}

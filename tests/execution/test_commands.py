@@ -67,8 +67,30 @@ def test_spark_submit_from_a_bare_checkout_on_two_executors(folder):
     for name in ("findings.parquet", "variables.parquet"):
         assert pq.read_table(folder / "o" / name).equals(pq.read_table(folder / "local" / name))
     assert local.summary().splitlines()[0] in out.splitlines()
-    assert (out + err).count(" INFO ") <= 3  # Spark gives its versions before it reads its level
-    events = "".join(path.read_text() for path in (folder / "events").glob("*/events*"))
+    assert " INFO " not in out + err
+    events = "".join(
+        path.read_text() for path in (folder / "events").rglob("[!.]*") if path.is_file()
+    )
     assert '"spark.sql.shuffle.partitions":"7"' in events
     assert '"App Name":"the user\'s name"' in events
     assert events.count("SparkListenerExecutorAdded") == 2
+
+
+@pytest.mark.parametrize("mistake", [["--response", "heart"], ["--max-patterns", "5"]])
+def test_under_spark_submit_an_error_is_alone_on_standard_error(folder, mistake):
+    job = [ROOT / "jobs" / "mine.py", "example.csv", *MINE_EXAMPLE, *mistake, "--quiet"]
+    with sandbox_in(folder) as sandbox:
+        out, err = sandbox.run(SUBMIT, *job, "--out", "o", status=2, **sandbox.submitting())
+    assert out == ""
+    assert [line[:10] for line in err.splitlines() if "WARN" not in line] == ["fourfold: "]
+
+
+def test_under_spark_submit_the_users_log_settings_are_kept(folder):
+    (folder / "log4j2.properties").write_text(
+        "rootLogger = info, file\nappender.file.type = File\nappender.file.name = file\n"
+        "appender.file.fileName = own.log\n"
+    )
+    job = [ROOT / "jobs" / "mine.py", "example.csv", *MINE_EXAMPLE, "--max-findings", "0"]
+    with sandbox_in(folder) as sandbox:
+        sandbox.run(SUBMIT, *job, "--out", "o", SPARK_CONF_DIR=folder, **sandbox.submitting())
+    assert "Running Spark version" in (folder / "own.log").read_text()

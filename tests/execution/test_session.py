@@ -1,10 +1,16 @@
+import importlib.util
 import os
+import re
+import sysconfig
+import tomllib
+from pathlib import Path
 
 import psutil
 import pytest
 
 from fourfold.errors import InputError
 from fourfold.execution import session, startup
+from fourfold.execution.shipping import LIBRARIES
 from processes import ROOT, new_python, sandbox_in
 
 CALLER = """
@@ -16,6 +22,7 @@ from fourfold.execution import session
 from fourfold.execution.spark import Spark
 
 spark = SparkSession.builder.master("local[2]").config("spark.ui.enabled", "false")
+spark = spark.config("spark.rpc.message.maxSize", "1")
 spark = spark.config("spark.driver.maxResultSize", "4m").getOrCreate()
 before = sorted(spark.sparkContext.getConf().getAll())
 
@@ -62,12 +69,43 @@ def test_the_users_settings_are_found_before_spark_starts(tmp_path, monkeypatch)
     assert startup._user_settings(submitted=False) == expected
 
 
-def test_spark_connect_is_refused(monkeypatch):
-    with pytest.raises(InputError, match="Spark Connect"):
+def test_connect_beside_a_classic_session_is_refused(spark):
+    with pytest.raises(InputError, match="Spark Connect and a classic session"):
         session.configure("sc://127.0.0.1")
-    monkeypatch.setenv("SPARK_REMOTE", "sc://127.0.0.1")
-    with pytest.raises(InputError, match="Spark Connect"):
-        session.configure(None)
+
+
+def test_the_libraries_that_executors_need_are_the_declared_ones():
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    only_on_the_driver = {"jinja2", "matplotlib", "pyspark", "rich"}
+    assert {re.match(r"[\w-]+", x)[0] for x in declared} - only_on_the_driver == {*LIBRARIES}
+    assert all(map(importlib.util.find_spec, LIBRARIES.values()))
+
+
+LACKING = """
+import sys
+from pyspark.sql import SparkSession
+import fourfold
+from fourfold import example
+
+SparkSession.builder.master(sys.argv[1]).config("spark.ui.enabled", "false").getOrCreate()
+try:
+    fourfold.mine(example.subjects(), response="liver", quiet=True)
+except fourfold.InputError as error:
+    print(error)
+"""
+
+
+@pytest.mark.parametrize("master", ["local[1]", "local-cluster[1,1,1024]"])
+def test_executors_that_have_the_package_but_lack_a_library_are_named(tmp_path, master):
+    python = new_python(tmp_path / "env")
+    site = Path(sysconfig.get_path("purelib", vars={"base": str(tmp_path / "env")}))
+    (site / "fourfold").symlink_to(ROOT / "lib" / "fourfold")
+    for each in Path(sysconfig.get_path("purelib")).iterdir():
+        if not each.name.startswith(("chardet", "python_calamine", "fourfold")):
+            (site / each.name).symlink_to(each)
+    with sandbox_in(tmp_path) as sandbox:
+        out, _ = sandbox.python(LACKING, master, **sandbox.submitting(python))
+    assert f"The executors' Python ({python}) lacks chardet, python-calamine." in out
 
 
 @pytest.mark.parametrize("master", ["lokal", "local[0]", "local[2", "127.0.0.1:7077"])
@@ -81,6 +119,7 @@ def test_a_wrong_master_is_refused(master):
     [(None, "there is none"), ('"1.8.0_392-b08"', "is Java 8"), ('"11.0.2+9"', "is Java 11")],
 )
 def test_a_missing_or_old_java_gets_one_line_on_what_to_install(tmp_path, monkeypatch, said, fault):
+    monkeypatch.setattr("pyspark.__version__", "4.0.0")
     if said:
         (tmp_path / "bin").mkdir()
         (tmp_path / "bin" / "java").write_text(f"#!/bin/sh\necho 'openjdk full version {said}' >&2")

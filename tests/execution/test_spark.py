@@ -42,14 +42,15 @@ def jobs_of(spark, work):
 
 
 def test_a_small_result_takes_one_job(spark):
-    found, jobs = jobs_of(spark, arrays().gather)
-    assert_all_in_order(found)
-    assert jobs == 1
+    for gather in (arrays().gather, lambda: list(fetching.fetch(arrays().rdd, 10**6))):
+        found, jobs = jobs_of(spark, gather)
+        assert_all_in_order(found)
+        assert jobs == 1
 
 
 @pytest.mark.parametrize(("size", "expected"), [("4m", 4 << 20), ("2GB", 2 << 30), ("300", 300)])
 def test_sizes_are_read_as_spark_reads_them(size, expected):
-    assert fetching._bytes_of(size, "b") == expected
+    assert fetching.bytes_of(size, "b") == expected
 
 
 def test_a_large_result_is_computed_once_and_comes_in_portions(spark):
@@ -91,7 +92,7 @@ def test_a_failed_run_releases_its_rdds_and_broadcasts(spark):
     before = set(cached())
     with pytest.raises(ZeroDivisionError), running(Spark()), engine().broadcast(1) as sent:
         numbers = engine().distribute([0, 1]).cache()
-        unfinished = numbers.stream()
+        unfinished = fetching.fetch(numbers.rdd, 10**6)
         assert len(set(cached()) - before) == 1
         1 / next(unfinished)
     assert set(cached()) <= before

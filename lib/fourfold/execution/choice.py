@@ -8,7 +8,8 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fourfold.execution import files, session
+from fourfold.errors import InputError
+from fourfold.execution import files, session, shipping
 from fourfold.execution.partitions import Engine
 from fourfold.execution.threads import Threads, memory_bytes
 from fourfold.execution.watching import input_errors
@@ -25,19 +26,33 @@ _run: ContextVar[tuple[Engine, ExitStack] | None] = ContextVar("run", default=No
 
 def choose(settings: "Settings", inputs: Sequence[Any]) -> Engine:
     """Spark if anything about the run asks for it, and otherwise this machine's threads."""
-    from fourfold.execution.spark import Spark
-
-    session.configure(settings.master)
-    on_spark = (
+    frames = [each for each in inputs if _is_sparks(each)]
+    session.configure(settings.master, frames)
+    if session.is_connect():
+        _refuse_without_rdds(settings)
+    needs_spark = (
         session.is_submitted()
         or settings.master is not None
+        or session.is_connect()
         or session.callers_is_active()
         or settings.format == "table"
         or settings.miner == "fpgrowth"
-        or any(map(_needs_spark, [*inputs, settings.out]))
+        or bool(frames)
+        or any(isinstance(each, str) and files.is_uri(each) for each in [*inputs, settings.out])
         or not _fits_in_memory(inputs)
     )
-    return Spark() if on_spark else Threads()
+    return on_spark() if needs_spark else Threads()
+
+
+def on_spark() -> Engine:
+    """The engine of the Spark session, of whichever kind it is."""
+    if session.is_connect():
+        from fourfold.execution.connect import Connect
+
+        return Connect()
+    from fourfold.execution.spark import Spark
+
+    return Spark()
 
 
 @contextmanager
@@ -46,6 +61,9 @@ def running(chosen: Engine) -> Iterator[None]:
     with input_errors(), ExitStack() as cleanup:
         cleanup.callback(_run.reset, _run.set((chosen, cleanup)))
         yield
+        if not isinstance(chosen, Threads) and session.has_remote_executors():
+            with suppress(Exception):  # the run is complete, and this only serves the next one
+                shipping.keep_kernels(chosen)
 
 
 def engine() -> Engine:
@@ -93,7 +111,19 @@ def _growth(file: Path) -> float:
     return max(pages, footer.num_rows * row_bits / 8) / file.stat().st_size
 
 
-def _needs_spark(source: Any) -> bool:
-    if isinstance(source, str | os.PathLike):
-        return files.is_uri(source)
+def _is_sparks(source: Any) -> bool:
     return any(kind.__module__.startswith("pyspark.") for kind in type(source).__mro__)
+
+
+def _refuse_without_rdds(settings: "Settings") -> None:
+    if settings.miner == "fpgrowth":
+        raise InputError(
+            "--miner fpgrowth does not run over Spark Connect. Leave it out: the default miner "
+            "finds the same patterns."
+        )
+    if settings.out is not None and files.is_uri(settings.out):
+        raise InputError(
+            f"--out {settings.out} is a URI, and Spark Connect cannot rename or delete files, as "
+            "writing a whole result takes. Give a folder on this machine, or write a table "
+            "through Spark, as in result.patterns.write.parquet(URI)."
+        )

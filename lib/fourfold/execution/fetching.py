@@ -1,4 +1,4 @@
-"""Collecting an RDD in several jobs, each small enough for the driver's JVM.
+"""Bringing partitions to the driver, in jobs that are each small enough for its JVM.
 
 Elements travel whole, so a partition that is computed again after an executor's loss still fits
 the part of it that has already arrived.
@@ -6,17 +6,22 @@ the part of it that has already arrived.
 
 import pickle
 import re
+import shutil
+import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import chain, islice
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+from fourfold.execution import scratch
 from fourfold.execution.choice import at_end_of_run
 from fourfold.execution.watching import watched
 from fourfold.execution.workers import prepare_for_next_task
 
 if TYPE_CHECKING:
-    from pyspark import RDD, SparkContext
+    from pyspark import RDD
 
 T = TypeVar("T")
 
@@ -24,7 +29,7 @@ _PORTION = 1 << 30  # bytes; a JVM array stops at 2 GB
 _LEAST_TASKS = 4  # in a full portion: a JVM holds several copies of a task's result at once
 
 
-class _Waiting(NamedTuple):
+class Waiting(NamedTuple):
     """An element that stayed on its executor."""
 
     partition: int
@@ -32,15 +37,23 @@ class _Waiting(NamedTuple):
     size: int
 
 
-def portion_of(context: "SparkContext") -> int:
+FirstShare = tuple[list[bytes], list[Waiting]]
+"""What the first job brings of a partition: some pickles, and word of the others."""
+
+
+def portion_of(setting: Callable[[str, str], Any]) -> int:
     """The bytes that one job may bring: a fifth of the heap, and half the limit on results."""
-    conf = context.getConf()
-    heap = _bytes_of(conf.get("spark.driver.memory", "1g"), default_unit="m")
-    limit = _bytes_of(conf.get("spark.driver.maxResultSize", "1g"), default_unit="b")
+    heap = bytes_of(setting("spark.driver.memory", "1g"), default_unit="m")
+    limit = bytes_of(setting("spark.driver.maxResultSize", "1g"), default_unit="b")
     return min(_PORTION, heap // 5, limit // 2 or _PORTION)
 
 
-def _bytes_of(size: str, default_unit: str) -> int:
+def share_of(portion: int, partitions: int) -> int:
+    """The bytes that the first job may bring from each partition."""
+    return portion // max(_LEAST_TASKS, partitions)
+
+
+def bytes_of(size: str, default_unit: str) -> int:
     """A size as Spark's settings give it, such as `512m` or `2GB`."""
     number, unit = re.findall(r"(\d+)([a-z]?)", size.lower())[0]
     return int(number) << 10 * "bkmgtp".index(unit or default_unit)
@@ -53,7 +66,7 @@ def fetch(rdd: "RDD[T]", portion: int) -> Iterator[T]:
     """
     from pyspark import StorageLevel, cloudpickle
 
-    share = portion // max(_LEAST_TASKS, rdd.getNumPartitions())
+    share = share_of(portion, rdd.getNumPartitions())
     pickles = rdd.map(cloudpickle.dumps).persist(StorageLevel.DISK_ONLY)
     at_end_of_run(pickles.unpersist)  # in case the caller stops reading
     try:
@@ -61,19 +74,53 @@ def fetch(rdd: "RDD[T]", portion: int) -> Iterator[T]:
             firsts = pickles.mapPartitionsWithIndex(
                 lambda partition, some: [_first_share(partition, some, share)]
             ).collect()
-        groups = _groups([each for _, rest in firsts for each in rest], portion)
-        later = chain.from_iterable(_bring(pickles, group) for group in groups)
-        firsts.reverse()
-        while firsts:
-            first, rest = firsts.pop()
-            yield from map(pickle.loads, chain(first, islice(later, len(rest))))
+        yield from in_order(firsts, partial(_bring, pickles), portion)
     finally:
         pickles.unpersist()
 
 
-def _first_share(
-    partition: int, pickles: Iterable[bytes], share: int
-) -> tuple[list[bytes], list[_Waiting]]:
+def fetch_from_disk(rdd: "RDD[T]") -> Iterator[T]:
+    """`fetch` in local mode. Tasks write to the driver's disk, so no element enters the JVM."""
+    folder = tempfile.mkdtemp(dir=scratch.folder())
+    try:
+        with watched():
+            written = rdd.mapPartitions(lambda some: [_write(folder, some)]).collect()
+        for path, count in written:
+            with path.open("rb") as file:
+                yield from (pickle.load(file) for _ in range(count))
+            path.unlink()
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def in_order(
+    firsts: list[FirstShare], bring: Callable[[list[Waiting]], list[bytes]], portion: int
+) -> Iterator[Any]:
+    """All the elements. Those that had to wait are brought a portion at a time."""
+
+    def whole(group: list[Waiting]) -> list[bytes]:
+        if len(found := bring(group)) != len(group):
+            raise RuntimeError("An executor was lost, and its task gave another result next time.")
+        return found
+
+    groups = _groups([each for _, rest in firsts for each in rest], portion)
+    later = chain.from_iterable(map(whole, groups))
+    firsts.reverse()
+    while firsts:
+        first, rest = firsts.pop()
+        yield from map(pickle.loads, chain(first, islice(later, len(rest))))
+
+
+def _write(folder: str, elements: Iterable[Any]) -> tuple[Path, int]:
+    """Pickle the elements into a new file, and return it with their number."""
+    from pyspark import cloudpickle
+
+    prepare_for_next_task()
+    with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
+        return Path(file.name), len([cloudpickle.dump(each, file) for each in elements])
+
+
+def _first_share(partition: int, pickles: Iterable[bytes], share: int) -> FirstShare:
     prepare_for_next_task()
     first, rest, total = [], [], 0
     for place, pickled in enumerate(pickles):
@@ -81,13 +128,13 @@ def _first_share(
         if total <= share:
             first.append(pickled)
         else:
-            rest.append(_Waiting(partition, place, len(pickled)))
+            rest.append(Waiting(partition, place, len(pickled)))
     return first, rest
 
 
-def _groups(waiting: list[_Waiting], portion: int) -> list[list[_Waiting]]:
+def _groups(waiting: list[Waiting], portion: int) -> list[list[Waiting]]:
     """Runs of elements that each fit one job, with no more from a partition than fits one task."""
-    groups: list[list[_Waiting]] = []
+    groups: list[list[Waiting]] = []
     room = 0
     taken: Counter[int] = Counter()
     for each in waiting:
@@ -100,13 +147,10 @@ def _groups(waiting: list[_Waiting], portion: int) -> list[list[_Waiting]]:
     return groups
 
 
-def _bring(pickles: "RDD[bytes]", group: list[_Waiting]) -> list[bytes]:
+def _bring(pickles: "RDD[bytes]", group: list[Waiting]) -> list[bytes]:
     wanted = {(each.partition, each.place) for each in group}
     picked = pickles.mapPartitionsWithIndex(
         lambda partition, some: (x for place, x in enumerate(some) if (partition, place) in wanted)
     )
     with watched():
-        found = pickles.context.runJob(picked, lambda some: some, sorted({p for p, _ in wanted}))
-    if len(found) != len(group):
-        raise RuntimeError("An executor was lost, and its task gave another result when repeated.")
-    return found
+        return pickles.context.runJob(picked, lambda some: some, sorted({p for p, _ in wanted}))

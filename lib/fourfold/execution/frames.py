@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from fourfold.execution import Partitions, session
+from fourfold.execution.connect import Connect, ConnectPartitions
 from fourfold.execution.spark import Spark, SparkPartitions
 
 if TYPE_CHECKING:
@@ -15,6 +16,12 @@ if TYPE_CHECKING:
 def to_frame(batches: Partitions[pa.RecordBatch], schema: pa.Schema) -> "DataFrame":
     """The batches in order, cast to `schema`. They stay where they are, and never become rows."""
     from pyspark.sql.pandas.types import from_arrow_schema
+
+    if session.is_connect():
+        sent = Connect().adopt(batches)
+        return sent.to_frame(
+            lambda _, some: (x.cast(schema) for x in some), from_arrow_schema(schema)
+        )
 
     def pack(batch: pa.RecordBatch) -> tuple[bytes]:
         return (batch.cast(schema).serialize().to_pybytes(),)
@@ -33,6 +40,8 @@ def to_batches(
     reshape: Callable[[Iterable[pa.RecordBatch]], Iterable[pa.RecordBatch]] = iter,
 ) -> Partitions[pa.RecordBatch]:
     """The inverse of `to_frame`. `reshape` sees each partition's batches before they are packed."""
+    if session.is_connect():
+        return ConnectPartitions.of(frame, reshape)
 
     def pack(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in reshape(batches):

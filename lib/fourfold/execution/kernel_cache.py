@@ -1,16 +1,22 @@
-"""Where compiled kernels are kept, and the lock by which processes take turns to compile them."""
+"""Where compiled kernels are kept, how processes take turns to compile, and how machines share.
+
+Numba's index of a kernel says for which processor each version was compiled, so a kernel from
+another machine is used only where it fits.
+"""
 
 import fcntl
 import functools
 import hashlib
 import inspect
 import os
+import pickle
 import re
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from importlib import resources, util
 from pathlib import Path
 
 import platformdirs
@@ -18,6 +24,10 @@ import platformdirs
 from fourfold import progress
 
 COMPILING = "compiling kernels, on the first run only"
+SHIPPED = "fourfold_kernels"  # the package in which executors get the driver's kernels
+
+Kernels = dict[str, dict[str, bytes]]
+"""The files of each kernel, by name: its machine code for each signature, and then its index."""
 
 _IMPORT = re.compile(r"^(?:from|import) (fourfold[\w.]*)(?: import (\([^)]*|.*))?", re.MULTILINE)
 _thread_lock = threading.Lock()
@@ -55,11 +65,47 @@ def source_copy(module: str, compiler: str) -> Path | None:
     copy = folder / f"{module}-{digest}" / f"{module.rpartition('.')[2]}.py"
     if not copy.exists():
         copy.parent.mkdir(exist_ok=True)
-        descriptor, draft = tempfile.mkstemp(dir=copy.parent)
-        with open(descriptor, "w", encoding="utf-8") as file:
-            file.write(_source(module))
-        os.replace(draft, copy)
+        _write(copy, _source(module).encode())
+    _unpack_shipped(copy)
     return copy
+
+
+def compiled(modules: Iterable[str]) -> Kernels:
+    """The kernels that this machine has compiled for some modules."""
+    import numba
+
+    kernels: Kernels = {}
+    copies = [copy for name in modules if (copy := source_copy(name, numba.__version__))]
+    for copy in copies:
+        for index in _machine_code_of(copy).glob("*.nbi"):
+            listing = index.read_bytes()
+            paths = {path: path.read_bytes() for path in index.parent.glob(f"{index.stem}.*.nbc")}
+            if listing == index.read_bytes():  # or else another process is adding to it
+                files = {f"{copy.parent.name}/{path.name}": code for path, code in paths.items()}
+                name = f"{copy.parent.name}/{index.name}"
+                kernels[name] = files | {name: listing}
+    return kernels
+
+
+def merged(one: Kernels, other: Kernels) -> Kernels:
+    """Of a kernel that both have, the one that was compiled for more signatures and processors."""
+    return one | {
+        name: files for name, files in other.items() if len(files) >= len(one.get(name, ()))
+    }
+
+
+def keep(sources: str, kernels: Kernels) -> None:
+    """Store the executors' kernels, under a digest of the sources."""
+    if folder := root():
+        _write(folder / f"executors-{sources[:16]}", pickle.dumps(kernels))
+
+
+def read(sources: str) -> Kernels:
+    """What `keep` stored, if anything."""
+    with suppress(FileNotFoundError):
+        if folder := root():
+            return pickle.loads((folder / f"executors-{sources[:16]}").read_bytes())
+    return {}
 
 
 @contextmanager
@@ -86,6 +132,42 @@ def is_compiling() -> bool:
         except OSError as error:
             return isinstance(error, BlockingIOError)
     return False
+
+
+def _unpack_shipped(copy: Path) -> None:
+    """Put the driver's kernels of a module in the cache, but for those that it has already."""
+    if (
+        not util.find_spec(SHIPPED)
+        or not (sent := resources.files(SHIPPED) / copy.parent.name).is_dir()
+    ):
+        return
+    folder = _machine_code_of(copy)
+    files = sorted(sent.iterdir(), key=lambda file: file.name.endswith(".nbi"))  # indexes last
+    with compiling():
+        present = tuple(f"{index.stem}." for index in folder.glob("*.nbi"))
+        for file in files:
+            if not file.name.startswith(present):
+                _write(folder / file.name, file.read_bytes())
+
+
+def _machine_code_of(copy: Path) -> Path:
+    """The folder in which Numba keeps the kernels of a source file."""
+    import numba
+
+    def anything() -> None: ...
+
+    anything.__code__ = anything.__code__.replace(co_filename=str(copy))
+    return Path(str(numba.njit(cache=True)(anything).stats.cache_path))
+
+
+def _write(path: Path, content: bytes) -> None:
+    """Write a whole file or none. Numba compares a source's date, so all machines give it one."""
+    descriptor, draft = tempfile.mkstemp(dir=path.parent)
+    with open(descriptor, "wb") as file:
+        file.write(content)
+    if path.suffix == ".py":
+        os.utime(draft, (0, 0))
+    os.replace(draft, path)
 
 
 @functools.cache

@@ -1,6 +1,7 @@
 """The process of a command: it ends promptly on a signal, and leaves nothing running."""
 
 import gc
+import io
 import logging
 import os
 import signal
@@ -9,11 +10,11 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import psutil
 
-from fourfold.execution import session
+from fourfold.execution import session, startup
 
 signalled = threading.Event()
 """Set once a signal has asked the process to end. What fails after that is not worth a message."""
@@ -38,6 +39,10 @@ def live(command: Callable[[], int]) -> NoReturn:
         logging.disable()  # Py4J logs a stack trace for every call that is cut short
     if session.is_submitted():
         threading.Thread(target=_end_with_parent, args=(os.getppid(),), daemon=True).start()
+        with suppress(Exception):  # the variable may be all that is left of a spark-submit
+            sys.stderr = _JvmStderr(startup.submit_jvm().System.err)
+            if not session.shows_detail():
+                startup.quieten()
     status = 128 + signal.SIGINT
     try:
         with suppress(KeyboardInterrupt):
@@ -53,6 +58,18 @@ def live(command: Callable[[], int]) -> NoReturn:
         status = 128 + received[0]
     gc.freeze()  # or Python's exit would search every loaded module for garbage
     sys.exit(status)
+
+
+class _JvmStderr(io.TextIOBase):
+    """The standard error of spark-submit, which passes Python's own on as standard output."""
+
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        with suppress(Exception):  # spark-submit has gone, and nobody listens
+            self._stream.print(text)
+        return len(text)
 
 
 def _end_with_parent(parent: int) -> None:

@@ -135,3 +135,10 @@ def merged(values: Iterable[U], merge: Callable[[U, U], U]) -> list[U]:
 def grouped(ordered: Iterable[tuple[Key, U]]) -> Iterator[list[U]]:
     """The values of each key, from pairs that are sorted by key."""
     return ([v for _, v in pairs] for _, pairs in itertools.groupby(ordered, lambda pair: pair[0]))
+
+
+def in_parts(elements: list[T], most: int) -> list[list[T]]:
+    """Up to `most` runs of about equal length, and at least one."""
+    count = min(len(elements), most) or 1
+    ends = [len(elements) * i // count for i in range(count + 1)]
+    return [elements[start:stop] for start, stop in itertools.pairwise(ends)]

@@ -1,12 +1,21 @@
 """The engine for a cluster: Spark's RDDs and broadcasts."""
 
+import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from operator import itemgetter
 from typing import TYPE_CHECKING, TypeVar
 
 from fourfold.execution import choice, fetching, session
-from fourfold.execution.partitions import Broadcast, Engine, Key, Partitions, grouped, merged
+from fourfold.execution.partitions import (
+    Broadcast,
+    Engine,
+    Key,
+    Partitions,
+    grouped,
+    in_parts,
+    merged,
+)
 from fourfold.execution.watching import watched
 from fourfold.execution.workers import prepare_for_next_task
 
@@ -25,14 +34,12 @@ class Spark(Engine):
         return session.context().defaultParallelism
 
     def distribute(self, items: Sequence[T]) -> Partitions[T]:
-        return SparkPartitions(session.context().parallelize(items, max(1, len(items))))
+        return _sent([[item] for item in items] or [[]])
 
     def adopt(self, partitions: Partitions[T]) -> "SparkPartitions[T]":
         if isinstance(partitions, SparkPartitions):
             return partitions
-        elements = partitions.gather()
-        count = min(len(elements), self.cores) or 1
-        return SparkPartitions(session.context().parallelize(elements, count))
+        return _sent(in_parts(partitions.gather(), self.cores))
 
     @contextmanager
     def broadcast(self, value: T) -> Iterator[Broadcast[T]]:
@@ -70,10 +77,14 @@ class SparkPartitions(Partitions[T]):
         return SparkPartitions(ordered.mapPartitions(grouped))
 
     def stream(self) -> Iterator[T]:
-        return fetching.fetch(self.rdd, fetching.portion_of(self.rdd.context))
+        if session.is_local():
+            return fetching.fetch_from_disk(self.rdd)
+        return fetching.fetch(self.rdd, fetching.portion_of(self.rdd.context.getConf().get))
 
     def reduce_or_none(self, function: Callable[[T], U], merge: Callable[[U, U], U]) -> U | None:
         """Executors merge as well, or the driver would get an answer from every partition."""
+        if session.is_local():
+            return super().reduce_or_none(function, merge)
 
         def join(left: list[U], right: list[U]) -> list[U]:
             return merged(left + right, merge)
@@ -93,3 +104,21 @@ class SparkPartitions(Partitions[T]):
 
     def release(self) -> None:
         self.rdd.unpersist()
+
+
+def _sent(lists: list[list[T]]) -> SparkPartitions[T]:
+    """A partition for each list. Any that is too large for a task is shuffled in from several."""
+    from pyspark import cloudpickle
+
+    context, pickles = session.context(), [cloudpickle.dumps(each) for each in lists]
+    size = fetching.bytes_of(context.getConf().get("spark.rpc.message.maxSize", "128"), "m") // 4
+    if max(map(len, pickles)) <= size:
+        return SparkPartitions(context.parallelize(pickles, len(lists)).flatMap(pickle.loads))
+    pieces = [
+        ((partition, start), pickled[start : start + size])
+        for partition, pickled in enumerate(pickles)
+        for start in range(0, len(pickled), size)
+    ]
+    sent = context.parallelize(pieces, len(pieces))
+    ordered = sent.repartitionAndSortWithinPartitions(len(lists), itemgetter(0)).values()
+    return SparkPartitions(ordered.mapPartitions(lambda some: pickle.loads(b"".join(some))))

@@ -1,9 +1,12 @@
 """Starting a Spark session, with defaults for the settings that the user has left alone."""
 
+import functools
+import importlib
 import os
 import re
 import shlex
 import shutil
+import socket
 import subprocess
 import sys
 import tempfile
@@ -11,7 +14,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, suppress
 from itertools import pairwise, takewhile
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 
 import psutil
 
@@ -22,9 +26,9 @@ from fourfold.execution.threads import driver_cores, memory_bytes
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
-_LEAST_JAVA = 17
+_CONNECT_PORT = 15002
 _INSTALL_JAVA = (
-    f"Install Java {_LEAST_JAVA} or later (apt install openjdk-17-jre-headless, brew install "
+    "Install Java 17 or later (apt install openjdk-17-jre-headless, brew install "
     "openjdk@17, or conda install -c conda-forge openjdk=17), or set JAVA_HOME to one."
 )
 # A large metaspace spares the full collections that loading Spark's classes would set off. The
@@ -47,9 +51,8 @@ def start(master: str | None, submitted: bool, show_log: bool) -> "SparkSession"
     defaults = _defaults(local)
     if not submitted:
         defaults["spark.app.name"] = "fourfold"
-    elif not show_log and "log4j" not in given:
-        # In local mode a failure comes back as an exception. On a cluster, warnings explain a wait.
-        defaults["spark.log.level"] = "OFF" if local else "WARN"
+    elif not show_log:
+        quieten()
     builder = SparkSession.builder.config(map={k: v for k, v in defaults.items() if k not in given})
     with ExitStack() as launching:
         if not submitted:
@@ -60,8 +63,63 @@ def start(master: str | None, submitted: bool, show_log: bool) -> "SparkSession"
         return (builder.master(master) if master else builder).getOrCreate()
 
 
+def connect(url: str) -> "SparkSession":
+    """A new session on a Spark Connect server."""
+    from pyspark.sql import SparkSession
+
+    try:
+        for module in ("grpc", "grpc_status", "pyspark.sql.connect.session"):
+            importlib.import_module(module)
+    except ImportError as error:
+        raise InputError(
+            "Spark Connect needs the libraries of its client: pip install 'fourfold[connect]'. "
+            f"({str(error).splitlines()[0]})"
+        ) from None
+    if not url.startswith("sc://"):  # SPARK_REMOTE=local, for which PySpark starts a server
+        return SparkSession.builder.remote(url).getOrCreate()
+    address = urlsplit(url)  # the rest of the URL may hold a token, and is never shown
+    try:
+        # PySpark would go on trying for over ten minutes, in silence.
+        socket.create_connection((address.hostname, address.port or _CONNECT_PORT), 20).close()
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"No Spark Connect server answers at {address.netloc.partition(';')[0]} "
+            f"({getattr(error, 'strerror', None) or error}). Check the address, and that it runs."
+        ) from None
+    return SparkSession.builder.remote(url).create()
+
+
+@functools.cache
+def submit_jvm() -> Any:
+    """The JVM of spark-submit, which is there before any context."""
+    from pyspark.java_gateway import launch_gateway
+
+    return launch_gateway().jvm
+
+
+@functools.cache
+def quieten() -> None:
+    """Turn down spark-submit's log, unless the user has configured Log4j.
+
+    `spark.log.level` would not do: it waits for a context, and misses its first lines.
+    """
+    jvm = submit_jvm()
+    log4j = jvm.org.apache.logging.log4j
+    with suppress(Exception):  # which leaves the log as Spark has it
+        # Spark would set up its log later, and undo our level. No documented call does it now.
+        jvm.org.apache.spark.SparkConf(False).initializeLogIfNecessary(False, True)
+        source = log4j.LogManager.getContext(False).getConfiguration().getConfigurationSource()
+        if source.getLocation().endswith("log4j2-defaults.properties"):
+            # In local mode a failure comes as an exception. On a cluster, warnings explain a wait.
+            master = jvm.System.getProperty("spark.master", "local")
+            level = log4j.Level.OFF if master.startswith("local") else log4j.Level.WARN
+            log4j.core.config.Configurator.setRootLevel(level)
+
+
 def check_java() -> None:
     """Raise an InputError that says what to install, unless Spark will find a Java it can use."""
+    import pyspark
+
     home = os.environ.get("JAVA_HOME")
     java = shutil.which("java", path=os.path.join(home, "bin") if home else None)
     if java is None:
@@ -70,7 +128,7 @@ def check_java() -> None:
     # Unlike -version, this starts no JVM.
     said = subprocess.run([java, "-fullversion"], capture_output=True, text=True).stderr
     version = re.search(r'version "(?:1\.)?(\d+)', said)
-    if version is None or int(version[1]) < _LEAST_JAVA:
+    if version is None or int(version[1]) < (8 if pyspark.__version__ < "4" else 17):
         found = f"is Java {version[1]}" if version else "does not run"
         raise InputError(f"Spark needs a newer Java: {java} {found}. {_INSTALL_JAVA}")
 
@@ -94,7 +152,7 @@ def _defaults(local: bool) -> dict[str, str]:
 
 
 def _user_settings(submitted: bool) -> dict[str, str]:
-    """What spark-submit's arguments and properties file set, and `log4j` if logging is configured.
+    """What spark-submit's arguments and properties file set.
 
     PySpark shows these only once a context has started, which is too late to fill in the rest.
     """
@@ -113,8 +171,6 @@ def _user_settings(submitted: bool) -> dict[str, str]:
     unseen = submitted and "org.apache.spark.deploy.SparkSubmit" not in words
     given = {"spark.master": "unknown" if unseen else os.environ.get("MASTER", "local")}
     given.update(re.findall(r"^(?:--conf=|-D| *)(spark\.[^\s=:]+)[ \t=:]*(.*)", text, re.MULTILINE))
-    if "-Dlog4j" in text or any(folder.glob("log4j2.properties")):
-        given["log4j"] = "configured"
     return given | {key: flags[flag] for flag, key in _FLAGS.items() if flag in flags}
 
 

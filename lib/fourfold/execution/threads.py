@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, wait
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
-from itertools import chain, islice, pairwise
+from itertools import chain, islice
 from operator import itemgetter
 from pathlib import Path
 from queue import SimpleQueue
@@ -18,7 +18,7 @@ from typing import TypeVar
 
 import psutil
 
-from fourfold.execution.partitions import Broadcast, Engine, Key, Partitions, grouped
+from fourfold.execution.partitions import Broadcast, Engine, Key, Partitions, grouped, in_parts
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -97,10 +97,7 @@ class LocalPartitions(Partitions[T]):
 
 def on_driver(elements: Iterable[T]) -> Partitions[T]:
     """Elements in the driver's memory, in a few partitions for each of its cores."""
-    listed = list(elements)
-    count = min(len(listed), _PARTITIONS_PER_CORE * driver_cores()) or 1
-    ends = [len(listed) * i // count for i in range(count + 1)]
-    return LocalPartitions.of(listed[start:stop] for start, stop in pairwise(ends))
+    return LocalPartitions.of(in_parts(list(elements), _PARTITIONS_PER_CORE * driver_cores()))
 
 
 def driver_cores() -> int:

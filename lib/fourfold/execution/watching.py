@@ -4,8 +4,8 @@ import re
 import threading
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING
+from contextlib import ExitStack, contextmanager, suppress
+from typing import TYPE_CHECKING, Any
 
 from fourfold import progress
 from fourfold.errors import InputError
@@ -14,11 +14,12 @@ from fourfold.execution import session
 
 if TYPE_CHECKING:
     from pyspark import SparkContext
+    from pyspark.sql import SparkSession
 
 _INTERVAL = 0.5  # seconds between looks, and before the first
-# The last line of a Python traceback, which Spark follows with a blank line or its own frames.
+# The last line of a Python traceback, which Spark follows with a blank line, frames or a code.
 _RAISED = re.compile(
-    rf"^{re.escape(InputError.__module__)}\.InputError: (.+?)$(?=\n$|\n\s+at |\Z)",
+    rf"^{re.escape(InputError.__module__)}\.InputError: (.+?)$(?=\n$|\n\s+at |\n SQLSTATE|\Z)",
     re.MULTILINE | re.DOTALL,
 )
 
@@ -64,6 +65,33 @@ def watched() -> Iterator[None]:
         clock.detail = before
         with suppress(Exception):
             context.removeJobTag(tag)
+
+
+@contextmanager
+def watched_on(spark: "SparkSession") -> Iterator[None]:
+    """`watched` for the queries of a Spark Connect session."""
+    clock, tag, thread = progress.clock(), f"fourfold-{uuid.uuid4().hex}", threading.get_ident()
+    before = clock.detail
+
+    def show(stages: Any, **_: Any) -> None:
+        if stages and threading.get_ident() == thread:
+            finished = sum(stage.num_completed_tasks for stage in stages)
+            state = f"{finished} of {sum(stage.num_tasks for stage in stages)} tasks"
+            clock.detail = f"{before}, {state}" if before else state
+
+    with ExitStack() as cleanup, input_errors():
+        cleanup.callback(setattr, clock, "detail", before)
+        spark.addTag(tag)
+        cleanup.callback(spark.removeTag, tag)
+        if hasattr(spark, "registerProgressHandler"):  # since Spark 4
+            handler: Any = show
+            spark.registerProgressHandler(handler)
+            cleanup.callback(spark.removeProgressHandler, handler)
+        try:
+            yield
+        except KeyboardInterrupt:
+            spark.interruptTag(tag)
+            raise
 
 
 def _state_of(context: "SparkContext", group: str | None) -> str:

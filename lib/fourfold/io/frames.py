@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
     from pyspark.sql.types import DataType
 
+_BLOCK_BYTES = 2**26
 _LISTS = (list, tuple, set, frozenset)
 _UNFIT = (pa.ArrowException, OverflowError, TypeError)
 
@@ -78,18 +79,36 @@ def text_of(value: Any) -> str:
 
 def spark_table(frame: "DataFrame", source: str) -> Table:
     """A DataFrame, whose rows stay on the executors."""
-    session.get()  # which refuses Spark Connect
+    session.get()  # so that the executors have this package
     schema = pa.schema([(each.name, _arrow_type(each.dataType)) for each in frame.schema])
     # Spark would parse the dots and backticks in a name.
     alias = {name: f"c{i}" for i, name in enumerate(schema.names)}
 
     def scan(columns: list[str]) -> Partitions[pa.RecordBatch]:
         def named(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-            return (batch.rename_columns(columns) for batch in in_blocks(batches))
+            return (batch.rename_columns(columns) for batch in _in_sized_blocks(batches))
 
-        return to_batches(frame.toDF(*alias.values()).select([alias[n] for n in columns]), named)
+        plain = frame.toDF(*alias.values())
+        return to_batches(plain.selectExpr(*(alias[name] for name in columns)), named)
 
     return Table(source, schema, scan)
+
+
+def _in_sized_blocks(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """`in_blocks`, with fewer rows where they are so wide that a block would strain the JVM."""
+    waiting: list[pa.RecordBatch] = []
+    total = 0.0
+    for batch in filter(len, batches):
+        row_bytes = max(1, batch.nbytes / len(batch))
+        rows = max(1, int(_BLOCK_BYTES / row_bytes))
+        for start in range(0, len(batch), rows):
+            piece = batch.slice(start, rows)
+            if total + len(piece) * row_bytes > _BLOCK_BYTES:
+                yield from in_blocks(waiting)
+                waiting, total = [], 0
+            waiting.append(piece)
+            total += len(piece) * row_bytes
+    yield from in_blocks(waiting)
 
 
 def spark_read(read: "Callable[[SparkSession], DataFrame]", source: str) -> Table:

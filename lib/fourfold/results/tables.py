@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fourfold.execution import Partitions, files, frames, scratch, session
+from fourfold.execution.choice import on_spark
 from fourfold.execution.files import Place
-from fourfold.execution.spark import Spark
 from fourfold.mining.schema import NAMES, PATTERNS
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ class Table(ABC):
             self.write(place)
             return read_on_spark(place)
         # A cluster's executors do not see the driver's disk, so Python tasks must decode it.
-        parts = Spark().distribute([_to_parquet(batch) for batch in self._batches_to_write()])
+        parts = on_spark().distribute([_to_parquet(batch) for batch in self._batches_to_write()])
         return frames.to_frame(parts.flat_map(_from_parquet), _plain_schema(self.schema))
 
     def write(self, place: Place) -> None:
