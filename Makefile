@@ -54,7 +54,7 @@ docs: .venv/dev  ## write docs/options.md and the editor stubs from the declarat
 	$(BIN)/python scripts/docs.py
 
 clean:  ## remove all that the targets made
-	rm -rf .venv .jdk dist out/demo out/example
+	rm -rf .venv .venv-* .jdk dist out/demo out/example
 
 java: .venv/ready
 	@scripts/provide-java
