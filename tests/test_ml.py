@@ -5,6 +5,7 @@ from pyspark.ml import Pipeline, PipelineModel
 from pyspark.ml.classification import LogisticRegression
 from pyspark.ml.feature import VectorAssembler
 
+from cohorts import KINDS, findings, holds, planted, toss
 from fourfold.errors import InputError
 from fourfold.ml import FindingFeatures, FindingFeaturesModel
 
@@ -14,9 +15,8 @@ SCHEMA = "row int, `icd.10` string, `a``b` int, age double, label int"
 def records(seed, age=50):
     rng = np.random.default_rng(seed)
     code, flag = rng.choice(["x", "y", "z"], 900), rng.integers(0, 2, 900)
-    ages = rng.normal(age, 10, 900).round(2)
-    risk = np.where((code == "x") & (flag == 1) | (ages > 50), 0.9, 0.03)
-    label = (rng.random(900) < risk).astype(int)
+    ages = rng.normal(age, 10, 900).round()
+    label = toss(rng, 4 * (code == "x") * flag + 4 * (ages > 50) - 3)
     return pd.DataFrame(
         {"row": range(900), "code": code, "flag": flag, "age": ages, "label": label}
     )
@@ -35,22 +35,35 @@ def test_a_saved_pipeline_applies_the_findings_to_records_without_a_response(spa
     Pipeline(stages=stages).fit(frame_of(spark, records(0))).save(str(tmp_path / "model"))
     model = PipelineModel.load(str(tmp_path / "model"))
 
-    cut = np.quantile(records(0)["age"], 0.5, method="inverted_cdf")
-    assert model.stages[0].featureNames == [f"label: age>{cut:g}", "label: a`b + icd.10=x"]
+    assert model.stages[0].featureNames == ["label: age>50", "label: a`b + icd.10=x"]
     new = records(1, age=60).astype(object)
     new.loc[:9, "flag"], new.loc[10:19, "code"], new.loc[20:29, "age"] = None, "unseen", None
     scored = model.transform(frame_of(spark, new).drop("label"))
     rows = scored.collect()
-    expected = np.column_stack([new["age"] > cut, (new["code"] == "x") & (new["flag"] == 1)])
+    expected = np.column_stack([new["age"] > 50, (new["code"] == "x") & (new["flag"] == 1)])
     assert [row["found"].toArray().tolist() for row in rows] == expected.astype(float).tolist()
     assert {row["prediction"] for row, on in zip(rows, expected) if on.all()} == {1}
     attributes = scored.schema["features"].metadata["ml_attr"]["attrs"]["binary"]
-    assert attributes[0]["name"] == f"found_label: age>{cut:g}"
+    assert attributes[0]["name"] == "found_label: age>50"
 
     with pytest.raises(InputError, match="no column 'age'"):
         model.transform(frame_of(spark, new).drop("age"))
     with pytest.raises(InputError, match="already has a column 'found'"):
         model.transform(scored)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_kind_of_finding_becomes_a_feature(spark, kind):
+    table, options = planted(kind)
+    stage = FindingFeatures(auto_patterns=2000, **options)
+    model = stage.fit(spark.createDataFrame(table).coalesce(1))
+    [finding] = model.findings
+    assert finding["explanatory"] == findings(table, **options)[0]["explanatory"]
+    new = planted(kind, seed=1, rows=200)[0][sorted(KINDS[kind][2])].astype(object)
+    on = holds(new.infer_objects(), finding["explanatory"])
+    new.iloc[:20, 0], on[:20] = None, False
+    frame = spark.createDataFrame(new.to_numpy().tolist(), list(new)).coalesce(1)
+    assert [row["findings"][0] for row in model.transform(frame).collect()] == on.tolist()
 
 
 def test_every_type_of_column_is_read_as_in_training(spark):

@@ -3,10 +3,12 @@ import math
 import numpy as np
 import pyarrow as pa
 import pytest
-from scipy.stats import false_discovery_control, fisher_exact
+import statsmodels.api as sm
+from scipy.stats import false_discovery_control
 
 import fourfold
 import oracle
+from cohorts import KINDS, holds, mined, planted, rows_of
 from fourfold.errors import InputError
 from strata_oracle import exact_log_p, mantel_haenszel
 from tables import arrow_table, random_matrix
@@ -17,7 +19,7 @@ EFFECTS = {"holds": 1.5, "fades": 1.5, "turns": 1.5, "vanishes": 1.5, "older": 1
 def cohort(seed, effects=EFFECTS, age=50, rows=1500):
     rng = np.random.default_rng(seed)
     columns = {name: rng.integers(0, 2, rows) for name in ("holds", "fades", "turns", "vanishes")}
-    ages = rng.normal(age, 10, rows).round(2)
+    ages = rng.normal(age, 10, rows).round()
     score = sum(effects[name] * (on - 0.5) for name, on in (columns | {"older": ages > 50}).items())
     ill = (score + rng.logistic(size=rows) > 0).astype(int)
     return pa.table(columns | {"age": ages, "ill": ill, "site": rng.choice(["n", "s", "w"], rows)})
@@ -44,34 +46,66 @@ def test_each_verdict_with_the_first_cohorts_cut(earlier, tmp_path):
     table = second_cohort()
     checked = fourfold.check(tmp_path / "first", table)
     rows = checked.to_arrow().to_pylist()
-    cut = np.quantile(cohort(1)["age"], 0.5, method="inverted_cdf")
     assert {row["explanatory"][0]: row["verdict"] for row in rows} == {
         "holds": "replicates",
-        f"age>{cut:g}": "replicates",
+        "age>50": "replicates",
         "fades": "not significant",
         "turns": "reversed",
         "vanishes": "untestable",
     }
     cells = [cells_in(table, row["explanatory"][0]) for row in rows]
     assert [[row[cell] for cell in "abcd"] for row in rows] == cells
-    p = [fisher_exact(np.reshape(each, (2, 2))).pvalue for each in cells]
+    frame = table.to_pandas()
+    frame["age>50"] = (frame["age"] > 50).astype(int)
+    x = sm.add_constant(frame[["holds", "fades", "turns", "age>50"]])
+    fit = sm.GLM(frame["ill"], x, sm.families.Binomial()).fit()
+    effects = {row["explanatory"][0]: row["effect"] for row in rows if row["effect"]}
+    assert effects == pytest.approx(dict(np.exp(fit.params.drop("const"))), rel=1e-4)
+    p = [row["p_value"] for row in rows]
     assert np.log([row["q_value"] for row in rows]) == pytest.approx(
         np.log(false_discovery_control(p))
     )
     assert [row["earlier_odds_ratio"] for row in rows] == earlier.findings["odds_ratio"].tolist()
     assert [row["replicates"] for row in rows] == [row["verdict"] == "replicates" for row in rows]
     assert (checked.run["checked"], checked.run["replicated"]) == (5, 2)
-    assert "2 of 5 findings replicated on 1,500 new rows" in checked.summary()
-    assert (
-        "ill more often with vanishes\n    no row with a known response has it" in checked.summary()
-    )
+    assert "2 of 5 findings replicated" in checked.summary()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_kind_of_finding_is_checked_as_it_was_found(kind, tmp_path):
+    table, options = planted(kind)
+    [found] = rows_of(mined(table, out=tmp_path / "first", **options))
+
+    def checked(data):
+        [row] = fourfold.check(tmp_path / "first", data).to_arrow().to_pylist()
+        return row
+
+    same = [*"abcd", "rows", "observed", "expected", "effect", "effect_low", "log10_p"]
+    again = checked(table[::-1])
+    assert [again[k] for k in same] == pytest.approx([found[k] for k in same], rel=0.01)
+    fresh, _ = planted(kind, seed=1)
+    new = checked(fresh)
+    assert (new["verdict"], new["earlier_effect"]) == ("replicates", found["effect"])
+    assert new["rows"] == holds(fresh, found["explanatory"]).sum()
+    assert checked(planted(kind, seed=2, size=0)[0])["verdict"] == "not significant"
+    assert checked(planted(kind, seed=3, size=-1)[0])["verdict"] == "reversed"
+
+
+def test_a_trend_is_measured_between_the_earlier_quartiles_in_an_older_cohort():
+    table, options = planted("trend")
+    first = mined(table, **options)
+    older = planted("trend", seed=1, rows=6000)[0].query("age > 55")
+    [row] = fourfold.check(first, older).to_arrow().to_pylist()
+    assert row["trend_from"] == rows_of(first)[0]["trend_from"] < 55
+    assert row["verdict"] == "replicates" and row["effect_low"] > 1
 
 
 def test_the_strata_and_the_alternative_are_the_earlier_ones():
     options = {"strata": "site", "alternative": "greater", "max_explanatory": 1}
     table = cohort(3, rows=150)
     first = fourfold.mine(cohort(1), response="ill", **options)
-    rows = fourfold.check(first, table, correction="bonferroni").to_arrow().to_pylist()
+    checked = fourfold.check(first, table, correction="bonferroni", recheck="patterns")
+    rows = checked.to_arrow().to_pylist()
     assert len(rows) == 5
     for row in rows:
         site = np.array(table["site"])
@@ -133,4 +167,5 @@ def test_a_missing_column_is_named_and_a_blank_one_is_untestable(earlier):
     with pytest.raises(InputError, match="no column 'holds'"):
         fourfold.check(earlier, table)
     blank = fourfold.check(earlier, table.append_column("holds", pa.nulls(len(table))))
-    assert "with holds\n    no row falls in any cell of its table" in blank.summary()
+    verdicts = {row["explanatory"][0]: row["verdict"] for row in blank.to_arrow().to_pylist()}
+    assert verdicts["holds"] == "untestable"

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 
 import numpy as np
 import pandas as pd
@@ -114,6 +115,7 @@ def run_case(seed):
     except InputError as error:
         return str(error)
     json.dumps(result.run, allow_nan=False)
+    assert not re.search(r"\bnan\b", result.summary())
     assert np.isfinite(result.to_arrow("patterns")["log10_p"].to_numpy()).all()
     for row in result.to_arrow("findings").to_pylist():
         assert_sensible(row)
@@ -133,6 +135,18 @@ def run_case(seed):
     return len(result.to_arrow("findings"))
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", [*range(50), 88, 115, 121, 173, 303, 474])
 def test_random_tables_and_options(seed):
     run_case(seed)
+
+
+@pytest.mark.parametrize("rows", range(2, 11))
+@pytest.mark.parametrize("options", [{}, {"adjust": "z"}, {"time": "z"}, {"treatment": "arm"}])
+def test_a_table_of_a_few_rows(rows, options):
+    at = np.arange(rows)
+    table = {"y": at % 2, "x": at % 2, "level": at**2 / 3, "z": at + 0.5, "arm": at >= rows // 2}
+    result = fourfold.mine(table, response="y", quiet=True, **options)
+    json.dumps(result.run, allow_nan=False)
+    assert not re.search(r"\bnan\b", result.summary())
+    for row in result.to_arrow("findings").to_pylist():
+        assert_sensible(row)

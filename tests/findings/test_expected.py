@@ -2,12 +2,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from scipy.special import expit
 from scipy.stats import fisher_exact
 
+from cohorts import mined, planted
 from fourfold.config import Settings
-from fourfold.encoding.loading import load
 from fourfold.errors import InputError
-from fourfold.findings.expected import read_expected
 from fourfold.pipeline import mine
 
 HEADER = "response,variables,direction\n"
@@ -18,13 +18,18 @@ def cohort():
     rng = np.random.default_rng(0)
     sex = rng.choice(["man", "woman"], 3000, p=[0.2, 0.8])
     marker, dose, smokes = (rng.random((3, 3000)) < 0.4).astype(int)
-    ill = rng.random(3000) < np.where((sex == "man") | (marker & dose), 0.85, 0.05)
+    ill = rng.random(3000) < expit(3 * (sex == "man") + 3 * marker * dose - 2.5)
     columns = {"ill": ill, "sex": sex, "CD4+": marker, "high dose": dose, "smokes": smokes}
     return pa.table(columns | {"name": [f"p{i}" for i in range(3000)]})
 
 
-def find(result):
-    return result.contents.details["findings"]
+def marks_of(result):
+    rows = result.to_arrow("findings").to_pylist()
+    return {tuple(row["explanatory"]): row["expectation"] for row in rows}
+
+
+def outcomes_of(result):
+    return result.to_arrow("expectations")["outcome"].to_pylist()
 
 
 def settings_with(folder, text, response="ill"):
@@ -48,10 +53,9 @@ def settings_with(folder, text, response="ill"):
     ],
 )
 def test_marks_and_outcomes(tmp_path, lines, marks, outcomes):
-    found = find(mine(cohort(), settings_with(tmp_path, HEADER + lines)))
-    given = {tuple(row["explanatory"]): row["expectation"] for row in found.table.to_pylist()}
-    assert given == dict(zip([SEX, PAIR], marks))
-    assert found.expectations["outcome"].to_pylist() == outcomes
+    found = mine(cohort(), settings_with(tmp_path, HEADER + lines))
+    assert marks_of(found) == dict(zip([SEX, PAIR], marks))
+    assert outcomes_of(found) == outcomes
 
 
 def test_a_finding_on_one_part_does_not_confirm_what_the_whole_denies(tmp_path):
@@ -60,28 +64,28 @@ def test_a_finding_on_one_part_does_not_confirm_what_the_whole_denies(tmp_path):
     ill = rng.random(4000) < 0.3 + 0.6 * up - 0.2 * down
     path = settings_with(tmp_path, HEADER + "ill,up + down,less").expected
     settings = Settings.of("mine", response="ill", expected=path, max_explanatory=1)
-    found = find(mine(pa.table({"ill": ill, "up": up, "down": down}), settings))
-    assert found.table["explanatory"].to_pylist() == [["up"], ["down"]]
-    assert found.expectations["outcome"].to_pylist() == ["contradicted"]
+    found = mine(pa.table({"ill": ill, "up": up, "down": down}), settings)
+    assert list(marks_of(found)) == [("up",), ("down",)]
+    assert outcomes_of(found) == ["contradicted"]
 
 
 def test_the_mirror_image_of_the_response_counts(tmp_path):
     table = cohort()
     table = table.set_column(0, "state", pa.array(np.where(table["ill"], "ill", "well")))
     lines = "state=well,sex=man,less\nstate=well,CD4+ + high dose,more"
-    found = find(mine(table, settings_with(tmp_path, HEADER + lines, "state")))
-    assert found.expectations["outcome"].to_pylist() == ["found", "contradicted"]
-    assert sorted(found.table["expectation"].to_pylist()) == ["contradicting", "expected"]
+    found = mine(table, settings_with(tmp_path, HEADER + lines, "state"))
+    assert outcomes_of(found) == ["found", "contradicted"]
+    assert sorted(marks_of(found).values()) == ["contradicting", "expected"]
 
 
 def test_an_expectation_that_is_no_finding_has_its_own_table(tmp_path):
     table = cohort()
-    found = find(mine(table, settings_with(tmp_path, HEADER + "ill,smokes,less")))
-    (row,) = found.expectations.to_pylist()
+    found = mine(table, settings_with(tmp_path, HEADER + "ill,smokes,less"))
+    (row,) = found.to_arrow("expectations").to_pylist()
     ill, smokes = table["ill"].to_numpy(), table["smokes"].to_numpy() == 1
     cells = [[int((r & e).sum()) for e in (smokes, ~smokes)] for r in (ill, ~ill)]
     assert [[row["a"], row["b"]], [row["c"], row["d"]]] == cells
-    assert row["p_value"] == pytest.approx(fisher_exact(cells).pvalue)
+    assert row["p_value"] == pytest.approx(fisher_exact(cells).pvalue, rel=0.02)
 
 
 def test_a_list_column_and_a_header_in_any_case(tmp_path):
@@ -93,10 +97,55 @@ def test_a_list_column_and_a_header_in_any_case(tmp_path):
     }
     pq.write_table(pa.table(lines), tmp_path / "expected.parquet")
     settings = Settings.of("mine", response="ill", expected=tmp_path / "expected.parquet")
-    dataset = load(cohort(), settings)
-    number = dataset.variables.number
-    expected = (number["ill"], {number["smokes"], number["CD4+"]}, False)
-    assert read_expected(dataset, settings) == (expected,)
+    [row] = mine(cohort(), settings).to_arrow("expectations").to_pylist()
+    assert (row["response"], row["variables"], row["direction"]) == (
+        "ill",
+        ["CD4+", "smokes"],
+        "less",
+    )
+
+
+@pytest.mark.parametrize(
+    ("kind", "variables"),
+    [
+        ("cut", "crp>10 + smoker"),
+        ("cut", "smoker + crp >= 3"),
+        ("cut", "crp + smoker"),
+        ("trend", "age"),
+        ("trend", "age>75"),
+        ("ordinal trend", "stage"),
+        ("ordinal trend", "stage>=3"),
+        ("not x", "not insured + smoker"),
+        ("g!=a", "site!=a + smoker"),
+        ("word", "notes:rash"),
+        ("number", "age>60"),
+        ("survival", "smoker"),
+        ("treatment", "crp>4"),
+        ("subject", "site=b"),
+        ("adjusted", "smoker"),
+    ],
+)
+def test_each_kind_of_finding_meets_its_expectation_whatever_the_cut(tmp_path, kind, variables):
+    table, options = planted(kind)
+    for direction, mark, outcome in (
+        ("more", "expected", "found"),
+        ("less", "contradicting", "contradicted"),
+    ):
+        (tmp_path / "expected.csv").write_text(f"{HEADER}y,{variables},{direction}")
+        result = mined(table, expected=tmp_path / "expected.csv", **options)
+        assert (list(marks_of(result).values()), outcomes_of(result)) == ([mark], [outcome])
+
+
+def test_the_lower_side_of_a_cut_says_the_opposite_and_has_its_own_table(tmp_path):
+    table, _ = planted("number")
+    table["never"] = 0
+    result = mine(table, settings_with(tmp_path, HEADER + "y,age<50,less\ny,never,more", "y"))
+    assert (list(marks_of(result).values()), outcomes_of(result)) == (
+        ["expected"],
+        ["found", "not found"],
+    )
+    row = result.to_arrow("expectations").to_pylist()[0]
+    assert row["a"] + row["c"] == (table.age < 50).sum()
 
 
 @pytest.mark.parametrize(

@@ -9,19 +9,24 @@ import pytest
 
 import fourfold
 from fourfold import InputError, example
+from stored.make import patients
 
-STORED = Path(__file__).parents[1] / "stored" / "format-1"
+FORMATS = {
+    version: Path(__file__).parents[1] / "stored" / f"format-{version}" for version in (1, 2)
+}
+STORED = FORMATS[1]
 
 
 @pytest.mark.parametrize("command", ["mine", "check", "fields", "fit", "score"])
-def test_each_kind_opens_whole(command):
-    result = fourfold.load(STORED / command)
+@pytest.mark.parametrize("version", FORMATS)
+def test_each_kind_opens_whole(command, version):
+    result = fourfold.load(FORMATS[version] / command)
     assert type(result).__name__ == f"{command.title()}Result"
-    assert result.run["format_version"] == 1
+    assert result.run["format_version"] == version
     assert result.main_table in result.tables
     assert all(len(result.to_pandas(table)) for table in result.tables)
-    assert result.summary() in (STORED / command / "summary.txt").read_text("utf-8")
-    assert f"rows={result.run['rows']}" in repr(result)
+    assert result.summary() in (FORMATS[version] / command / "summary.txt").read_text("utf-8")
+    assert f"rows={result.run['rows']:,}" in repr(result)
 
 
 def test_a_stored_result_can_be_checked():
@@ -32,8 +37,29 @@ def test_a_stored_result_can_be_checked():
     assert kidney.a == cohort[["kidney", "assay_21", "assay_30"]].all(axis=1).sum()
 
 
-def test_a_stored_model_scores_as_it_did():
-    model, then = fourfold.load(STORED / "fit"), fourfold.load(STORED / "score").to_pandas()
+@pytest.mark.parametrize(
+    ("version", "study", "cohort"),
+    [(1, "", example.subjects(600, seed=5)), (2, "", patients(2)), (2, "-trial", patients(2))],
+)
+def test_a_stored_result_is_checked_as_it_was(version, study, cohort):
+    then = fourfold.load(FORMATS[version] / f"check{study}").to_arrow().to_pylist()
+    now = fourfold.check(FORMATS[version] / f"mine{study}", cohort).to_arrow().to_pylist()
+    assert len(now) == len(then) > 0
+    for new, old in zip(now, then):
+        for name, value in old.items():
+            assert new[name] == pytest.approx(value, rel=1e-4, abs=0), name
+
+
+def test_format_2_holds_findings_of_several_kinds():
+    found = pd.concat(fourfold.load(FORMATS[2] / name).findings for name in ("mine", "mine-trial"))
+    assert set(found["effect_kind"]) == {"odds ratio", "difference", "hazard ratio"}
+    assert set(found["shape"]) == {"step", "trend"}
+    assert {"not insured", "site!=a"} <= set(found["explanatory"].explode())
+
+
+@pytest.mark.parametrize("stored", FORMATS.values())
+def test_a_stored_model_scores_as_it_did(stored):
+    model, then = fourfold.load(stored / "fit"), fourfold.load(stored / "score").to_pandas()
     records = pd.DataFrame(example.records(5, seed=3)).to_dict("records")
     now = pd.DataFrame([model.score_one(record) for record in records])
     assert now["prediction"].tolist() == then["prediction"].tolist()

@@ -137,11 +137,14 @@ def retested(context: Context, response: Response, claims: Sequence[Claim]) -> l
     model = context.model(response) if claims else None
     if model is None:
         return [None] * len(claims)
-    rules = [each.rule for each in claims]
+    rules: list[Rule] = []
+    for claim in claims:
+        if model.is_estimable(claim.rule, rules):
+            rules.append(claim.rule)
 
     def retest(claim: Claim) -> Finding | None:
         given = others(rules, claim.rule)
-        if not model.is_estimable(claim.rule, given) or not model.is_estimable(claim.step, given):
+        if claim.rule not in rules or not model.is_estimable(claim.step, given):
             return None
         if claim.between and not claim.span(model.cohort):  # no row lies between its quartiles
             return None

@@ -44,7 +44,7 @@ def chance_alone(z: float, angle: float) -> float:
 
     The correlation of the two is the cosine of `angle`.
     """
-    return math.erf((z + 1 / z) * angle / math.sqrt(8))
+    return math.erf((z + 1 / z) * math.tan(angle / 2) / math.sqrt(2))
 
 
 class Test(NamedTuple):
@@ -189,7 +189,7 @@ class Model:
         """Test what a rule adds to the `given` ones, and correct for every rule of the search."""
         z, information, null = self.deviate(rule, given)
         log_p, weight = float(self.log_p(z)), self.cohort.predictors.rule_weight(rule)
-        if not (information and weight and self._has_enough_rows(rule)):
+        if not (information and weight and self._can_show(rule, z)):
             return Test(math.inf, log_p, z)
         log_q = log_p + self.log_responses - math.log(weight)
         log_q += self._log_overlap(rule, null, abs(z), information)
@@ -202,13 +202,20 @@ class Model:
         beside, own = self.parts(rule)
         return self.views[0].fitted(self.terms(given) | beside).score(own[rule], False)[1] > 0
 
-    def _has_enough_rows(self, rule: Rule) -> bool:
-        """Whether a rule holds in enough rows, and fails in enough."""
+    def _can_show(self, rule: Rule, z: float) -> bool:
+        """Whether a rule holds in enough rows, fails in enough, and they can bear out its sign.
+
+        A linear model may expect less than a number's floor, but rows at the floor are not "more".
+        """
         if is_trend(rule):
             return True
-        count, on = self.cohort.count, self.cohort.holds(rule)
+        count, on, y = self.cohort.count, self.cohort.holds(rule), self.sample.y
         off = ~(on | self.cohort.blank(rule))
-        return bool(count @ on >= FEWEST_ROWS and count @ off >= FEWEST_ROWS)
+        if count @ on < FEWEST_ROWS or count @ off < FEWEST_ROWS:
+            return False
+        if self.sample.is_number and self.treatment is None:
+            return bool(y[on].max() > y.min() if z > 0 else y[on].min() < y.max())
+        return True
 
     def correlation(self, one: Rule, other: Rule) -> float:
         """Between the columns of two rules."""
@@ -273,7 +280,8 @@ class Model:
                 between = self.cohort.holds(without(rule, condition))
                 between &= self.cohort.codes(predictor) == code
                 # Where no row lies between the two cuts, take one average row's worth.
-                angle = math.sqrt(max(metric @ between, null.metric.mean()) / information)
+                moved = max(metric @ between, null.metric.mean()) / information
+                angle = math.asin(math.sqrt(min(moved, 1.0)))
                 log_chance += math.log(min(1.0, ties * chance_alone(z, angle)))
         return log_chance
 

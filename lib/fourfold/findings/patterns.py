@@ -129,6 +129,8 @@ def _log_p(
             quick[some] = np.where(np.abs(z) < np.abs(quick[some]), z, quick[some])
             bound[some] = np.minimum(bound[some], bounded)
     quick_log_p = model.log_p(1.2 * sign * quick)  # the exact tail may be lighter than normal
+    if model.alternative != "two-sided":  # where the other side has only the bound 1
+        bound[quick_log_p > math.log(0.5)] = 0
     sides = math.log(2 if model.alternative == "two-sided" else 1)
     log_p = np.maximum(sides - bound**2 / 2, model.log_p(sign * np.copysign(bound, quick)))
     promising = np.flatnonzero((quick_log_p <= reach) | (size == 1))
