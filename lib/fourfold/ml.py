@@ -203,6 +203,7 @@ class FindingFeatures(Estimator[FindingFeaturesModel], _Stage):
         return {name: self.getOrDefault(name) for name in _OPTIONS if self.isSet(name)}
 
     def _fit(self, dataset: DataFrame) -> FindingFeaturesModel:
+        """Mine, and keep the findings with only the part of the encoding that they need."""
         self._refuse_taken_column(dataset)
         result = pipeline.run(Settings.of("mine", **self._options()), dataset)
         rows = result.to_arrow("findings").to_pylist()

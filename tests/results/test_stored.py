@@ -47,7 +47,8 @@ def test_a_stored_result_is_checked_as_it_was(version, study, cohort):
     assert len(now) == len(then) > 0
     for new, old in zip(now, then):
         for name, value in old.items():
-            assert new[name] == pytest.approx(value, rel=1e-4, abs=0), name
+            same = pytest.approx(value, rel=1e-4, abs=0) if isinstance(value, float) else value
+            assert new[name] == same, name
 
 
 def test_format_2_holds_findings_of_several_kinds():

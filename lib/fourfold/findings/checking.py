@@ -65,6 +65,7 @@ class Checked:
 
     @property
     def facts(self) -> dict[str, Any]:
+        """For run.json."""
         told = {name: getattr(self.settings, name) for name in (*_INHERITED, "correction", "alpha")}
         return told | {
             "rows": self.rows,

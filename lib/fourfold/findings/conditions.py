@@ -118,6 +118,7 @@ class Evaluator:
         return cls(conditions, places, blank_is_unknown)
 
     def __call__(self, block: Block) -> Matrix:
+        """The state of each condition in each row."""
         variables = [at for each, at in zip(self.conditions, self.places) if each.variable]
         states, matrix = iter(block.to_matrix(variables).T), []
         blank = -1 if self.blank_is_unknown else 0

@@ -199,6 +199,7 @@ class _Line:
     where: str
 
     def parse(self, response: Any, variables: Any, direction: Any) -> Expectation:
+        """From the line's three cells."""
         outcome = self._condition(text_of(response).strip(), RESPONSE)
         conditions = {self._condition(name, EXPLANATORY) for name in self._names(variables)}
         word = text_of(direction).strip()

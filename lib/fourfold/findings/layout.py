@@ -154,6 +154,7 @@ class Narrowing:
         return cls(template, codes, merged, places, items, sample.blank_counter())
 
     def narrow(self, rows: Rows) -> Rows:
+        """The rows with only the kept codes, values and items, and their counts of blanks."""
         codes = rows.codes[self.codes]
         for own, merged in zip(codes, self.merged):
             own[:] = merged[own]

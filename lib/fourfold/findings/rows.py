@@ -55,6 +55,7 @@ def gather_rows(batches: Partitions[Rows], most: float) -> Rows | None:
     """The distinct rows of a table, or None as soon as it is plain that there are over `most`."""
 
     def merge(_: int, parts: Iterable[Rows | None]) -> Iterator[Rows | None]:
+        """Merge whenever the waiting rows have doubled, so each is sorted only a few times."""
         waiting: list[Rows] = []
         for part in parts:
             if part is not None:
@@ -80,6 +81,7 @@ def sample_rows(batches: Partitions[Rows], chances: Callable[[Rows], Floats], se
     tasks = min(batches.count, 2**_BUCKET_BITS)
 
     def scatter(_: int, parts: Iterable[Rows]) -> Iterator[tuple[tuple[int, ...], tuple]]:
+        """The distinct keys with their chances and counts, by bucket."""
         listed = [(part.key, chances(part).astype(np.float32)) for part in parts]
         if listed:
             keys, chance = map(np.concatenate, zip(*listed))
@@ -90,6 +92,7 @@ def sample_rows(batches: Partitions[Rows], chances: Callable[[Rows], Floats], se
                 yield (at % tasks, at), (keys[first[some]], chance[first[some]], count[some])
 
     def draw(parts: list[tuple]) -> tuple[Words, Integers]:
+        """The keys of one bucket that are in the sample, and how many rows of each."""
         keys, chance, count = map(np.concatenate, zip(*parts))
         first, count = _distinct(keys, count.astype(np.int64))
         drawn = np.random.default_rng([seed, int(keys.min())]).binomial(count, chance[first])
