@@ -275,3 +275,9 @@ def test_the_quick_check_of_quoting_follows_the_standard(seed):
 def test_a_bare_na_from_r_is_blank_whatever_an_earlier_result_holds(write):
     table = read(write('"at","x"\n"EU",1\nNA,2\n'), Settings.of("score", model="model"))
     assert table.batches().gather()[0]["at"].to_pylist() == ["EU", None]
+
+
+def test_a_quoted_na_in_one_file_of_a_folder(loaded, write):
+    write('"y","at"\n1,"EU"\n0,NA\n', "parts/a.csv")
+    folder = write('"y","at"\n1,"NA"\n0,NA\n', "parts/b.csv").parent
+    assert loaded(folder).values["at=NA"] == [0, -1, 1, -1]

@@ -115,3 +115,23 @@ def test_a_folder_of_files(tmp_path):
 def test_another_file_is_refused(write, format):
     with pytest.raises(InputError, match="file that can be opened"):
         opened(write("y,x\n1,0\n" * 99), format=format)
+
+
+@pytest.mark.parametrize("by_uri", [False, True])
+def test_the_files_of_a_folder_agree(request, tmp_path, by_uri):
+    if by_uri:
+        request.getfixturevalue("on_spark")
+    about = {
+        "variable_value_labels": {"x": {0: "none", 10: "worst"}},
+        "missing_ranges": {"x": [99]},
+    }
+    saved(tmp_path / "a.sav", {"x": [0.0, 10, 99]}, **about)
+    saved(tmp_path / "b.sav", {"x": [3.0, 4, 99]}, **about)
+    table, found = opened(tmp_path.as_uri() if by_uri else tmp_path)
+    assert (found["x"], table.blanked) == ([0, 10, None, 3, 4, None], {"x": {"99": 2}})
+
+
+def test_new_rows_keep_the_codes_of_an_earlier_number(tmp_path):
+    path = saved(tmp_path / "t.sav", {"x": [1, 2]}, variable_value_labels={"x": {1: "a", 2: "b"}})
+    table = read(path, Settings.of("score", model="model"), ["x"])
+    assert table.batches().gather()[0]["x"].to_pylist() == [1, 2]

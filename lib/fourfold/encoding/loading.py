@@ -83,7 +83,10 @@ def load_like(
     name order, as always.
     """
     with progress.stage("read", "reading the table"):
-        table = read(data, settings)
+        stored_numbers = [
+            each["column"] for each in encoding["columns"] if each["kind"] == "number"
+        ]
+        table = read(data, settings, stored_numbers)
         design = _design_in(table, encoding)
         ordered = sorted({*names, *encoding.get("adjusted", ())})
         stored = encoding.get("measured", ())

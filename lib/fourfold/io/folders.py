@@ -3,6 +3,7 @@
 Local files are read on the run's engine. A URI needs Spark, whose Hadoop client opens it.
 """
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cache, partial
@@ -14,11 +15,11 @@ from fourfold.config import Settings
 from fourfold.errors import InputError
 from fourfold.execution import Partitions, engine
 from fourfold.io import jsonl, parquet, remote
-from fourfold.io.file import File, Opened, string_schema
+from fourfold.io.file import Declared, File, Opened, string_schema
 from fourfold.io.formats import batches_of, format_of, open_file
 from fourfold.io.listing import Part
 from fourfold.io.remote import Split
-from fourfold.io.table import Table, in_blocks, quoted
+from fourfold.io.table import Table, described, in_blocks, quoted
 from fourfold.text import count
 
 _TASK_BYTES = 2**26
@@ -42,19 +43,26 @@ def read_parts(parts: list[Part], source: str, settings: Settings) -> Table:
         opened = open_file(parquet.footer(parts[0].place, parts[0].size), settings)
     else:
         opened = _open_in_tasks(_files(False, parts[:1]) if parts[1:] else files(), settings)
+    declared = None
+    if opened.varies and parts[1:]:
+        opened, declared = _agreed(files(), settings, source)
     settings = replace(settings, delimiter=settings.delimiter or opened.delimiter)
     names = frozenset(opened.schema.names)
 
     def scan(columns: list[str]) -> Partitions[pa.RecordBatch]:
         read = partial(_read, columns, names, settings)
-        return files().map_partitions(lambda _, some: read(some))
+        return files().map_partitions(
+            lambda _, some: read((replace(f, declared=declared), c) for f, c in some)
+        )
 
     constants = [
         key for key in dict.fromkeys(k for p in parts for k in p.constants) if key not in names
     ]
     schema = pa.schema([*opened.schema, *string_schema(constants)])
     notes = [f"Read {source}, {count(len(parts), 'file')}, as {opened.described}.", *opened.notes]
-    return Table(source, schema, scan, notes, opened.decimal, opened.advice)
+    if settings.format in ("csv", "excel"):  # the tasks cannot report what they skip
+        notes.append("Any rows of totals or notes at the end of a file are skipped.")
+    return Table(source, schema, scan, notes, opened.decimal, opened.advice, blanked=opened.blanked)
 
 
 def _read(
@@ -114,12 +122,39 @@ def _runs(can_split: bool, parts: list[Part]) -> list[list[Split]]:
     return [[each for _, each in run] for _, run in groupby(numbered, lambda pair: pair[0])]
 
 
-def _open_in_tasks(files: Partitions[Work], settings: Settings) -> Opened:
-    """The first file's header, with the columns of all the others."""
-
+def _headers(files: Partitions[Work], settings: Settings) -> list[Opened]:
     def header(work: Work) -> Opened:
         return replace(open_file(work[0], settings), batches=lambda _: [], locate=None)
 
-    found = files.map(header).gather()
+    return files.map(header).gather()
+
+
+def _open_in_tasks(files: Partitions[Work], settings: Settings) -> Opened:
+    """The first file's header, with the columns of all the others."""
+    found = _headers(files, settings)
     schema = jsonl.union(each.schema for each in found) if found[1:] else found[0].schema
     return replace(found[0], schema=schema)
+
+
+def _agreed(files: Partitions[Work], settings: Settings, source: str) -> tuple[Opened, Declared]:
+    """The first file's header, with the literal spellings and the blanked cells of all the files.
+
+    Value labels name a column's levels only if they do so in every file.
+    """
+    found = _headers(files, settings)
+    types, literals = dict[str, pa.DataType](), defaultdict[str, set[str]](set)
+    blanked = defaultdict[str, Counter[str]](Counter)
+    for opened in found:
+        table = Table.of_arrow(opened.schema.empty_table(), source)
+        types |= {f.name: f.type for f in opened.schema if not pa.types.is_dictionary(f.type)}
+        for name, words in table.literals.items():
+            literals[name].update(words)
+        for name, counts in opened.blanked.items():
+            blanked[name].update(counts)
+    labels = Table.of_arrow(found[0].schema.empty_table(), source).labels
+    schema = pa.schema(
+        described(f.name, types.get(f.name, f.type), labels.get(f.name), literals.get(f.name, ()))
+        for f in found[0].schema
+    )
+    declared = Declared(schema, {name: sorted(words) for name, words in literals.items()})
+    return replace(found[0], schema=schema, blanked=dict(blanked)), declared

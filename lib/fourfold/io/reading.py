@@ -1,6 +1,7 @@
 """The entry to this package: `read` turns a path or a table in memory into a `Table`."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,6 @@ from fourfold.io.formats import batches_of, open_file
 from fourfold.io.frames import arrow_of, library_of, spark_read, spark_table
 from fourfold.io.reshaping import joined, long_form
 from fourfold.io.table import Table, in_blocks
-from fourfold.io.values import BLANKS
 
 DRIVER_BYTES = 2**30
 """A single local file of up to this size is read on the driver."""
@@ -24,8 +24,12 @@ DRIVER_BYTES = 2**30
 _EXPANSION = 8  # what a compressed file is taken to grow by
 
 
-def read(data: Any, settings: Settings) -> Table:
-    """The input, after --id and --item have gathered its lines and --join has been matched."""
+def read(data: Any, settings: Settings, numbers: Iterable[str] = ()) -> Table:
+    """The input, after --id and --item have gathered its lines and --join has been matched.
+
+    `numbers` are the columns that an earlier result took as such, whatever their value labels.
+    """
+    settings = replace(settings, type=(*settings.type, *(f"{name}=number" for name in numbers)))
     table = _read_one(data, settings, "the table")
     if settings.id and settings.item:
         table = long_form(table, settings.id, settings.item, settings)
@@ -73,8 +77,6 @@ def _read_path(path: str, settings: Settings) -> Table:
             with place.fetched() as copy:
                 return _read_on_driver(File(path, copy.read_bytes()), settings)
         if parts:
-            if parts[1:]:  # the files could disagree on whether a quoted "NA" is a value
-                settings = replace(settings, na=settings.na or BLANKS)
             return folders.read_parts(parts, path, settings)
     except OSError as error:
         reason = (error.strerror or str(error)).partition("\n")[0].rstrip(".")
