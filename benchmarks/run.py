@@ -18,6 +18,8 @@ SECTIONS = {
     "permutation": "mining.permutation",
     "approximate": "approximate.section",
     "fields": "fields.section",
+    "accuracy": "fit.accuracy",
+    "fit": "fit.speed",
     "small": "commands.small",
     "heavy": "commands.heavy",
     "cores": "scaling.cores",

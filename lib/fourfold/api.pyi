@@ -134,6 +134,7 @@ def fit(
     test: Literal["fisher", "chi2", "contribution"] = "fisher",
     alpha: float | str = 0.05,
     seed: int = 0,
+    max_findings: int = 10,
     model_kind: Literal["logistic", "evidence"] = "logistic",
     prior: str | Sequence[str] | Mapping[str, Any] = (),
     folds: int = 5,

@@ -129,7 +129,7 @@ class Settings:
         "the seed of the permutations and the cross-validation folds")
 
     _findings = Heading("Findings")
-    max_findings: int = option(10, o.whole(0), "mine", "N",
+    max_findings: int = option(10, o.whole(0), "mine fit", "N",
         "the most findings for one response; 0 skips the search for findings")
     expected: str | None = option(None, o.path, "mine", "FILE",
         "associations that you expect (response, variables, direction), to mark the findings")

@@ -170,22 +170,26 @@ def fit(data: Any, settings: Settings) -> "Result":
     prior = prior_of(settings.prior, study.categories, study.is_flag)
     with stage("count", "counting the terms of each fold"):
         folds = assign_folds(study, settings)
-        counts = fitting.count_training_sets(folds, study, settings)
-    with stage("fit", "fitting the models"):
-        models = fitting.fit_models(folds, counts, study, settings)
+        evidence = fitting.fit_evidence(folds, study, settings)
+    with stage("fit", "fitting the regression"):
+        logistic = fitting.fit_regression(folds, study, settings)
     with stage("test", "scoring the held-out records"):
-        performance = cross_validate(folds, models)
+        performance = cross_validate(
+            folds, {"logistic": logistic.models, "evidence": evidence.models}
+        )
 
-    model = replace(models[settings.model_kind][-1], prior=prior)  # fitted to the whole sample
+    kept = logistic if settings.model_kind == "logistic" else evidence
+    model = replace(kept.models[-1], prior=prior)  # fitted to the whole sample
+    facts = fitting.fit_facts(model, performance["validation"], settings)
     return _result(
         data,
         settings,
-        tables={"weights": fitting.weight_table(model, counts[-1]), **performance},
+        tables={"weights": fitting.weight_table(model, kept.records), **performance},
         json={"model.json": model.pruned().as_json()},
-        facts=study.facts | fitting.fit_facts(model, performance["validation"], settings),
-        notes=[*study.notes, *fitting.rare_categories(study, settings.folds)],
+        facts=study.facts | facts | {"penalty": kept.penalty},
+        notes=[*study.notes, *logistic.notes, *fitting.rare_categories(study, settings.folds)],
         left_out=study.left_out,
-        details={"kinds": {field.name: field.rule.kind for field in model.fields}},
+        details={"kinds": {field.name: field.kind for field in reversed(model.fields)}},
     )
 
 

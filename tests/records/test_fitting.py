@@ -1,6 +1,8 @@
 import json
 import math
+import re
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -13,9 +15,8 @@ from sklearn.linear_model import LogisticRegression
 import fourfold
 from fourfold.config import Settings
 from fourfold.errors import InputError
-from fourfold.execution import on_driver
 from fourfold.pipeline import fit
-from fourfold.records import logistic
+from fourfold.records import fitting
 from fourfold.records.model import Model
 from fourfold.records.study import read_study
 from fourfold.records.validation import assign_folds
@@ -40,16 +41,24 @@ def sets_of(frame, training):
     return [set().union(*each) for each in zip(*by_field)]
 
 
-def by_scikit_learn(training, frame):
-    counts = Counter(term for terms in sets_of(training, training) for term in terms)
-    used = [term for term, records in counts.items() if records >= 3]
-    x, new = (
-        [[t in terms for t in used] for terms in sets_of(f, training)] for f in (training, frame)
-    )
-    model = LogisticRegression(C=1, tol=1e-9, max_iter=2000).fit(
-        np.array(x, float), training["aid"]
-    )
-    return pd.DataFrame(model.predict_proba(new), frame.index, model.classes_)
+def by_scikit_learn(training, frame, whole, penalty):
+    """For tables with no curve. A blank has the mean indicators of the `whole` table's values."""
+
+    def indicators(frame):
+        parts = []
+        for field in FIELDS:
+            learnt, own = terms_of(whole[field], whole), terms_of(frame[field], whole)
+            counts = Counter(term for terms in learnt for term in terms or ())
+            used = pd.Series({term: n for term, n in counts.items() if n >= 3})
+            blank = used / used.sum() * (field != "notes")
+            is_known = [bool(terms and terms & set(used.index)) for terms in own]
+            rows = [[t in x for t in used.index] if k else blank for x, k in zip(own, is_known)]
+            parts.append(np.array(rows, float))
+        return np.hstack(parts)
+
+    model = LogisticRegression(C=1 / penalty, tol=1e-9, max_iter=2000)
+    model.fit(indicators(training), training["aid"])
+    return pd.DataFrame(model.predict_proba(indicators(frame)), frame.index, model.classes_)
 
 
 def by_likelihood_ratios(training, frame):
@@ -80,10 +89,10 @@ def probabilities(fitted, frame):
     return pd.DataFrame(map(dict, scores["probabilities"].to_pylist()), frame.index)
 
 
-def check_validation(fitted, frame, folds):
-    """Both models, learnt afresh in each fold by the oracles, against scikit-learn's metrics."""
+def check_validation(fitted, frame, folds, **oracles):
+    """Models, learnt afresh in each fold by the oracles, against scikit-learn's metrics."""
     known, labels = frame[folds >= 0], list(fitted.run["categories"])
-    for kind, oracle in [("logistic", by_scikit_learn), ("evidence", by_likelihood_ratios)]:
+    for kind, oracle in oracles.items():
         parts = [oracle(frame[(folds >= 0) & (folds != i)], frame[folds == i]) for i in range(3)]
         p = pd.concat(parts).reindex(known.index, columns=labels).fillna(0)
         truth = pd.get_dummies(known["aid"])[labels]
@@ -94,17 +103,22 @@ def check_validation(fitted, frame, folds):
                 known["aid"], p if len(labels) > 2 else p[labels[1]], pos_label=labels[1]
             ),
             "mean_probability": p.max(axis=1).mean(),
+            "log_loss": -np.log((p * truth).sum(axis=1).clip(math.exp(-36))).mean(),
         }
         found = fitted.run["validation"][kind]
         assert {name: found[name] for name in wanted} == pytest.approx(wanted, abs=0.004)
 
 
-def test_two_categories_on_the_executors_against_scikit_learn(spark):
-    frame, new = mixed_records(1, 400), mixed_records(2, 50)
-    fitted = fit(spark.createDataFrame(pa.table(frame)), settings_of())
-    wanted = by_scikit_learn(frame.dropna(subset="aid"), new)
-    pd.testing.assert_frame_equal(probabilities(fitted, new), wanted, atol=0.002)
-    check_validation(fitted, frame, folds_of(frame, settings_of()))
+@pytest.mark.parametrize("categories", [("BTE", "ITE"), ("BTE", "CIC", "ITE")])
+def test_the_regression_on_the_executors_against_scikit_learn(spark, categories):
+    frame, new = mixed_records(1, 400, categories), mixed_records(2, 50)
+    known = frame.dropna(subset="aid")
+    median = np.quantile(known["age"].dropna(), 0.5, method="inverted_cdf")
+    settings = settings_of(cut=f"age={median}", max_findings=0)
+    fitted = fit(spark.createDataFrame(pa.table(frame)), settings)
+    oracle = partial(by_scikit_learn, whole=known, penalty=fitted.run["penalty"]["terms"])
+    pd.testing.assert_frame_equal(probabilities(fitted, new), oracle(known, new), atol=0.002)
+    check_validation(fitted, frame, folds_of(frame, settings), logistic=oracle)
     strongest = fitted.to_arrow("weights").to_pylist()[0]
     assert f"{strongest['spelling']} ×{strongest['factor']:.3g}" in fitted.summary()
 
@@ -115,17 +129,36 @@ def test_many_categories_and_one_of_a_single_record():
     fitted = fit(frame, settings_of(model_kind="evidence"))
     wanted = by_likelihood_ratios(frame.dropna(subset="aid"), new)
     pd.testing.assert_frame_equal(probabilities(fitted, new), wanted, check_like=True)
-    check_validation(fitted, frame, folds_of(frame, settings_of()))
+    check_validation(fitted, frame, folds_of(frame, settings_of()), evidence=by_likelihood_ratios)
     assert "too few to learn much from: RIC." in fitted.summary()
 
 
-def test_a_regression_with_no_feature_and_without_its_last_category(spark):
-    from scipy import sparse
+def test_a_large_table_is_sampled_alike_everywhere_with_no_job_for_each_step(spark, monkeypatch):
+    monkeypatch.setattr(fitting, "_MOST_ENTRIES", 0)
+    monkeypatch.setattr(fitting, "_FEWEST_RECORDS", 600)
+    frame = mixed_records(7, 3000)
+    frame = frame[(frame["aid"] == "BTE") | (frame.index % 7 == 0)].reset_index(drop=True)
+    context = spark.sparkContext
+    context.setLocalProperty("spark.jobGroup.id", "sampled fit")
+    try:
+        there = fit(spark.createDataFrame(pa.table(frame)), settings_of())
+    finally:
+        context.setLocalProperty("spark.jobGroup.id", None)
+    assert 0 < len(context.statusTracker().getJobIdsForGroup("sampled fit")) < 30
+    here = fit(frame, settings_of())
+    pd.testing.assert_frame_equal(here.to_pandas("weights"), there.to_pandas("weights"))
+    assert re.search(r"seeded sample of [56]\d\d records", here.summary())
+    rate = (frame["aid"].dropna() == "ITE").mean()
+    assert probabilities(here, frame)["ITE"].mean() == pytest.approx(rate, abs=0.02)
 
-    examples = logistic.Examples(0, sparse.csr_array((4, 0)), np.array([0, 1, 1, 1]))
-    [(weights, intercept)] = logistic.regressions(on_driver([examples]), [np.empty(0)], 3, 4)
-    assert weights.shape == (0, 3)
-    assert np.exp(intercept) / np.exp(intercept).sum() == pytest.approx([0.25, 0.75, 0], abs=0.002)
+
+def test_a_model_that_is_worse_than_guessing_is_called_so():
+    rng = np.random.default_rng(0)
+    sign = rng.random(2000) < 0.3
+    copies = {f"x{i}": sign ^ (rng.random(2000) < 0.02) for i in range(8)}
+    fitted = fourfold.fit(copies | {"y": rng.random(2000) < 0.1 + 0.2 * sign}, response="y")
+    assert "The evidence model is worse than always guessing: it is right less" in fitted.summary()
+    assert "logistic model is worse" not in fitted.summary()
 
 
 def test_folds_are_stratified_and_seeded():

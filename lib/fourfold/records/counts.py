@@ -12,7 +12,6 @@ from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 from scipy import special
 
@@ -94,17 +93,6 @@ class TermCounts:
         log_q = np.minimum(log_p + np.log(fields * np.bincount(field)[field]), 0.0)
         return TermTests(term, category, cells, log_p, log_q, is_significant(log_q, settings.alpha))
 
-    def labels(self, term: NDArray[np.intp]) -> dict[str, pa.Array]:
-        """The columns `field`, `term` and `spelling` for some terms."""
-        names = pa.array([field.name for field in self.fields], pa.string())
-        terms = pa.array([each for field in self.fields for each in field.terms], pa.string())
-        spellings = pa.array([each for f in self.fields for each in f.spellings], pa.string())
-        return {
-            "field": names.take(self.owner[term]),
-            "term": terms.take(term),
-            "spelling": spellings.take(term),
-        }
-
 
 def count_terms(study: Study, settings: Settings) -> TermCounts:
     """Count all the records of a study."""
@@ -119,7 +107,7 @@ def count(records: Records, fields: Sequence[Field], categories: int) -> Counts:
     slot, slots = (records.category + 1).astype(np.intp), categories + 1  # slot 0: not used
     by_term, by_field = [], []
     for field in fields:
-        terms, rows, known = records.find(field)
+        terms, rows, known, _ = records.find(field)
         keys = slot.take(rows) + terms * slots
         by_term.append(np.bincount(keys, minlength=len(field.terms) * slots))
         by_field.append(np.bincount(slot[known], minlength=slots))

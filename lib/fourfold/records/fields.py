@@ -15,6 +15,7 @@ from fourfold.records.permutation import shuffled_chi2
 from fourfold.records.schemas import FIELD_COLUMNS, TERM_COLUMNS, table_of, table_of_rows
 from fourfold.records.study import Study
 from fourfold.records.subjects import Clustering
+from fourfold.records.terms import labels
 from fourfold.stats import measures, tests, verbal
 from fourfold.stats.contingency import Pooled, pool
 
@@ -103,7 +104,7 @@ def term_table(
     expected, ratio = measures.expected(*floats), columns["likelihood_ratio"]
     is_typical = pa.array((floats[0] > expected).astype(np.int8), mask=~significant)
     q_value = np.exp(log_q)
-    columns |= counts.labels(term) | dict(zip("abcd", cells.T))
+    columns |= labels(counts.fields, term) | dict(zip("abcd", cells.T))
     columns |= {
         "category": pa.array(list(study.categories)).take(category),
         "expected": expected,

@@ -3,33 +3,91 @@
 Lists here run over the training sets: one for each held-out fold, and last the whole sample.
 """
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Sequence
+from operator import add
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from scipy import special
+from threadpoolctl import threadpool_limits
 
 from fourfold import text
 from fourfold.config import Settings
 from fourfold.execution import Partitions
 from fourfold.records import schemas
+from fourfold.records.combinations import SEARCHED_RECORDS, search_training_sets
 from fourfold.records.counts import TermCounts, count
-from fourfold.records.logistic import Examples, regressions
+from fourfold.records.logistic import fit_logistic, with_curves
 from fourfold.records.model import Model
 from fourfold.records.study import Records, Study, recut
-from fourfold.records.terms import presence
-from fourfold.records.validation import Folded
+from fourfold.records.terms import Field, Finding, labels, term_starts
+from fourfold.records.validation import Folded, Sample
 from fourfold.stats import measures
 from fourfold.stats.measures import Floats
 
-Coefficients = tuple[Floats, Floats]  # weights [terms, categories] and intercepts
-
-LEAST_RECORDS = 3  # of a term in the logistic model
-_MOST_WEIGHTS = 2**21  # in one call of the optimiser, which holds some thirty copies of them
+_MOST_ENTRIES = 2**25  # terms of all the records that the logistic model learns from
+_FEWEST_RECORDS = 2000  # that it learns from, however wide they are
 
 
-def count_training_sets(
+class Fits(NamedTuple):
+    """One kind of model, fitted to each training set."""
+
+    models: list[Model]
+    records: Floats  # with each term of the last model
+    penalty: dict[str, float] | None = None
+    notes: tuple[str, ...] = ()
+
+
+def fit_evidence(folds: Partitions[Folded], study: Study, settings: Settings) -> Fits:
+    """The product of the likelihood ratios of the significant terms."""
+    counts = _count_training_sets(folds, study, settings)
+    models = [_model("evidence", study, x.fields, _evidence(x, settings), settings) for x in counts]
+    return Fits(models, counts[-1].of_term.sum(axis=1))
+
+
+def fit_regression(folds: Partitions[Folded], study: Study, settings: Settings) -> Fits:
+    """The logistic model, with findings if those lower its loss on the folds held out."""
+    most = _most_records(study)
+    sample = Sample.of(folds, study, most, settings)
+    fields = with_curves(study.fields, sample)
+    with threadpool_limits(1, "blas"):  # whose idle threads would spin, and slow ours
+        fitted = fit_logistic(fields, study.ordered, sample)
+        if settings.max_findings:
+            few = sample
+            if min(most, study.used) > SEARCHED_RECORDS:
+                few = Sample.of(folds, study, SEARCHED_RECORDS, settings)
+            findings, found = search_training_sets(fields, study.ordered, few, fitted, settings)
+            if found and found[-1]:
+                richer = fit_logistic([*fields, *findings], study.ordered, sample, found)
+                fitted = min(fitted, richer, key=lambda each: each.held_out_loss)
+    models = [_model("logistic", study, fitted.fields, x, settings) for x in fitted.coefficients]
+    note = (
+        f"The table is large, so the logistic model learnt from a seeded sample of "
+        f"{len(sample.fold):,} records that favours the rarer categories, and was validated on all."
+    )
+    return Fits(models, fitted.records, fitted.penalties, (note,) * (most < study.used))
+
+
+def _most_records(study: Study) -> int:
+    """How many records the driver may hold, for the terms and categories that each brings."""
+    words = study.records.reduce(lambda x: sum(len(each.rows) for each in x.many.values()), add)
+    entries = words / study.rows + sum(1 + field.has_learnt_cuts for field in study.fields)
+    return max(_FEWEST_RECORDS, int(_MOST_ENTRIES / (entries + 4 * len(study.categories))))
+
+
+def _model(
+    kind: str,
+    study: Study,
+    fields: Sequence[Field | Finding],
+    coefficients: tuple[Floats, Floats],
+    settings: Settings,
+) -> Model:
+    shared: dict[str, Any] = {"is_flag": study.is_flag, "na": study.na, "id": settings.id}
+    return Model(kind, study.response, study.categories, fields, *coefficients, **shared)
+
+
+def _count_training_sets(
     folds: Partitions[Folded], study: Study, settings: Settings
 ) -> list[TermCounts]:
     """Count each training set's terms, with numbers cut at that set's own quantiles."""
@@ -46,42 +104,34 @@ def count_training_sets(
     return list(map(TermCounts, fields, counts))
 
 
-def fit_models(
-    folds: Partitions[Folded], counts: list[TermCounts], study: Study, settings: Settings
-) -> dict[str, list[Model]]:
-    """Both kinds of model, fitted to each training set."""
-    fitted = {
-        "logistic": _logistic(folds, counts),
-        "evidence": [_evidence(each, settings) for each in counts],
-    }
-    shared: dict[str, Any] = {"is_flag": study.is_flag, "na": study.na, "id": settings.id}
-    return {
-        kind: [
-            Model(kind, study.response, study.categories, counted.fields, *coefficients, **shared)
-            for counted, coefficients in zip(counts, fitted[kind])
-        ]
-        for kind in fitted
-    }
-
-
-def weight_table(model: Model, counts: TermCounts) -> pa.Table:
+def weight_table(model: Model, records: Floats) -> pa.Table:
     """The factor of each term and category that has a weight, strongest first."""
     term, category = np.nonzero(model.weights)
     weights = model.weights[term, category]
     order = np.lexsort((-np.sign(weights), -np.abs(weights).round(5)))
-    columns = counts.labels(term[order]) | {
+    values = np.full(len(records), np.nan)
+    for field, start in zip(model.fields, term_starts(model.fields)):
+        values[start : start + len(field.points)] = field.points
+    columns = labels(model.fields, term[order]) | {
+        "value": values[term[order]],
         "category": pa.array(list(model.categories)).take(category[order]),
-        "records": counts.of_term.sum(axis=1)[term[order]],
+        "records": records.round()[term[order]],
         "factor": np.exp(weights[order]),
     }
     return schemas.table_of(schemas.WEIGHT_COLUMNS, columns)
 
 
 def fit_facts(model: Model, validation: pa.Table, settings: Settings) -> dict[str, Any]:
-    """What run.json says of a fit."""
+    """What run.json says of a fit. A curve or a finding counts as one term."""
+    fields = model.pruned().fields
+    curves = [field for field in fields if field.points]
+    findings = [field.name for field in fields if isinstance(field, Finding)]
+    terms = int(model.weights.any(axis=1).sum())
     return {
         "model_kind": model.kind,
-        "terms": int(model.weights.any(axis=1).sum()),
+        "terms": terms - sum(len(each.points) - 1 for each in curves) - len(findings),
+        "curves": [field.name for field in curves],
+        "findings": findings,
         "prior": model.prior,
         "folds": settings.folds,
         "validation": {row.pop("model"): row for row in validation.to_pylist()},
@@ -95,7 +145,7 @@ def rare_categories(study: Study, folds: int) -> list[str]:
     return [note] if rare else []
 
 
-def _evidence(counts: TermCounts, settings: Settings) -> Coefficients:
+def _evidence(counts: TermCounts, settings: Settings) -> tuple[Floats, Floats]:
     """The log likelihood ratio of each significant term, and the sample's log odds."""
     tested, sizes = counts.test(settings), counts.of_category
     ratios = measures.likelihood_ratio(*measures.without_zeros(*measures.columns(tested.cells)))
@@ -105,31 +155,3 @@ def _evidence(counts: TermCounts, settings: Settings) -> Coefficients:
     weights = np.zeros(counts.of_term.shape)
     weights[tested.term[used], tested.category[used]] = np.log(ratios[used])
     return weights, special.logit(sizes / sizes.sum())
-
-
-def _logistic(folds: Partitions[Folded], counts: list[TermCounts]) -> list[Coefficients]:
-    """A regression for each training set, on its terms with at least LEAST_RECORDS records."""
-    fields, categories = [each.fields for each in counts], len(counts[0].of_category)
-    sizes = np.array([each.of_category.sum() for each in counts])
-    with_term = [each.of_term.sum(axis=1) for each in counts]
-    used = [np.flatnonzero(records >= LEAST_RECORDS) for records in with_term]
-
-    def fit_together(sets: range) -> list[Coefficients]:
-        def examples(batch: Folded) -> Iterator[Examples]:
-            for number, i in enumerate(sets):
-                records = batch.training(i)
-                rows = np.flatnonzero(records.category >= 0)
-                present = presence(fields[i], map(records.find, fields[i]), len(batch.fold))
-                yield Examples(number, present[rows][:, used[i]], records.category[rows])
-
-        means = [with_term[i][used[i]] / sizes[i] for i in sets]
-        return regressions(folds.flat_map(examples), means, categories, int(sizes[sets].sum()))
-
-    sets, step = range(len(counts)), max(1, _MOST_WEIGHTS // (1 + len(used[-1]) * categories))
-    found = [each for first in sets[::step] for each in fit_together(sets[first : first + step])]
-    fitted = []
-    for counted, terms, (own, intercept) in zip(counts, used, found):
-        weights = np.zeros(counted.of_term.shape)
-        weights[terms] = own
-        fitted.append((weights, intercept))
-    return fitted

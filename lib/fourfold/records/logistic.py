@@ -1,104 +1,193 @@
-"""L2-penalised logistic regressions, fitted by SciPy's L-BFGS-B on sums over partitions.
+"""The logistic model of `fit`: its covariates, and the choice of its penalties by cross-validation.
 
-Each step of the optimiser is a pass over the examples, so the regressions of all folds are fitted
-as one. Each has its own rows and its own features, which makes the joint loss the sum of theirs,
-and its minimum the minimum of each.
+A model has a weight for each term, and for a number at each point of its curve. Those weights are
+a basis times fewer coefficients, which keeps a curve smooth.
 """
 
-import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
+from scipy import sparse, special
+from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
-from fourfold.execution import Partitions, on_driver
+from fourfold.execution import in_threads
+from fourfold.records.terms import Field, Finding, presence, term_starts
+from fourfold.records.validation import Sample
+from fourfold.stats import transforms
 from fourfold.stats.measures import Floats
+from fourfold.stats.ridge import Examples, Ridge, Solution
 
-_DRIVER_ENTRIES = 2**25  # examples with no more nonzero features than this (400 MB) are gathered
-_TOLERANCE = 1e-12  # the relative fall in the loss at which the optimiser stops
-_CURVATURE = 0.02  # a typical p (1 − p) of the fitted probabilities
+Powers = tuple[int, int]  # of √10: the penalty of terms and trends, and that of bends
+
+LEAST_RECORDS = 3  # of a term that gets a weight
+
+_POINTS = special.ndtr(np.linspace(-3, 3, 21))  # the quantiles at which a curve has weights
+_REACH = 2.0  # of the normal scores: beyond, they magnify small differences between a few records
+_TREND_SCALE = 0.5  # of each of a number's two trends, which makes it about equal to a flag
+_FIRST = (2, 5)  # the penalties that are tried first
+_LEAST, _MOST = -4, 10  # and their limits
+_GAIN = 0.5  # in summed log loss, that a step must make
+_FOUND, _UNUSED = 1.0, 1e12  # the penalties of what a search found, and of another set's findings
+_ROUGH, _FINE = 0.05, 1e-4  # tolerances of the optimiser
 
 
-class Examples(NamedTuple):
-    """Some records of one regression."""
+@dataclass(frozen=True)
+class Fitted:
+    """A regression for each training set: without each fold in turn, and last with them all."""
 
-    regression: int
-    features: sparse.csr_array  # [records, features], of 0 and 1
-    category: NDArray[np.integer]
+    fields: Sequence[Field | Finding]
+    records: Floats  # of the sample, with each term
+    coefficients: list[tuple[Floats, Floats]]  # weights [terms, categories] and intercepts
+    powers: Powers
+    held_out_loss: float
+
+    @property
+    def penalties(self) -> dict[str, float]:
+        return {name: 10 ** (power / 2) for name, power in zip(("terms", "bends"), self.powers)}
 
 
-def regressions(
-    examples: Partitions[Examples], means: Sequence[Floats], categories: int, records: int
-) -> list[tuple[Floats, Floats]]:
-    """The weights [features, categories] and intercepts of each regression, with `records` in all.
+def with_curves(fields: Sequence[Field], sample: Sample) -> list[Field]:
+    """The fields, with points for each number that the options do not cut."""
 
-    They minimise the summed log loss plus half the squared weights. Two categories share one set of
-    weights, given as the log odds of each; more have a multinomial model. `means` has the mean of
-    each regression's features.
+    def curved(field: Field) -> Field:
+        if not field.has_learnt_cuts:
+            return field
+        values = sample.numbers(field)
+        finite = np.isfinite(values)
+        if not finite.any():
+            return field
+        points = transforms.quantiles(values[finite], sample.mass[finite], _POINTS)
+        return replace(field, points=tuple(np.unique(points).tolist()))
+
+    return [curved(field) for field in fields]
+
+
+def fit_logistic(
+    fields: Sequence[Field | Finding],
+    ordered: Collection[str],
+    sample: Sample,
+    found: Sequence[Collection[str]] = (),
+) -> Fitted:
+    """Fit each training set under the penalties with the least loss on the folds held out.
+
+    `ordered` names the categories whose levels are numbers. `found` has, for each training set, the
+    names of the fields and findings that its own search found: these are hardly penalised.
     """
-    examples = examples.map(lambda some: some._replace(features=some.features.astype(np.float64)))
-    if not examples.is_on_driver and records * max(map(np.sum, means)) <= _DRIVER_ENTRIES:
-        examples = on_driver(examples.stream())  # or each step would be a Spark job
-    examples = examples.cache()
-    parts = _minimise(examples, means, 1 if categories == 2 else categories, records)
-    examples.release()
-    signs = [-1, 1] if categories == 2 else 1
-    return [
-        (own[:-1] * signs, (own[-1] - mean @ own[:-1]) * signs) for own, mean in zip(parts, means)
-    ]
+    parts = in_threads(
+        lambda x: presence(fields, map(x.records.find, fields), len(x.fold)), sample.batches
+    )
+    examples = Examples(sparse.vstack(parts), sample.category, sample.fold, sample.mass)
+    del parts
+    records = examples.features.sum(axis=0)
+    basis = _Basis.of(fields, ordered, records, sample.mass @ examples.features)
+    ridge = Ridge(examples, basis.centred, sample.categories, sample.folds)
+    del examples
+    is_found = np.array(
+        [[f.name in own for f in fields] for own in found or [()] * ridge.regressions]
+    )
+    is_unused = (np.array([isinstance(f, Finding) for f in fields]) & ~is_found)[:, basis.field]
+    ceiling = np.where(is_found[:, basis.field] & ~basis.is_bend, _FOUND, np.inf)
+
+    def fit(powers: Powers, start: Solution | None, tolerance: float = _ROUGH) -> Solution:
+        penalties = np.minimum(10 ** (np.where(basis.is_bend, powers[1], powers[0]) / 2), ceiling)
+        return ridge.fit(np.where(is_unused, _UNUSED, penalties), start, tolerance)
+
+    powers, best = _descend(fit, [(1, 1), (0, 1)] if basis.is_bend.any() else [(1, 1)])
+    best = fit(powers, best, _FINE)
+    best.coefficients[:, :-1][is_unused] = 0
+    return Fitted(fields, records, _coefficients(ridge, best), powers, best.held_out_loss)
 
 
-def _minimise(
-    examples: Partitions[Examples], means: Sequence[Floats], outputs: int, records: int
-) -> list[Floats]:
-    """Each regression's coefficients [features + 1, outputs] for centred features, intercept last.
+def _descend(fit: Callable[..., Solution], directions: list[Powers]) -> tuple[Powers, Solution]:
+    """Move the penalties along each direction in turn, for as long as the held-out loss falls."""
+    powers, best = _FIRST, fit(_FIRST, None)
+    for direction in directions:
+        start = powers
+        for sign in (-1, 1):
+            while True:
+                tried = powers[0] + sign * direction[0], powers[1] + sign * direction[1]
+                if min(tried) < _LEAST or tried[0] > _MOST:
+                    break
+                solution = fit(tried, best)
+                if solution.held_out_loss > best.held_out_loss - _GAIN:
+                    break
+                powers, best = tried, solution
+            if powers != start:
+                break
+    return powers, best
 
-    Centring moves only the intercept. With scaling by the loss's curvature, it saves most steps.
+
+def _coefficients(ridge: Ridge, solution: Solution) -> list[tuple[Floats, Floats]]:
+    """Two categories share one set of weights, given as the log odds of each."""
+    signs = [-1, 1] if ridge.outputs == 1 else 1
+    each = (ridge.weights(own[None]) for own in solution.coefficients)
+    return [(weights * signs, intercept * signs) for weights, intercept in each]
+
+
+class _Basis(NamedTuple):
+    """The covariates, as combinations of the terms."""
+
+    centred: LinearOperator  # [terms, covariates]
+    field: NDArray[np.intp]  # of each covariate
+    is_bend: NDArray[np.bool_]  # whether it is a curve's departure from a trend
+
+    @classmethod
+    def of(
+        cls,
+        fields: Sequence[Field | Finding],
+        ordered: Collection[str],
+        records: Floats,
+        mass: Floats,
+    ) -> "_Basis":
+        """An indicator of each term with enough `records`, and the trends and bends of numbers.
+
+        The weights of a field average 0 over the records where it is known, so that a blank, which
+        has no term, stands for the average record. Text and items have no blank apart from "none".
+        """
+        starts = term_starts(fields)
+        owner = np.repeat(np.arange(len(fields)), np.diff(starts))
+        points = np.array([len(each.points) for each in fields])
+        is_point = np.arange(len(owner)) < (starts[:-1] + points)[owner]
+        used = is_point | (records >= LEAST_RECORDS)
+        alone = np.flatnonzero(used & ~is_point)
+        entries = [(np.ones(len(alone)), alone, np.arange(len(alone)))]
+        field, is_bend = owner[alone].tolist(), [False] * len(alone)
+        for i, each in enumerate(fields):
+            levels = each.rules[0].levels if each.name in ordered else ()
+            values = np.array(each.points or levels, np.float64)
+            own = starts[i] + np.arange(len(values))
+            values, own = values[used[own]], own[used[own]]
+            for column, bends in _shapes(values, mass[own], bool(each.points)):
+                entries.append((column, own, np.full(len(own), len(field))))
+                field.append(i)
+                is_bend.append(bends)
+        values, *places = map(np.concatenate, zip(*entries))
+        matrix = sparse.csr_array((values, places), shape=(len(owner), len(field)))
+
+        terms = np.flatnonzero(used & ~np.array([each.has_many for each in fields])[owner])
+        member = sparse.csr_array(
+            (np.ones(len(terms)), (terms, owner[terms])), (len(owner), len(fields))
+        )
+        shares = mass / np.maximum(mass @ member, 1e-9)[owner]
+        means = member.multiply(shares[:, None]).T @ matrix
+        centred = aslinearoperator(matrix) - aslinearoperator(member) @ aslinearoperator(means)
+        return cls(centred, np.array(field, np.intp), np.array(is_bend, np.bool_))
+
+
+def _shapes(values: Floats, mass: Floats, is_curve: bool) -> list[tuple[Floats, bool]]:
+    """A number's covariates at some of its values, and whether each is a bend.
+
+    It has one trend in its own units, and one in its ranks, which suits it if it is skewed. The
+    bends are what a restricted cubic spline adds, and the finer ones are scaled down.
     """
-    from scipy.optimize import minimize
-
-    starts = np.cumsum([0, *(len(mean) + 1 for mean in means)])
-    penalised = np.concatenate([np.append(np.ones(len(mean)), 0) for mean in means])[:, None]
-    variances = np.concatenate([np.append(mean * (1 - mean), 1) for mean in means])[:, None]
-    scale = (1 + _CURVATURE * variances * records / len(means)) ** -0.5
-
-    def objective(scaled: Floats) -> tuple[float, Floats]:
-        coefficients = scaled.reshape(-1, outputs) * scale
-
-        def of_partition(_: int, some: Iterator[Examples]) -> list[Floats]:
-            sums = np.zeros((len(coefficients) + 1, outputs))  # the gradient, and then the loss
-            for each in some:
-                own = slice(starts[each.regression], starts[each.regression + 1])
-                loss, gradient = _log_loss(each, means[each.regression], coefficients[own])
-                sums[own] += gradient
-                sums[-1] += loss
-            return [sums]
-
-        sums = examples.map_partitions(of_partition).reduce(lambda part: part, operator.add)
-        weights = coefficients * penalised
-        return sums[-1, 0] + (weights**2).sum() / 2, ((sums[:-1] + weights) * scale).ravel()
-
-    start = np.zeros(starts[-1] * outputs)
-    best = minimize(objective, start, jac=True, method="L-BFGS-B", options={"ftol": _TOLERANCE})
-    return np.split(best.x.reshape(-1, outputs) * scale, starts[1:-1])
-
-
-def _log_loss(examples: Examples, means: Floats, coefficients: Floats) -> tuple[float, Floats]:
-    """The summed log loss of some records, and its gradient in the coefficients."""
-    _, features, category = examples
-    weights, intercept = coefficients[:-1], coefficients[-1]
-    scores = (features @ weights + (intercept - means @ weights)).T
-    outputs, observed = len(scores), (category, np.arange(len(category)))
-    if outputs == 1:
-        scores = np.vstack([np.zeros_like(scores), scores])
-    scores = np.subtract(scores, scores.max(axis=0), order="C")
-    odds = np.exp(scores)
-    totals = odds.sum(axis=0)
-    residuals = odds / totals
-    residuals[observed] -= 1
-    residuals = residuals[-outputs:]
-    of_intercept = residuals.sum(axis=1)
-    of_weights = features.T @ residuals.T - np.outer(means, of_intercept)
-    return np.log(totals).sum() - scores[observed].sum(), np.vstack([of_weights, of_intercept])
+    if len(values) < 3 - is_curve:
+        return []
+    order = np.argsort(values)
+    ranks = transforms.normal_scores(mass[order])[np.argsort(order)].clip(-_REACH, _REACH)
+    trends = [x for each in (values, ranks) for x in transforms.orthogonal([each], mass)]
+    curve = [ranks, *transforms.spline(ranks, mass)] if is_curve else []
+    bends = [x / (1 + i / 2) for i, x in enumerate(transforms.orthogonal(curve, mass)[1:])]
+    return [(_TREND_SCALE * x, False) for x in trends] + [(x, True) for x in bends]

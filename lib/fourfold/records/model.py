@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from scipy import sparse, special
 
 from fourfold import options
@@ -17,9 +18,9 @@ from fourfold.errors import InputError, nearest
 from fourfold.execution import Partitions
 from fourfold.io.frames import arrow_of
 from fourfold.io.table import Table, quoted
-from fourfold.records.reasons import reasons
+from fourfold.records.reasons import Labels, reasons
 from fourfold.records.schemas import SCORE_COLUMNS, schema_of
-from fourfold.records.terms import Field, presence, term_name, term_starts
+from fourfold.records.terms import Field, Finding, presence, term_name, term_starts
 from fourfold.stats.measures import Floats
 from fourfold.version import FORMAT_VERSION
 
@@ -38,7 +39,7 @@ class Model:
     kind: str  # logistic or evidence
     response: str
     categories: dict[str, int]  # the records of each that it learnt from
-    fields: list[Field]
+    fields: Sequence[Field | Finding]  # the findings last
     weights: Floats  # [terms, categories]; 0 for a term that it does not use
     intercept: Floats  # for the sample's shares
     is_flag: bool = False
@@ -50,12 +51,13 @@ class Model:
     def of_json(cls, stored: Mapping[str, Any]) -> "Model":
         """The inverse of `as_json`."""
         try:
-            fields, categories = stored["fields"], stored["categories"]
-            weights = [line for each in fields for line in each["weights"]]
+            fields, findings = stored["fields"], stored.get("findings", [])
+            categories = stored["categories"]
+            weights = [line for each in (*fields, *findings) for line in each["weights"]]
             return cls(
                 **{name: stored[name] for name in _PLAIN},
                 categories={each["name"]: each["records"] for each in categories},
-                fields=[Field(Rule.of_json(each["rule"]), each["missing"]) for each in fields],
+                fields=[*map(Field.of_json, fields), *map(Finding.of_json, findings)],
                 weights=np.array(weights, np.float64).reshape(-1, len(categories)),
                 intercept=np.array([each["intercept"] for each in categories]),
                 na=tuple(stored["na"]),
@@ -65,6 +67,7 @@ class Model:
 
     def as_json(self) -> dict[str, Any]:
         """The value of model.json."""
+        parts = [field.as_json() | {"weights": own.tolist()} for field, own in self._by_field()]
         return {
             "format_version": FORMAT_VERSION,
             **{name: getattr(self, name) for name in _PLAIN},
@@ -75,23 +78,22 @@ class Model:
                     self.categories.items(), self.intercept.tolist()
                 )
             ],
-            "fields": [
-                {
-                    "rule": field.rule.as_json(),
-                    "missing": field.missing,
-                    "weights": weights.tolist(),
-                }
-                for field, weights in self._by_field()
-            ],
+            "fields": [each for each in parts if "rule" in each],
+            "findings": [each for each in parts if "conditions" in each],
         }
 
     @property
     def is_multinomial(self) -> bool:
         return self.kind == "logistic" and len(self.categories) > 2
 
+    @cached_property
+    def rules(self) -> dict[str, Rule]:
+        """A rule for each column that it reads."""
+        return {rule.column: rule for field in self.fields for rule in field.rules}
+
     @property
     def columns(self) -> list[str]:
-        return [field.name for field in self.fields]
+        return list(self.rules)
 
     def with_prior(self, given: Sequence[str]) -> "Model":
         """The model for a population with the shares of --prior, if any are given."""
@@ -102,10 +104,12 @@ class Model:
         fields, lines = [], [self.weights[:0]]
         for field, weights in self._by_field():
             keep = np.count_nonzero(weights, axis=1) > 0
+            if keep.any() and isinstance(field, Field) and field.has_many:
+                keep[len(field.rule.levels) :] = True
+                field, weights = field.only(keep.tolist()), weights[keep]
             if keep.any():
-                keep[len(field.rule.levels) if field.has_many else 0 :] = True
-                fields.append(field.only(keep.tolist()) if field.has_many else field)
-                lines.append(weights[keep])
+                fields.append(field)
+                lines.append(weights)
         return replace(self, fields=fields, weights=np.concatenate(lines))
 
     def log_probabilities(self, present: sparse.csr_array) -> Floats:
@@ -115,17 +119,16 @@ class Model:
 
     def present(self, cells: Cells) -> sparse.csr_array:
         """The `presence` of the model's terms in a batch."""
-        found = (field.find(cells.column(field.name)) for field in self.fields)
-        return presence(self.fields, found, cells.rows)
+        return presence(self.fields, (field.find(cells) for field in self.fields), cells.rows)
 
     def parse(self, batch: pa.RecordBatch) -> Cells:
         """The model's columns of a batch, read as they were in the fit."""
-        parsing = Parsing.of_rules((field.rule for field in self.fields), self.na)
+        parsing = Parsing.of_rules(self.rules.values(), self.na)
         return cells_of(batch.select(self.columns), parsing)
 
     def refuse_unreadable(self, table: Table, cells: Partitions[Cells]) -> None:
         """A word among numbers is a fault. In any other field it is a value not seen before."""
-        refuse_unreadable(table, cells, [f.rule for f in self.fields if f.rule.kind == "number"])
+        refuse_unreadable(table, cells, [x for x in self.rules.values() if x.kind == "number"])
 
     def scores(self, cells: Cells, first_row: int = 1) -> pa.RecordBatch:
         """The columns of SCORE_COLUMNS for one batch."""
@@ -144,8 +147,9 @@ class Model:
                 names.take(best),
                 probabilities.max(axis=1),
                 names.take(second),
-                *reasons(present, self.weights, self._names, best, rival),
+                *reasons(present, self.weights, self._labels(cells), best, rival),
                 every,
+                probabilities[:, 1] if self.is_flag else pa.nulls(cells.rows, pa.float64()),
             ],
             schema=schema_of(SCORE_COLUMNS),
         )
@@ -159,7 +163,7 @@ class Model:
         [row] = self.scores(cells.gather()[0]).drop_columns("row").to_pylist()
         return row | {"probabilities": dict(row["probabilities"])}
 
-    def _by_field(self) -> Iterable[tuple[Field, Floats]]:
+    def _by_field(self) -> Iterable[tuple[Field | Finding, Floats]]:
         return zip(self.fields, np.split(self.weights, term_starts(self.fields)[1:-1]))
 
     @cached_property
@@ -171,9 +175,22 @@ class Model:
         link = np.log if self.is_multinomial else special.logit
         return self.intercept + link([self.prior[name] for name in self.categories]) - link(sample)
 
+    def _labels(self, cells: Cells) -> Labels:
+        """What to call the terms of a batch. A number's points go by its value, as in "age 54:"."""
+        names, starts = [self._names], term_starts(self.fields)
+        first, by_row = np.arange(starts[-1]), np.zeros(starts[-1], np.bool_)
+        for field, start in zip(self.fields, starts):
+            if field.points:
+                own = slice(start, start + len(field.points))
+                first[own], by_row[own] = starts[-1] + (len(names) - 1) * cells.rows, True
+                values = cells.column(field.name).texts()
+                names.append(pc.binary_join_element_wise(f"{field.name} ", values, ":", ""))
+        return Labels(pa.concat_arrays(names), first, by_row)
+
     @cached_property
-    def _names(self) -> list[str]:
-        return [term_name(f.name, f.rule.kind, each) for f in self.fields for each in f.spellings]
+    def _names(self) -> pa.Array:
+        names = [term_name(f.name, f.kind, each) for f in self.fields for each in f.spellings]
+        return pa.array(names, pa.string())
 
 
 def prior_of(

@@ -61,7 +61,7 @@ def _used(records: Records, field: Field, pooled: Pooled) -> NDArray[np.bool_]:
 
 def _rows_of_terms(records: Records, field: Field, pooled: Pooled) -> Sets:
     """For each record that the table counts, the table's row for each of its terms."""
-    terms, owners, _ = records.find(field)
+    terms, owners, _, _ = records.find(field)
     used, rows = _used(records, field, pooled), pooled.row.take(terms)
     if not used.all() or rows.min(initial=0) < 0:
         kept = used[owners] & (rows >= 0)

@@ -1,9 +1,10 @@
 """Why a record got its prediction: the terms that moved the odds, by how much, and in words."""
 
-from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 from scipy import sparse
 
@@ -18,27 +19,40 @@ _WORDS = [f"{strength} evidence {side}" for side in ("for", "against") for stren
 _LARGEST = 700.0  # the logarithm of a factor that is still a float
 
 
+class Labels(NamedTuple):
+    """Term t is called `names[first[t]]` or, if `by_row[t]`, `names[first[t] + row]`."""
+
+    names: pa.Array
+    first: NDArray[np.intp]
+    by_row: NDArray[np.bool_]
+
+
 def reasons(
     present: sparse.csr_array,
     weights: Floats,
-    names: Sequence[str],
+    labels: Labels,
     best: NDArray[np.intp],
     rival: NDArray[np.intp] | None,
 ) -> tuple[pa.Array, pa.Array]:
     """Each record's reasons and their factors, strongest first.
 
     A factor multiplies the odds of the `best` category against the `rival`, or else the rest.
+    A record's terms with the same label make one reason.
     """
     terms = Sets(present.indptr.astype(np.int64), present.indices)
     owners = terms.owners
     effects = weights[terms.items, best[owners]]
     if rival is not None:
         effects -= weights[terms.items, rival[owners]]
+    label = labels.first[terms.items] + labels.by_row[terms.items] * owners
+    is_new = np.diff(owners * len(labels.names) + label, prepend=-1) != 0
+    effects = np.add.reduceat(effects * present.data, np.flatnonzero(is_new))
+    terms = Sets(terms.starts, label.astype(np.int32)).where(is_new)
     terms, effects = _strongest_first(terms.where(effects != 0), effects[effects != 0])
     terms, effects = _with_the_weak_together(terms, effects)
     factors = np.exp(effects.clip(-_LARGEST, _LARGEST))
     offsets = terms.starts.astype(np.int32)
-    lists = _in_words(terms.items, factors, names), pa.array(factors)
+    lists = _in_words(terms.items, factors, labels), pa.array(factors)
     return pa.ListArray.from_arrays(offsets, lists[0]), pa.ListArray.from_arrays(offsets, lists[1])
 
 
@@ -61,15 +75,21 @@ def _with_the_weak_together(terms: Sets, effects: Floats) -> tuple[Sets, Floats]
     return shown, np.add.reduceat(effects, firsts)
 
 
-def _in_words(terms: NDArray[np.int32], factors: Floats, names: Sequence[str]) -> pa.Array:
-    """As in "notes:wax ×12.5 (moderate evidence for)". Each distinct reason is worded once."""
-    factor = pa.array(factors).dictionary_encode()
-    keys = pa.array(terms.astype(np.int64) << 32 | factor.indices.to_numpy()).dictionary_encode()
-    distinct = keys.dictionary.to_numpy()
-    sizes = factor.dictionary.to_numpy()[distinct & 0xFFFFFFFF]
-    worded = [
-        f"{names[term] if term >= 0 else f'{-term:,} weaker terms'} ×{text.number(size)} "
-        f"({_WORDS[grade]})"
-        for term, size, grade in zip(*(x.tolist() for x in (distinct >> 32, sizes, grades(sizes))))
-    ]
-    return pa.array(worded, pa.string()).take(keys.indices)
+def _in_words(label: NDArray[np.int32], factors: Floats, labels: Labels) -> pa.Array:
+    """As in "notes:wax ×12.5 (moderate evidence for)". Each distinct factor is worded once."""
+    weak, place = np.unique(label[label < 0], return_inverse=True)
+    together = pa.array([f"{-n:,} weaker terms" for n in weak.tolist()], pa.string())
+    label = label.copy()
+    label[label < 0] = len(labels.names) + place
+    # Those of numbers and of sums nearly all differ, until they are cut to the digits shown.
+    unit = 10 ** (np.floor(np.log10(factors)) - 2)
+    varies = (label >= len(labels.first)) & (factors < 999)
+    shown = pa.array(np.where(varies, np.round(factors / unit) * unit, factors)).dictionary_encode()
+    sizes = [f" ×{text.number(size)} (" for size in shown.dictionary.to_pylist()]
+    return pc.binary_join_element_wise(
+        pa.concat_arrays([labels.names, together]).take(label),
+        pa.array(sizes, pa.string()).take(shown.indices),
+        pa.array(_WORDS).take(grades(factors)),
+        ")",
+        "",
+    )

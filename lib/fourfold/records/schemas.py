@@ -50,6 +50,7 @@ TERM_COLUMNS: Columns = _TERM | {
 WEIGHT_COLUMNS: Columns = _TERM | {
     "records": (_COUNT, "records of any category with the term"),
     "factor": (_REAL, "what the term multiplies the category's odds by"),
+    "value": (_REAL, "where the term is a point of a number's curve, the number"),
 }
 
 _MODEL: Columns = {"model": (_TEXT, "logistic or evidence")}
@@ -60,6 +61,7 @@ VALIDATION_COLUMNS: Columns = _MODEL | {
     "brier": (_REAL, "the mean squared error of the probabilities; summed over 3 or more"),
     "mean_probability": (_REAL, "the mean stated probability, which should equal the accuracy"),
     "calibration_error": (_REAL, "the mean gap between stated and observed in the calibration"),
+    "log_loss": (_REAL, "the mean of -ln of the probability that was given to the true category"),
 }
 
 ROC_COLUMNS: Columns = _MODEL | {
@@ -84,6 +86,7 @@ SCORE_COLUMNS: Columns = {
     "reasons": (pa.list_(_TEXT), "the terms that moved the prediction's odds, strongest first"),
     "factors": (pa.list_(_REAL), "what each reason multiplied those odds by"),
     "probabilities": (pa.map_(_TEXT, _REAL), "the probability of every category"),
+    "risk": (_REAL, "the probability of the outcome, if one of two categories is that; else null"),
 }
 
 

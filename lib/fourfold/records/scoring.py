@@ -123,10 +123,10 @@ def _scores(model: Model, id_field: pa.Field | None, before: int, batch: _Batch)
 def _totals(model: Model, id_field: pa.Field | None, before: int, batch: _Batch) -> _Totals:
     logs = model.log_probabilities(model.present(batch.cells))
     unseen: Counter[str] = Counter()
-    for field in model.fields:
-        if not field.has_many:
-            column = batch.cells.column(field.name)
-            unseen[field.name] = int(np.sum(field.rule.codes(column) < 0) - column.blank.sum())
+    for name, rule in model.rules.items():
+        if rule.kind in ("binary", "category"):
+            column = batch.cells.column(name)
+            unseen[name] = int(np.sum(rule.codes(column) < 0) - column.blank.sum())
     return _Totals(
         np.bincount(logs.argmax(axis=1), minlength=len(model.categories)),
         float(np.exp(logs.max(axis=1)).sum()),

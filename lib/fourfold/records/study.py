@@ -22,7 +22,7 @@ from fourfold.encoding.rules import Indices
 from fourfold.errors import InputError
 from fourfold.execution import Partitions
 from fourfold.io.table import quoted
-from fourfold.records.terms import Field, Found, term_starts
+from fourfold.records.terms import Field, Finding, Found, term_starts
 from fourfold.stats.measures import Floats
 from fourfold.text import count
 
@@ -50,7 +50,8 @@ class Response:
         if rule.kind == "number":
             sides = np.flatnonzero(chosen[: 2 * len(rule.cuts)]).tolist()  # two for each cut
             field = field.cut_at([rule.cuts[side // 2] for side in sides])
-            return cls(field, tuple(field.terms), outcome=sides[0] % 2 if len(sides) == 1 else None)
+            ranges = tuple(field.terms[: len(field.rule.cuts) + 1])  # and not its codes
+            return cls(field, ranges, outcome=sides[0] % 2 if len(sides) == 1 else None)
         picked = field.only(chosen)
         if field.has_many and len(picked.terms) > 1:
             raise InputError(
@@ -65,10 +66,10 @@ class Response:
 
     def codes(self, cells: Cells) -> Indices:
         """Each record's category, or −1."""
-        found = self.field.find(cells.column(self.field.name))
+        found = self.field.find(cells)
         codes = found.known.astype(np.int32) * self.has_rest - 1
         codes[found.rows] = found.terms + self.has_rest
-        return codes
+        return np.where(codes < len(self.categories), codes, np.int32(-1))
 
     def sizes(self, cells: Cells) -> NDArray[np.int64]:
         return np.bincount(self.codes(cells) + 1, minlength=len(self.categories) + 1)[1:]
@@ -83,9 +84,9 @@ class Records:
     category: Indices  # −1: the record is not used
     subject: Floats | None = None  # a whole number, where subjects have several records
 
-    def find(self, field: Field) -> Found:
+    def find(self, field: Field | Finding) -> Found:
         """The terms of a field in each record."""
-        return self.many.get(field.name) or field.find(self.cells.column(field.name))
+        return self.many.get(field.name) or field.find(self.cells)
 
     def sizes(self, categories: int) -> NDArray[np.int64]:
         """The number of records in each category."""
@@ -93,6 +94,14 @@ class Records:
 
     def only(self, used: NDArray[np.bool_]) -> "Records":
         return replace(self, category=np.where(used, self.category, -1))
+
+    def take(self, kept: NDArray[np.bool_]) -> "Records":
+        """A smaller batch."""
+        if kept.all():
+            return self
+        many = {name: found.only(kept) for name, found in self.many.items()}
+        subject = None if self.subject is None else self.subject[kept]
+        return Records(self.cells.take(np.flatnonzero(kept), 0), many, self.category[kept], subject)
 
 
 @dataclass(frozen=True)
@@ -105,6 +114,7 @@ class Study:
     is_flag: bool  # whether the second of two categories means "yes"
     subject: str | None  # the column, where subjects have several records
     fields: list[Field]
+    ordered: frozenset[str]  # the fields of categories whose levels are numbers
     records: Partitions[Records]  # cached
     na: tuple[str, ...]
     notes: tuple[str, ...]
@@ -152,6 +162,9 @@ def read_study(data: Any, settings: Settings) -> Study:
         is_flag=response.outcome is not None,
         subject=profiled.design.subject,
         fields=fields,
+        ordered=frozenset(
+            f.name for f in fields if f.kind == "category" and profiled.is_numeric(f.name)
+        ),
         records=records,
         na=profiled.parsing.na,
         notes=(*profiled.notes, note) if unused else profiled.notes,
@@ -171,7 +184,7 @@ def recut(
 
     def series(batch: Any) -> list[Floats]:
         chosen = subsets(batch)
-        values = [f.rule.numbers(chosen[0].cells.column(f.name)) for f in numbers]
+        values = [field.numbers(chosen[0].cells) for field in numbers]
         return [each[some.category >= 0] for some in chosen for each in values]
 
     shares = [Fraction(i, bins) for i in range(1, bins)]
@@ -202,7 +215,7 @@ def _response_column(profiled: ProfiledTable, catalogue: Catalogue, settings: Se
 
 
 def _records(cells: Cells, fields: list[Field], category: Indices) -> Records:
-    many = {f.name: f.find(cells.column(f.name)) for f in fields if f.has_many}
+    many = {f.name: f.find(cells) for f in fields if f.has_many}
     coded = {name: column for name, column in cells.coded.items() if name not in many}
     return Records(replace(cells, coded=coded), many, category)
 

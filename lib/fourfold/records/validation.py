@@ -1,8 +1,9 @@
 """Cross-validation: stratified folds, and the performance of models on the records held out."""
 
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from fourfold.execution import Partitions
 from fourfold.records import schemas
 from fourfold.records.model import Model
 from fourfold.records.study import Records, Study
-from fourfold.records.terms import presence
+from fourfold.records.terms import Field, presence
 from fourfold.stats.measures import Floats
 
 BANDS = np.array([0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 1])
@@ -24,6 +25,7 @@ BANDS = np.array([0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 1]
 # Scores are ranked in bins of asinh(log odds), which are finest where most of them lie.
 _REACH, _FINEST, _ALL_BINS = 4.4, 2**14, 2**19
 _CURVES, _CURVE_STEPS = 8, 199
+_LEAST_LOG = -36.0  # of a probability, as a fold's model may give a category none
 _BALANCED = 2**14  # subjects
 _PERIOD = 2**14  # groups of records after which the same orders of the folds come again
 
@@ -37,6 +39,65 @@ class Folded(NamedTuple):
     def training(self, held_out: int) -> Records:
         """The records of the other folds: all of them, if `held_out` is past the last."""
         return self.records.only(self.fold != held_out)
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Records that have a category, on the driver. Its arrays run over all the batches."""
+
+    batches: list[Folded]
+    rates: Floats  # the share of each category's records that was drawn
+    folds: int
+
+    @classmethod
+    def of(cls, folds: Partitions[Folded], study: Study, most: int, settings: Settings) -> "Sample":
+        """All the records or else about `most`, drawn from the largest categories first."""
+        sizes = np.array([*study.categories.values()])
+        caps = np.sort(np.append(0, sizes))
+        cap = np.interp(most, np.minimum(caps[:, None], sizes).sum(axis=1), caps)
+        rates, seed = np.minimum(1, cap / sizes), settings.seed
+
+        def drawn(batch: tuple[int, Folded]) -> list[Folded]:
+            before, (records, fold) = batch
+            numbers = before + np.arange(len(fold), dtype=np.float64)
+            kept = (fold >= 0) & (draws(numbers, seed) < rates[records.category])
+            return [Folded(records.take(kept), fold[kept])] if kept.any() else []
+
+        numbered = folds.with_offsets(lambda batch: len(batch.fold))
+        return cls(numbered.flat_map(drawn).gather(), rates, settings.folds)
+
+    @property
+    def categories(self) -> int:
+        return len(self.rates)
+
+    @cached_property
+    def category(self) -> NDArray[np.int32]:
+        return self._joined(lambda records: records.category)
+
+    @cached_property
+    def fold(self) -> NDArray[np.int32]:
+        return np.concatenate([batch.fold for batch in self.batches])
+
+    @cached_property
+    def mass(self) -> Floats:
+        """Weights that undo the unequal rates, and average 1."""
+        inverse = 1 / self.rates[self.category]
+        return inverse / inverse.mean()
+
+    @property
+    def subject(self) -> Floats | None:
+        has_none = self.batches[0].records.subject is None
+        return None if has_none else self._joined(lambda records: records.subject)
+
+    def numbers(self, field: Field) -> Floats:
+        return self._joined(lambda records: field.numbers(records.cells))
+
+    def terms(self, field: Field) -> NDArray[np.int32]:
+        """Each record's one term, or −1."""
+        return self._joined(lambda records: records.find(field).single())
+
+    def _joined(self, of_batch: Callable[[Records], Any]) -> NDArray:
+        return np.concatenate([of_batch(batch.records) for batch in self.batches])
 
 
 def assign_folds(study: Study, settings: Settings) -> Partitions[Folded]:
@@ -120,12 +181,12 @@ def cross_validate(
     *by_fold, whole = models["logistic"]
 
     def held_out(batch: Folded, fold: int) -> dict[str, Performance]:
-        rows, fields = np.flatnonzero(batch.fold == fold), by_fold[fold].fields
-        present = presence(fields, map(batch.records.find, fields), len(batch.fold))[rows]
-        truth = batch.records.category[rows]
-        return {
-            k: Performance.of(models[k][fold].log_probabilities(present), truth) for k in models
-        }
+        records, found = batch.records.take(batch.fold == fold), {}
+        for kind, each in models.items():
+            fields = each[fold].fields
+            present = presence(fields, map(records.find, fields), len(records.category))
+            found[kind] = Performance.of(each[fold].log_probabilities(present), records.category)
+        return found
 
     def add(left: dict[str, Performance], right: dict[str, Performance]) -> dict[str, Performance]:
         return {kind: left[kind] + right[kind] for kind in left}
@@ -149,6 +210,7 @@ class Performance:
     ranked: NDArray[np.int64]  # [category, whether it is the record's, bin of its probability]
     bands: Floats  # [records, stated probability, right; band of the prediction's probability]
     squared_error: float
+    log_loss: float
 
     @classmethod
     def of(cls, log_probabilities: Floats, truth: NDArray[np.integer]) -> "Performance":
@@ -161,11 +223,11 @@ class Performance:
         keys = (2 * categories + is_true) * bins + _bins(log_probabilities, bins)
         ranked = np.bincount(keys.ravel(), minlength=2 * bins * len(categories))
         error = float(np.sum((probabilities - is_true) ** 2))
-        return cls(ranked.reshape(-1, 2, bins), np.array(bands, np.float64), error)
+        loss = -float(log_probabilities[is_true].clip(_LEAST_LOG).sum())
+        return cls(ranked.reshape(-1, 2, bins), np.array(bands, np.float64), error, loss)
 
     def __add__(self, other: "Performance") -> "Performance":
-        error = self.squared_error + other.squared_error
-        return Performance(self.ranked + other.ranked, self.bands + other.bands, error)
+        return Performance(*map(operator.add, vars(self).values(), vars(other).values()))
 
     def figures(self) -> dict[str, float]:
         """A row of the validation table."""
@@ -177,6 +239,7 @@ class Performance:
             "brier": self.squared_error / records / (2 if len(areas) == 2 else 1),
             "mean_probability": stated / records,
             "calibration_error": float(np.abs(self.bands[1] - self.bands[2]).sum() / records),
+            "log_loss": self.log_loss / records,
         }
 
     def calibration(self) -> list[dict[str, Any]]:

@@ -1,8 +1,11 @@
 """The summary and the report of `fit`: how well the model predicts, and its strongest terms."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from fourfold import text
@@ -20,30 +23,31 @@ from fourfold.report.records import (
 from fourfold.report.wording import Row
 from fourfold.results.computed import Computed
 
-WEIGHTS = 500  # the most that the report shows
+WEIGHTS, CURVES = 500, 12  # the most that the report shows
+
+_USUAL, _DRAWN = 0.05, 0.01  # the share of the records beyond the points that are listed, and drawn
 
 
 def summary(result: Computed) -> str:
     """The cross-validated figures of both models, and the strongest terms of the kept one."""
-    facts, weights, kinds = (
-        result.facts,
-        result.tables["weights"].to_arrow(),
-        result.details["kinds"],
-    )
+    facts, weights, kinds = result.facts, _listed(result), result.details["kinds"]
     sizes = facts["categories"]
-    head = ["model", "AUC", "accuracy", "Brier", "stated", "calibration error"]
-    names = ["auc", "accuracy", "brier", "mean_probability", "calibration_error"]
+    head = ["model", "AUC", "accuracy", "Brier", "log loss", "stated", "calibration error"]
+    names = ["auc", "accuracy", "brier", "log_loss", "mean_probability", "calibration_error"]
     rows = [[kind, *(f"{row[n]:.3f}" for n in names)] for kind, row in facts["validation"].items()]
     commonest = by_size(sizes)[0]
     lines = [
         *opening(result),
         "",
         f"On held-out records ({facts['folds']} folds; stated is the mean stated probability):",
-        *text.table([head, *rows], "<>>>>>"),
+        *text.table([head, *rows], "<>>>>>>"),
         f"Always saying {commonest} has accuracy {sizes[commonest] / sum(sizes.values()):.3f}.",
+        *_warnings(facts),
         "",
         f"The {facts['model_kind']} model is kept, with {text.count(facts['terms'], 'term')}.",
     ]
+    if facts["findings"]:
+        lines.append(f"Findings among them: {'; '.join(facts['findings'])}.")
     if facts["prior"]:
         lines.append(f"{prior_line(facts['prior'])} The figures above use the sample's shares.")
     for category in by_size(sizes)[:SUMMARY_CATEGORIES]:
@@ -57,12 +61,13 @@ def summary(result: Computed) -> str:
 
 def context(result: Computed) -> dict[str, Any]:
     """The values of templates/fit.html."""
-    weights = result.tables["weights"].to_arrow()
+    weights = _listed(result)
     if len(result.facts["categories"]) == 2:  # what raises the odds of one lowers the other's
         weights = weights.filter(pc.field("factor") > 1)
     return {
         "weights": weights.slice(0, WEIGHTS).to_pylist(),
         "all_weights": len(weights),
+        "warnings": _warnings(result.facts),
         "kinds": result.details["kinds"],
         "term_name": term_name,
     }
@@ -70,10 +75,67 @@ def context(result: Computed) -> dict[str, Any]:
 
 def charts(result: Computed) -> dict[str, Chart]:
     """The charts of the report and of `plot`, by name."""
-    return {
+    quality = {
         name: draw(result.tables[name].to_arrow().to_pylist(), result.settings.model_kind)
         for name, draw in {"roc": _roc, "calibration": _calibration}.items()
     }
+    sizes, weights = result.facts["categories"], result.tables["weights"].to_arrow()
+    shown = list(sizes)[1:] if len(sizes) == 2 else by_size(sizes)[:SUMMARY_CATEGORIES]
+    strongest = _listed(result).filter(pc.field("value").is_valid())["field"].unique()[:CURVES]
+    points = _points(weights.filter(pc.field("field").isin(strongest)), _DRAWN)
+    return quality | {
+        f"curve-{i}": _curve(field, {k: points.get((field, k), []) for k in shown})
+        for i, field in enumerate(strongest.to_pylist(), 1)
+    }
+
+
+def _warnings(facts: Mapping[str, Any]) -> list[str]:
+    """A sentence for each model that is worse than one that ignores the fields."""
+    shares = np.array([*facts["categories"].values()]) / sum(facts["categories"].values())
+    brier = (1 - shares @ shares) / (2 if len(shares) == 2 else 1)
+    sentences = []
+    for kind, own in facts["validation"].items():
+        faults = ["it is right less often"] * bool(own["accuracy"] < shares.max() - 1e-9)
+        faults += [f"its Brier score is above {brier:.3f}"] * bool(own["brier"] > brier + 5e-4)
+        if faults:
+            sentences.append(
+                f"The {kind} model is worse than always guessing: {' and '.join(faults)}."
+            )
+    return sentences
+
+
+def _points(weights: pa.Table, beyond: float) -> dict[tuple[str, str], list[Row]]:
+    """Each field and category's points in order, but for a share of the records at either end."""
+    curves = defaultdict[tuple[str, str], list[Row]](list)
+    for row in weights.filter(pc.field("value").is_valid()).sort_by("value").to_pylist():
+        curves[row["field"], row["category"]].append(row)
+    for rows in curves.values():
+        running = np.cumsum([row["records"] for row in rows])
+        first, last = np.searchsorted(running, running[-1] * np.array([beyond, 1 - beyond]))
+        rows[:] = rows[first : last + 1]
+    return curves
+
+
+def _listed(result: Computed) -> pa.Table:
+    """The weights, strongest first. A curve has only its highest factor among the usual values."""
+    weights = result.tables["weights"].to_arrow()
+    peaks = [max(x, key=lambda row: row["factor"]) for x in _points(weights, _USUAL).values()]
+    both = [
+        weights.filter(pc.field("value").is_null()),
+        pa.Table.from_pylist(peaks, weights.schema),
+    ]
+    listed = pa.concat_tables(both)
+    return listed.take(np.argsort(-np.abs(np.log(listed["factor"].to_numpy())), kind="stable"))
+
+
+def _curve(field: str, points: Mapping[str, Sequence[Row]]) -> Chart:
+    """What a number multiplies the odds of each category by."""
+    series = [
+        Series(category, [Point(row["value"], row["factor"]) for row in rows], colour, "line")
+        for (category, rows), colour in zip(points.items(), PALETTE)
+    ]
+    y = Axis("Factor on the odds", "log", guides=[(1, "")])
+    return Chart(f"The odds along {field}", Axis(field), y, series)
 
 
 def _roc(rows: Sequence[Row], kept: str) -> Chart:

@@ -28,5 +28,7 @@ def summary(result: Computed) -> str:
     lines += ["", "The first records:"]
     for row in result.details["first"]:
         lines.append(f"  {key} {row[key]}: {row['prediction']}, {row['probability']:.3f}")
+        if row["risk"] is not None:
+            lines[-1] += f" (risk of {list(sizes)[1]}: {text.percent(row['risk'])})"
         lines += [f"    {reason}" for reason in row["reasons"][:3]]
     return text.lines(lines)

@@ -1,0 +1,165 @@
+"""Findings as further terms of the logistic model, sought within each training set.
+
+The search is that of `mine`, on the fields that have one value in a record. It is costly, so it
+runs only if some rule explains what the model without findings leaves over.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fourfold.config import Settings
+from fourfold.data.blocks import Block
+from fourfold.data.dataset import (
+    EXPLANATORY,
+    RESPONSE,
+    SUBJECT,
+    Dataset,
+    Design,
+    Measured,
+    Variables,
+)
+from fourfold.execution import in_threads, on_driver
+from fourfold.findings import conditions
+from fourfold.findings.model import Model
+from fourfold.findings.predictors import Rule, is_trend
+from fourfold.findings.responses import Response
+from fourfold.findings.search import Search
+from fourfold.findings.selection import select
+from fourfold.findings.study import prepare
+from fourfold.records.logistic import Fitted
+from fourfold.records.terms import Condition, Field, Finding, presence, term_name
+from fourfold.records.validation import Sample
+from fourfold.stats.measures import Floats
+
+SEARCHED_RECORDS = 16_000
+
+_MOST_LEVELS = 100  # of a field that is searched
+_MOST_CATEGORIES, _FEWEST_CASES = 5, 10  # of the categories whose findings are sought
+_PASSES, _MOST_WORK = 50, 3e8  # over the cells, and cells in all, of one search
+_SCREENING_LEVEL = 0.5  # lenient, as the model's effects are fixed and absorb much of a rule's
+_FOLD, _SCORE = "fold", "score"  # roles of further values that the search's rows carry
+
+
+def search_training_sets(
+    fields: Sequence[Field],
+    ordered: Collection[str],
+    sample: Sample,
+    plain: Fitted,
+    settings: Settings,
+) -> tuple[list[Finding], list[set[str]]]:
+    """The findings of all the training sets, and the names of what each set found.
+
+    A trend, or a single condition on a level, is no new term: the name is then its field's.
+    """
+    searched = [f for f in fields if not f.has_many and len(f.terms) <= _MOST_LEVELS]
+    if not searched:
+        return [], []
+    encoded = _Encoded.of(searched, ordered, sample, _held_out_scores(plain, sample))
+    study = prepare(encoded.dataset, settings)
+    context = replace(study.context, in_parallel=True)
+
+    def adds_to_the_model(response: Response) -> bool:
+        if (rows := context.sample(response)) is None:
+            return False
+        rows = replace(rows, adjusted=[rows.cohort.columns(_SCORE)[response.name]])
+        model = Model.of(rows, replace(settings, alpha=_SCREENING_LEVEL), context.responses)
+        return bool(select(model, context.search(rows), 1).rules)
+
+    def rules_without(fold: int) -> list[Rule]:
+        kept = np.flatnonzero(context.cohort.column(_FOLD) != fold)
+        own = replace(study.context, cohort=context.cohort.take(kept))
+        models = filter(None, map(own.model, responses))
+        chosen = (select(x, _narrow_search(x), settings.max_findings) for x in models)
+        return [rule for each in chosen for rule in each.rules]
+
+    responses = list(filter(adds_to_the_model, study.responses))
+    by_set = in_threads(rules_without, range(sample.folds + 1)) if responses else []
+    rules = sorted({rule for own in by_set for rule in own})
+    named = conditions.described({c for x in rules for c in x}, study.predictors, encoded.dataset)
+    terms = {rule: encoded.term([named[c] for c in rule], is_trend(rule)) for rule in rules}
+    findings = {each.name: each for each in terms.values() if isinstance(each, Finding)}
+    return list(findings.values()), [{terms[rule].name for rule in own} for own in by_set]
+
+
+def _narrow_search(model: Model) -> Search:
+    """With a narrower beam than that of `mine`, as it is repeated for each training set."""
+    work = min(_MOST_WORK, _PASSES * model.cohort.rows.codes.size)
+    return Search(model.cohort, None, work, lambda function, items: [*map(function, items)])
+
+
+def _held_out_scores(plain: Fitted, sample: Sample) -> Floats:
+    """Each record's scores [records, categories] under the regression that left it out."""
+    fields, scores = plain.fields, np.empty((len(sample.fold), sample.categories))
+    start = 0
+    for records, fold in sample.batches:
+        present = presence(fields, map(records.find, fields), len(fold))
+        for i, (weights, intercept) in enumerate(plain.coefficients[:-1]):
+            rows = np.flatnonzero(fold == i)
+            scores[start + rows] = present[rows] @ weights + intercept
+        start += len(fold)
+    return scores - scores.mean(axis=1, keepdims=True)
+
+
+@dataclass(frozen=True)
+class _Encoded:
+    """A sample as the table that the search reads: a variable for each level, and the numbers."""
+
+    dataset: Dataset
+    fields: dict[str, Field]
+
+    @classmethod
+    def of(
+        cls, fields: Sequence[Field], ordered: Collection[str], sample: Sample, scores: Floats
+    ) -> "_Encoded":
+        states: dict[tuple[str, str, str, str], np.ndarray] = {}  # by name, column, kind and role
+        values = {Measured("", _FOLD): sample.fold.astype(np.float64)}
+        sizes = np.bincount(sample.category, minlength=sample.categories)
+        largest = np.argsort(-sizes, kind="stable")[:_MOST_CATEGORIES]
+        for k in [1] if len(sizes) == 2 else largest[sizes[largest] >= _FEWEST_CASES].tolist():
+            name = f"\0{k}"  # which no field has
+            states[name, name, "binary", RESPONSE] = sample.category == k
+            values[Measured(name, _SCORE)] = scores[:, k]
+        for field in fields:
+            if field.kind == "number" or field.name in ordered:
+                cuts = field.rule.cuts * field.rule.fixed
+                values[Measured(field.name, EXPLANATORY, cuts)] = sample.numbers(field)
+            if field.kind != "number":
+                term = sample.terms(field)
+                for i, name in enumerate(_names(field)):
+                    state = np.where(term < 0, -1, term == i).astype(np.int8)
+                    states[name, field.name, "category", EXPLANATORY] = state
+        if (subject := sample.subject) is not None:
+            values[Measured("\0", SUBJECT)] = subject
+        names, columns, kinds, roles = zip(*sorted(states)) if states else [()] * 4
+        matrix = np.array([states[key] for key in sorted(states)], np.int8)
+        counts = (np.count_nonzero(matrix == state, axis=1) for state in (1, 0, -1))
+        variables = Variables([*names], [*columns], np.array(kinds), np.array(roles), *counts)
+        block = replace(Block.of_matrix(matrix.T), values=np.array([*values.values()]))
+        dataset = Dataset(variables, block.rows, on_driver([block]), block.nbytes)
+        design = Design(subject=None if subject is None else "\0")
+        dataset = replace(dataset, measured=tuple(values), design=design)
+        return cls(dataset, {field.name: field for field in fields})
+
+    def term(self, rule: list[conditions.Condition], is_a_trend: bool) -> Field | Finding:
+        """What stands for a rule in the model."""
+        field = self.fields[rule[0].column]
+        if len(rule) == 1 and (is_a_trend or not field.points):
+            return field
+        return Finding(tuple(sorted(map(self._condition, rule), key=lambda each: each.name)))
+
+    def _condition(self, found: conditions.Condition) -> Condition:
+        field = self.fields[found.column]
+        if found.cut is None:
+            holds = [name == found.variable for name in _names(field)[: len(field.terms)]]
+        elif field.kind == "number":
+            field, holds = replace(field.cut_at([found.cut]), points=()), [False, True]
+        else:
+            holds = [float(level) > found.cut for level in field.rule.levels]
+        terms = tuple(i for i, is_on in enumerate(holds) if is_on == found.on)
+        return Condition(found.name, field, terms)
+
+
+def _names(field: Field) -> list[str]:
+    return [term_name(field.name, field.kind, term) for term in field.terms]
