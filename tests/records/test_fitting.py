@@ -119,7 +119,7 @@ def test_the_regression_on_the_executors_against_scikit_learn(spark, categories)
     oracle = partial(by_scikit_learn, whole=known, penalty=fitted.run["penalty"]["terms"])
     pd.testing.assert_frame_equal(probabilities(fitted, new), oracle(known, new), atol=0.002)
     check_validation(fitted, frame, folds_of(frame, settings), logistic=oracle)
-    strongest = fitted.to_arrow("weights").to_pylist()[0]
+    strongest = next(x for x in fitted.to_arrow("weights").to_pylist() if x["factor"] > 1)
     assert f"{strongest['spelling']} ×{strongest['factor']:.3g}" in fitted.summary()
 
 

@@ -54,6 +54,7 @@ def search_training_sets(
     A trend, or a single condition on a level, is no new term: the name is then its field's.
     """
     searched = [f for f in fields if not f.has_many and len(f.terms) <= _MOST_LEVELS]
+    searched = [replace(f, missing="unknown") if f.missing == "flag" else f for f in searched]
     if not searched:
         return [], []
     encoded = _Encoded.of(searched, ordered, sample, _held_out_scores(plain, sample))
@@ -152,7 +153,7 @@ class _Encoded:
     def _condition(self, found: conditions.Condition) -> Condition:
         field = self.fields[found.column]
         if found.cut is None:
-            holds = [name == found.variable for name in _names(field)[: len(field.terms)]]
+            holds = [name == found.variable for name in _names(field)]
         elif field.kind == "number":
             field, holds = replace(field.cut_at([found.cut]), points=()), [False, True]
         else:

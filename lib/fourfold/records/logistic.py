@@ -25,7 +25,7 @@ Powers = tuple[int, int]  # of √10: the penalty of terms and trends, and that 
 LEAST_RECORDS = 3  # of a term that gets a weight
 
 _POINTS = special.ndtr(np.linspace(-3, 3, 21))  # the quantiles at which a curve has weights
-_REACH = 2.0  # of the normal scores: beyond, they magnify small differences between a few records
+_REACH = 2.0  # of a trend in normal scores, which beyond it magnify slight differences
 _TREND_SCALE = 0.5  # of each of a number's two trends, which makes it about equal to a flag
 _FIRST = (2, 5)  # the penalties that are tried first
 _LEAST, _MOST = -4, 10  # and their limits
@@ -186,8 +186,9 @@ def _shapes(values: Floats, mass: Floats, is_curve: bool) -> list[tuple[Floats, 
     if len(values) < 3 - is_curve:
         return []
     order = np.argsort(values)
-    ranks = transforms.normal_scores(mass[order])[np.argsort(order)].clip(-_REACH, _REACH)
-    trends = [x for each in (values, ranks) for x in transforms.orthogonal([each], mass)]
+    ranks = transforms.normal_scores(mass[order])[np.argsort(order)]
+    lines = values / np.abs(values).max(), ranks.clip(-_REACH, _REACH)
+    trends = [x for each in lines for x in transforms.orthogonal([each], mass)]
     curve = [ranks, *transforms.spline(ranks, mass)] if is_curve else []
     bends = [x / (1 + i / 2) for i, x in enumerate(transforms.orthogonal(curve, mass)[1:])]
     return [(_TREND_SCALE * x, False) for x in trends] + [(x, True) for x in bends]

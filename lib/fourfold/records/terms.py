@@ -14,6 +14,7 @@ from scipy import sparse
 from fourfold.encoding.cells import Cells
 from fourfold.encoding.encoder import IS_BLANK, NOT
 from fourfold.encoding.rules import Indices, Rule
+from fourfold.io.column import Column
 from fourfold.io.values import number_label
 from fourfold.stats.measures import Floats
 
