@@ -40,7 +40,4 @@ def assert_same_tables(one, other):
     assert names and names == sorted(path.name for path in other.glob("*.parquet"))
     for name in names:
         tables = [pq.read_table(folder / name).to_pandas() for folder in (one, other)]
-        if name == "weights.parquet":  # rounding decides the order of equal weights
-            keys = list(tables[0].select_dtypes(exclude="number"))
-            tables = [table.sort_values(keys, ignore_index=True) for table in tables]
         pd.testing.assert_frame_equal(*tables, rtol=1e-6, atol=1e-300, obj=name)

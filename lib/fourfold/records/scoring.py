@@ -51,7 +51,7 @@ class _Totals(NamedTuple):
 
 def read_records(data: Any, model: Model, settings: Settings) -> NewRecords:
     """Read the model's columns, and refuse a table that lacks one or has words among numbers."""
-    table = read(data, settings, [f.name for f in model.fields if f.rule.kind == "number"])
+    table = read(data, settings, [name for name, x in model.rules.items() if x.kind == "number"])
     table.require(model.columns, "the model")
     key = _id_column(table, model, settings)
     columns = list(dict.fromkeys([*model.columns, *filter(None, [key])])) or table.names[:1]

@@ -8,6 +8,7 @@ all of a subject's records are equally correlated, and the other sums the subjec
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from scipy import sparse
 
 from fourfold.config import Settings
 from fourfold.execution import Partitions
+from fourfold.execution.partitions import Key
 from fourfold.records.counts import TermCounts
 from fourfold.records.study import Records, Study
 from fourfold.records.terms import presence
@@ -99,7 +101,7 @@ class Clustering:
             return sums[:, :-1] - p[terms] * sums[:, -1:]
 
         variance = np.maximum(self.squared[terms].T[..., None], 1e-9)
-        squares = self.tallies.reduce(signed, np.add) ** 2 / variance
+        squares = self.tallies.reduce(signed, add) ** 2 / variance
         return self._statistic(terms), squares.sum(axis=(0, 1))
 
     def _statistic(self, terms: NDArray[np.intp]) -> float:
@@ -114,7 +116,7 @@ def _tallies(study: Study, counts: TermCounts) -> Partitions[Tally]:
     fields, categories = counts.fields, range(len(study.categories))
     buckets = -(-study.used * max(64, len(fields)) // _BUCKET_CELLS)
 
-    def scatter(records: Records) -> Iterator[tuple[tuple[int, int], Tally]]:
+    def scatter(records: Records) -> Iterator[tuple[Key, Tally]]:
         assert records.subject is not None
         found, rows = [records.find(field) for field in fields], len(records.category)
         known = sparse.csr_array(np.transpose([each.known for each in found]))

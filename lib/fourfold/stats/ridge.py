@@ -5,9 +5,10 @@ features, so that one pass over those serves them all.
 """
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import pairwise
-from typing import NamedTuple
+from operator import add
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -56,7 +57,7 @@ class Ridge:
         rows = len(examples.fold)
         work = examples.features.nnz + 4 * rows * self.outputs
         ends = np.linspace(0, rows, 2 + min(_MOST_PARTS - 1, work // _WORK_FOR_A_THREAD), dtype=int)
-        self._parts = [Examples(*(x[a:b] for x in examples)) for a, b in pairwise(ends)]
+        self._parts = [Examples._make(x[a:b] for x in examples) for a, b in pairwise(ends)]
         self._few = examples.features[:: -(-rows // _DENSE_ROWS)]
 
     def fit(self, penalties: Floats, start: Solution | None, tolerance: float) -> Solution:
@@ -92,8 +93,11 @@ class Ridge:
             nonlocal latest
             coefficients = origin + scaled(moved.reshape(origin.shape), False)
             weights, intercepts = self.weights(coefficients)
-            sums = in_threads(lambda x: _log_loss(x, numbers, weights, intercepts), self._parts)
-            loss, held_out, variance, of_weights, of_intercepts = map(sum, zip(*sums))
+            sums: list[Any] = in_threads(
+                lambda x: _log_loss(x, numbers, weights, intercepts), self._parts
+            )
+            totals = (reduce(add, each) for each in zip(*sums))
+            loss, held_out, variance, of_weights, of_intercepts = totals
             of_weights -= np.outer(self.means, of_intercepts)
             columns = np.vstack([self.basis.rmatmat(of_weights), of_intercepts])
             pull = penalties[..., None] * coefficients
