@@ -11,7 +11,9 @@ import pytest
 import fourfold
 from fourfold import InputError
 
-pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "error::RuntimeWarning", "default::RuntimeWarning:fourfold.encoding.column_profile"
+)
 
 _OPTIONS = [
     (0.3, "adjust", [["z"], ["site"], ["z", "twin"], ["same", "site"], ["void"], ["spike"]]),

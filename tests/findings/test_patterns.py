@@ -106,7 +106,7 @@ def bounded_and_exact(seed, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(patterns, "_log_p", both)
         mined(table, max_findings=0, **options)
-    return np.hstack(found)
+    return np.hstack([np.empty((2, 0)), *found])
 
 
 @pytest.mark.parametrize("seed", range(25))
