@@ -12,6 +12,7 @@ MINE = {"response": ["liver", "kidney"], "min_support": 10}
 RECORDS = {"response": "aid", "text": "notes"}
 # A command's table, and a call with the data, the folder of the earlier results, and `out`.
 COMMANDS = {
+    "describe": (example.records, lambda data, _, out: fourfold.describe(data, out=out)),
     "mine": (example.subjects, lambda data, _, out: fourfold.mine(data, **MINE, out=out)),
     "check": (example.subjects, lambda data, at, out: fourfold.check(at / "mine", data, out=out)),
     "fields": (example.records, lambda data, _, out: fourfold.fields(data, **RECORDS, out=out)),

@@ -29,7 +29,7 @@ def choose(settings: "Settings", inputs: Sequence[Any]) -> Engine:
     frames = [each for each in inputs if _is_sparks(each)]
     session.configure(settings.master, frames)
     if session.is_connect():
-        _refuse_without_rdds(settings)
+        _check_for_connect(settings, inputs)
     needs_spark = (
         session.is_submitted()
         or settings.master is not None
@@ -115,7 +115,13 @@ def _is_sparks(source: Any) -> bool:
     return any(kind.__module__.startswith("pyspark.") for kind in type(source).__mro__)
 
 
-def _refuse_without_rdds(settings: "Settings") -> None:
+def _check_for_connect(settings: "Settings", inputs: Sequence[Any]) -> None:
+    """Refuse what Spark Connect cannot do."""
+    if not _fits_in_memory(inputs):
+        raise InputError(
+            "Over Spark Connect, a local input is read on this machine, and this one is too large "
+            "for its memory. Give a URI that the server can read, or a DataFrame."
+        )
     if settings.miner == "fpgrowth":
         raise InputError(
             "--miner fpgrowth does not run over Spark Connect. Leave it out: the default miner "

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from fourfold.execution import scratch, session
 
@@ -30,8 +30,15 @@ def is_uri(path: str | os.PathLike[str]) -> bool:
 def at(path: str | os.PathLike[str]) -> "Place":
     """A path with no scheme is on the driver's disk, and is reached without a JVM."""
     if is_uri(path):
-        return Hadoop.of(str(path))
+        return on_server(str(path)) if session.is_connect() else Hadoop.of(str(path))
     return Local(Path(os.path.realpath(os.path.expanduser(path))))
+
+
+def on_server(path: str) -> "Place":
+    """A URI or an absolute path that is read through a Spark Connect server."""
+    from fourfold.execution.served import Served
+
+    return cast(Hadoop, Served.of(path))
 
 
 @dataclass(frozen=True)

@@ -81,8 +81,6 @@ def is_connect() -> bool:
 
 def context() -> "SparkContext":
     """The context, started now if need be, with workers that can import fourfold."""
-    if is_connect():
-        raise InputError("This needs a SparkContext, which Spark Connect does not have.")
     with _state.starting:
         running = _running()
         if running is None or running not in _state.ready:

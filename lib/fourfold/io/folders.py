@@ -13,7 +13,8 @@ import pyarrow as pa
 
 from fourfold.config import Settings
 from fourfold.errors import InputError
-from fourfold.execution import Partitions, engine
+from fourfold.execution import Partitions, engine, session
+from fourfold.execution.threads import Threads
 from fourfold.io import jsonl, parquet, remote
 from fourfold.io.file import Declared, File, Opened, string_schema
 from fourfold.io.formats import batches_of, format_of, open_file
@@ -102,7 +103,8 @@ def _files(can_split: bool, parts: list[Part]) -> Partitions[Work]:
 
     runs = _runs(can_split, parts)
     if parts[0].place.local:
-        return engine().distribute(runs).flat_map(partial(map, work))
+        reader = Threads() if session.is_connect() else engine()  # a server has a disk of its own
+        return reader.distribute(runs).flat_map(partial(map, work))
     return remote.fetched(runs).map(lambda pair: work(*pair))
 
 

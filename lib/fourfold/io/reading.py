@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from fourfold.config import Settings
 from fourfold.errors import InputError, nearest
-from fourfold.execution import Partitions, files, on_driver
+from fourfold.execution import Partitions, files, on_driver, session
 from fourfold.io import folders, listing, remote
 from fourfold.io.file import File
 from fourfold.io.formats import batches_of, open_file
@@ -73,6 +73,9 @@ def _read_path(path: str, settings: Settings) -> Table:
                 return _read_on_driver(file, settings)
         place = files.at(path)
         parts = listing.parts_of(place)
+        if parts is None and path.startswith("/") and session.is_connect():
+            local, place = None, files.on_server(path)
+            parts = listing.parts_of(place)
         if parts and not local and parts[0].place == place and parts[0].size <= remote.WHOLE_BYTES:
             with place.fetched() as copy:
                 return _read_on_driver(File(path, copy.read_bytes()), settings)

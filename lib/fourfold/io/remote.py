@@ -19,7 +19,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fourfold.errors import InputError
-from fourfold.execution import Partitions, frames, session
+from fourfold.execution import Partitions, frames, served, session
 from fourfold.execution.partitions import Key
 from fourfold.execution.spark import SparkPartitions
 from fourfold.io import parquet
@@ -96,6 +96,8 @@ def _assembled(
 
 
 def _whole(parts: list[Part]) -> Partitions[Chunk]:
+    if session.is_connect():
+        return served.chunks(str(part.place) for part in parts).map(lambda x: (_path(x[0]), *x[1:]))
     # Hadoop splits the list at commas outside braces, whether or not either is escaped.
     paths = [re.sub(r"\\?[{},]", "?", _literal(part)) for part in parts]
     files = session.context().binaryFiles(",".join(paths))
