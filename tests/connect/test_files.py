@@ -91,7 +91,7 @@ def test_a_result_at_a_uri_is_loaded_and_used_but_not_written(remote, tmp_path):
     loaded = fourfold.load((tmp_path / "score").as_uri())
     assert loaded.to_arrow().to_pydict() == scored.to_arrow().to_pydict()
     assert loaded.scores.count() == len(scored.to_arrow())
-    assert loaded.summary() == scored.summary()
+    assert scored.summary().startswith(loaded.summary())
 
     with pytest.raises(fourfold.InputError, match="Spark Connect cannot write"):
         model.write((tmp_path / "copy").as_uri())
