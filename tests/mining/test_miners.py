@@ -9,18 +9,26 @@ import oracle
 from fourfold import InputError
 from fourfold.config import Settings
 from fourfold.data.patterns import Patterns
+from fourfold.execution.threads import Threads
+from fourfold.mining import prefixes, thresholds
 from fourfold.mining.counting import count
 from fourfold.mining.rows import fits_broadcast
 from fourfold.mining.search import search
 from tables import dataset_of, random_matrix
 
-PATHS = ["broadcast", "broadcast responses", "shuffle"]
+PATHS = ["broadcast", "broadcast responses", "shuffle", "in place"]
+
+
+@pytest.fixture(autouse=True)
+def send_rows_where_they_fit(monkeypatch):
+    monkeypatch.setattr(prefixes, "IN_PLACE", 0)
 
 
 def mined(matrix, responses, path="broadcast", contrast="pure", **options):
     """({(R, E): (cells, core, size of R's core)}, each variable's minimum support)."""
     dataset = dataset_of(matrix, responses, *([] if path == "broadcast" else [17]))
-    limit = {"broadcast": 2**30, "broadcast responses": dataset.nbytes - 1, "shuffle": 0}[path]
+    shares = {"broadcast": 1e6, "broadcast responses": 0.999, "shuffle": 0.15, "in place": 0}
+    limit = int(shares.get(path, path) * dataset.nbytes)
     settings = Settings.of(
         "mine", response="r*", contrast=contrast, broadcast_limit=limit, **options
     )
@@ -81,7 +89,7 @@ def test_fpgrowth_matches_brute_force(path, limits):
     assert found == described(matrix, expected)
 
 
-@pytest.mark.parametrize("path", ["broadcast", "shuffle"])
+@pytest.mark.parametrize("path", ["broadcast", "shuffle", "in place"])
 @pytest.mark.parametrize(
     ("seed", "most_r", "most_e"), [(0, 1, None), (1, 2, 2), (3, None, 1), (6, 1, 3)]
 )
@@ -91,7 +99,7 @@ def test_core_limits_keep_exactly_the_short_patterns(path, seed, most_r, most_e)
     assert mined(matrix, 3, path, min_support=2, **limits)[0] == described(matrix, expected)
 
 
-@pytest.mark.parametrize("path", ["broadcast", "shuffle"])
+@pytest.mark.parametrize("path", ["broadcast", "shuffle", "in place"])
 @pytest.mark.parametrize(
     ("seed", "budget", "limits"),
     [
@@ -104,11 +112,11 @@ def test_core_limits_keep_exactly_the_short_patterns(path, seed, most_r, most_e)
 def test_auto_gives_each_response_its_own_support(path, seed, budget, limits):
     matrix = awkward(seed, 300)
     matrix[4:, 1] = 0 if seed == 1 else matrix[4:, 1]  # too few 1s to be searched
-    thresholds = oracle.auto_supports(matrix, 3, budget, **limits)
+    supports = oracle.auto_supports(matrix, 3, budget, **limits)
     candidates = oracle.within_limits(matrix, oracle.closed_patterns(matrix, 3, 5), **limits)
-    expected = [(r, e) for (r, e), n in candidates.items() if any(n >= thresholds[j] for j in r)]
+    expected = [(r, e) for (r, e), n in candidates.items() if any(n >= supports[j] for j in r)]
     found, min_support = mined(matrix, 3, path, auto_patterns=budget, **limits)
-    assert {j: n for j, n in enumerate(min_support) if n} == thresholds
+    assert {j: n for j, n in enumerate(min_support) if n} == supports
     assert found == described(matrix, expected)
 
 
@@ -118,6 +126,48 @@ def test_growth_matches_brute_force_on_spark(path, on_spark):
     expected = oracle.closed_patterns(matrix, 3, 2)
     found, _ = mined(matrix, 3, path, min_support=2, max_patterns=len(expected))
     assert found == described(matrix, expected)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_any_division_by_prefix_gives_the_broadcast_patterns(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    densities = np.r_[rng.uniform(0.01, 0.5, 3), rng.uniform(0.3, 0.95, 6), [0.012] * 20]
+    matrix = random_matrix(seed, 500, 29, densities, unknown=0.03 * (seed % 2))
+    matrix = np.column_stack([matrix, matrix[:, [0, 4, 12]], matrix[:, 5:8].max(axis=1)])
+    options = [
+        {"min_support": 1},
+        {"min_support": 3, "max_explanatory": 2, "max_responses": 2},
+        {"auto_patterns": 200},
+        {"auto_patterns": 90, "max_explanatory": 2, "max_responses": 1},
+    ][seed % 4]
+    expected, supports = mined(matrix, 3, **options)
+    monkeypatch.setattr(Threads, "cores", int(rng.choice([1, 7, 60])))
+    found, min_support = mined(matrix, 3, rng.uniform(0.01, 0.2), **options)
+    assert len(expected) > 30
+    assert found == expected
+    assert min_support.tolist() == supports.tolist()
+
+
+def test_a_large_cluster_gets_a_small_task_for_each_core(monkeypatch):
+    matrix, shuffle, sent = random_matrix(0, 3000, 40, 0.2), prefixes.shuffle, []
+    monkeypatch.setattr(Threads, "cores", 200)
+    monkeypatch.setattr(prefixes, "shuffle", lambda *x: sent.extend(x[0]) or shuffle(*x))
+    mined(matrix, 1, 0.1, min_support=5)
+    rows = [part.rows for part in sent]
+    assert len(rows) >= 200
+    assert max(rows) <= sum(rows) / 200
+
+
+@pytest.mark.parametrize("path", ["broadcast", "shuffle"])
+def test_auto_support_is_raised_on_a_wide_table(path, monkeypatch):
+    monkeypatch.setattr(thresholds, "WIDE", 3)
+    matrix = random_matrix(0, 200, 12, np.linspace(0.3, 0.9, 12))
+    rows = matrix[matrix[:, 0] == 1, 1:]
+    beside = rows.sum(axis=0)
+    floor = next(t for t in itertools.count(5) if beside[beside >= t].sum() <= 3 * len(rows))
+    found, min_support = mined(matrix, 1, path)
+    assert min_support[0] == floor > 5
+    assert found == described(matrix, oracle.closed_patterns(matrix, 1, floor))
 
 
 def test_on_threads_only_a_lowered_limit_prevents_a_broadcast():
@@ -132,7 +182,7 @@ def suggested_support(matrix, **options):
     return int(re.search(r"--min-support (\d+)", str(refusal.value))[1])
 
 
-@pytest.mark.parametrize("path", ["broadcast", "shuffle"])
+@pytest.mark.parametrize("path", ["broadcast", "shuffle", "in place"])
 def test_too_many_patterns_are_refused_with_the_lowest_support_that_fits(path):
     matrix = random_matrix(1, 120, 12, 0.7)
     supports = sorted(oracle.closed_patterns(matrix, 1, 1).values(), reverse=True)

@@ -88,8 +88,7 @@ def test_large_tables_match_pyfim(matrix, threshold, start):
 
 def test_shares_divide_the_patterns(start):
     matrix = random_matrix(5, 60, 14, 0.6)
-    ranges = [range(2, 4), range(4, 5), range(5, 14)]
-    shares = [Share(part, 3, first) for part in range(3) for first in ranges]
+    shares = [Share(part, 3) for part in range(3)]
     assert Counter(searched(matrix, 2, 2, shares)) == Counter(
         oracle.closed_patterns(matrix, 2, 2).items()
     )

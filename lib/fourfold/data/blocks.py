@@ -19,7 +19,7 @@ VECTOR = 8
 BLOCK_ROWS = 32_768
 """The most rows in a block: 4 KB a bitset, so that the ones in use stay in the cache."""
 
-_LIST_BELOW = 1 / 64  # the share of set bits under which a list is half a bitset's size or less
+LIST_BELOW = 1 / 64  # the share of set bits under which a list is half a bitset's size or less
 
 Words = NDArray[np.uint64]
 
@@ -70,7 +70,7 @@ class Plane(NamedTuple):
     def of_bits(cls, variables: ArrayLike, bits: Words) -> "Plane":
         """From a bitset for each of the distinct `variables`."""
         ids, counts = np.asarray(variables, np.int32), count_bits(bits)
-        dense = counts >= _LIST_BELOW * 64 * bits.shape[1]
+        dense = counts >= LIST_BELOW * 64 * bits.shape[1]
         sparse = ~dense & (counts > 0)
         lists = Sets.of_sizes(counts[sparse], _set_bits(bits[sparse])[1])
         return cls(ids[dense], bits[dense], ids[sparse], lists)
@@ -83,7 +83,7 @@ class Plane(NamedTuple):
         firsts = np.flatnonzero(np.diff(keys >> 32, prepend=-1))
         ids = (keys[firsts] >> 32).astype(np.int32)
         lists = Sets(np.append(firsts, len(keys)), keys.astype(np.int32))
-        dense = lists.sizes >= _LIST_BELOW * 64 * words_for(rows)
+        dense = lists.sizes >= LIST_BELOW * 64 * words_for(rows)
         bits = _scatter(lists.take(np.flatnonzero(dense)), words_for(rows))
         return cls(ids[dense], bits, ids[~dense], lists.take(np.flatnonzero(~dense)))
 
@@ -102,11 +102,13 @@ class Plane(NamedTuple):
     def nbytes(self) -> int:
         return sum(each.nbytes for each in (self.dense, self.bits, self.sparse, *self.lists))
 
-    def counts(self, variables: int) -> NDArray[np.int64]:
-        """The set bits of each variable from 0 to `variables` − 1."""
-        counts = np.zeros(variables, np.int64)
-        counts[self.dense] = count_bits(self.bits)
-        counts[self.sparse] = self.lists.sizes
+    def counts(self, variables: int, among: Words | None = None) -> NDArray[np.int64]:
+        """The set bits of each variable below `variables`, in all rows or `among` some."""
+        counts, lists = np.zeros(variables, np.int64), self.lists
+        counts[self.dense] = count_bits(self.bits if among is None else self.bits & among)
+        if among is not None:
+            lists = lists.where(unpack(among, 64 * len(among))[lists.items])
+        counts[self.sparse] = lists.sizes
         return counts
 
     def bitsets(self, variables: ArrayLike) -> Words:

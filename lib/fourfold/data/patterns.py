@@ -106,6 +106,13 @@ class Counted:
         """The explanatory core of each pattern."""
         return Sets.of_sizes(self.core_size, self.patterns.explanatory.items.compress(self.in_core))
 
+    def has_cores_within(self, responses: int | None, explanatory: int | None) -> NDArray[np.bool_]:
+        """Whether each pattern's two cores have at most so many variables. None is no limit."""
+        fits = self.response_core_size <= (responses or np.inf)
+        return (fits.all() or fits[self.patterns.side]) & (
+            self.core_size <= (explanatory or np.inf)
+        )
+
     def take(self, which: NDArray[np.integer]) -> "Counted":
         """The patterns at the indices `which`, with all that is known of them."""
         extras = {n: getattr(self, n)[which] for n in _EXTRAS if getattr(self, n) is not None}

@@ -10,9 +10,9 @@ from fourfold.data.patterns import Counted, Patterns
 from fourfold.execution import engine, in_threads
 from fourfold.mining.counting_kernels import Columns, Counts, count_indexed
 from fourfold.mining.indexing import index_blocks
-from fourfold.mining.rows import over_rows
+from fourfold.mining.rows import fits_broadcast, over_rows
 
-_BATCH = 2**17  # the most patterns in a task
+_LEAST_BATCH, _BATCH = 2**10, 2**17  # patterns in a task
 _TASKS_PER_CORE = 4
 
 
@@ -33,10 +33,13 @@ def count_numbered(
 ) -> list[Counted]:
     """Count patterns that are given in column numbers, a batch in each task."""
     pure, variables = contrast == "pure", columns.variables
+    least = (
+        _LEAST_BATCH if fits_broadcast(dataset, limit) else 16 * _LEAST_BATCH
+    )  # for fewer passes
     return over_rows(
         dataset,
         variables,
-        in_batches(numbered),
+        in_batches(numbered, least=least),
         partial(count_indexed, pure=pure),
         Counts.merge,
         columns.counted,
@@ -45,8 +48,8 @@ def count_numbered(
     )
 
 
-def in_batches(patterns: Patterns, most: int = _BATCH) -> list[Patterns]:
+def in_batches(patterns: Patterns, most: int = _BATCH, least: int = _LEAST_BATCH) -> list[Patterns]:
     """Consecutive batches of at most `most` patterns: a few for each core, unless they are tiny."""
-    size = min(most, max(1024, -(-len(patterns) // (_TASKS_PER_CORE * engine().cores))))
+    size = min(most, max(least, -(-len(patterns) // (_TASKS_PER_CORE * engine().cores))))
     spans = (np.arange(i, min(i + size, len(patterns))) for i in range(0, len(patterns), size))
     return [patterns.take(span).compacted() for span in spans]

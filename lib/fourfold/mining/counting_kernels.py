@@ -3,7 +3,8 @@
 A side's variables are taken in core order, and two running intersections (*chains*) follow them:
 the rows where all so far are 1, and the rows that none so far excludes from the cells b and d. A
 variable that removes a row from the first is in the core. Consecutive patterns share the
-intersections of their common prefix.
+intersections of their common prefix, and their counts. Vectors of rows that cannot change a count
+are skipped, which on sparse data is most of them.
 """
 
 import operator
@@ -13,13 +14,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fourfold.data.blocks import BLOCK_ROWS, VECTOR, Block, Words, aligned, words_for
+from fourfold.data.blocks import VECTOR, Words, aligned
 from fourfold.data.patterns import Counted, Patterns
 from fourfold.data.set_kernels import relabel
 from fourfold.data.sets import Sets
-from fourfold.data.simd import any_set, load, popcounts, splat, store, total
+from fourfold.data.simd import any_set, load, lowest_bit, popcounts, splat, store, total
 from fourfold.execution.jit import inline, lean_kernel
-from fourfold.mining.indexing import ABSENT, IndexedBlock, index_blocks
+from fourfold.mining.indexing import ABSENT, IndexedBlock
+from fourfold.mining.tree_state import Record
+
+_SIX = np.uint64(6)
 
 
 class Counts(NamedTuple):
@@ -69,15 +73,6 @@ class Columns(NamedTuple):
         )
 
 
-def count_blocks(
-    blocks: Sequence[Block], patterns: Patterns, core_rank: NDArray[np.int32], pure: bool
-) -> Counted:
-    """Count any patterns in the given blocks, within the calling task."""
-    columns = Columns.of(patterns, core_rank)
-    numbered, indexed = columns.number(patterns), index_blocks(blocks, columns.variables, pure)
-    return columns.counted(numbered, count_indexed(indexed, numbered, pure))
-
-
 def count_indexed(blocks: Sequence[IndexedBlock], numbered: Patterns, pure: bool) -> Counts:
     """Count patterns whose sets hold the blocks' column numbers, in ascending order."""
     responses, explanatory = numbered.responses, numbered.explanatory
@@ -87,11 +82,11 @@ def count_indexed(blocks: Sequence[IndexedBlock], numbered: Patterns, pure: bool
         np.zeros(len(responses.items), np.bool_),
     )
     work = _Work(responses, numbered.side, explanatory, np.zeros(len(numbered) + 1, np.int32), pure)
-    longest = _find_prefixes(explanatory, work.shared)
-    width = max((len(block.every) for block in blocks), default=words_for(BLOCK_ROWS))
-    chains = _chains(int(responses.sizes.max(initial=0)), width), _chains(longest, width)
+    links = max(_find_prefixes(work), int(responses.sizes.max(initial=0))) + 1
+    width = max((len(block.every) for block in blocks), default=0)
+    chains = _Chains(aligned((_LINKS + 2 * links) * width), np.zeros((links, 2), _LINK))
     for block in blocks:
-        _count_block(block, work, *chains, counts)
+        _count_block(block, work, chains, counts)
     _copy_prefixes(explanatory, work.shared, counts.in_core)
     return counts
 
@@ -113,182 +108,156 @@ class _Work(NamedTuple):
     pure: bool
 
 
-class _Chains(NamedTuple):
-    """`on[k]` and `clear[k]` say where in `words` the bitsets after k variables lie.
+_LINK = np.dtype(
+    [
+        ("at", np.int64),  # its bitset in `words`
+        ("vectors", np.uint64),  # a bit for each vector that has a row; the others are not written
+        ("on", np.int64),  # how many of its rows have the responses on
+        ("off", np.int64),
+    ]
+)
 
-    The first four bitsets of `words` are fixed: no rows, all rows, scratch, and a side's off rows.
-    A link that changes nothing points at the one before, and an empty one at no rows.
+
+class _Chains(NamedTuple):
+    """`links[k]` has the two intersections after k variables.
+
+    The first bitsets of `words` are fixed: all rows, the responses on, the responses off, and a row
+    list as a bitset.
     """
 
     words: Words
-    on: NDArray[np.int64]
-    clear: NDArray[np.int64]
+    links: NDArray[np.void]
 
 
-_NONE, _EVERY, _SCRATCH, _OFF, _LINKS = range(5)
-
-
-def _chains(links: int, width: int) -> _Chains:
-    places = np.zeros((2, links + 1), np.int64)
-    return _Chains(aligned((_LINKS + 2 * links) * width), places[0], places[1])
-
-
-class _Sides(NamedTuple):
-    """Where in `words` the rows with the responses on and off lie."""
-
-    words: Words
-    on: int
-    off: int
-    width: int
+_EVERY, _ON, _OFF, _LISTED, _LINKS = range(5)
 
 
 @lean_kernel
-def _count_block(
-    block: IndexedBlock, work: _Work, left: _Chains, right: _Chains, counts: Counts
-) -> None:
-    """Add one block to the counts. `left` is for the responses, `right` for the other side."""
-    sets, side, sides = work.explanatory, -1, _Sides(left.words, 0, 0, 0)
-    _reset(left, block)
-    _reset(right, block)
-    for i in range(len(work.side)):
-        if work.side[i] != side:
-            side = work.side[i]
-            sides = _sides(block, left, work.responses, side, counts.in_response_core)
-        start, stop = sets.starts[i], sets.starts[i + 1]
-        # Most patterns end in a link that no other shares. It is counted without being written.
-        unshared = stop - start > max(work.shared[i], work.shared[i + 1])
-        last = np.uint32(sets.items[np.uint64(stop - 1)]) if unshared else np.uint32(0)
-        fused = unshared and block.ones[last] >= 0 and block.excluded[last] >= ABSENT
-        links = stop - start - fused
-        _follow(block, right, sets.items, start, work.shared[i], links, counts.in_core)
-        on, clear = right.on[np.uint64(links)], right.clear[np.uint64(links)]
-        ones, excluded = (block.ones[last], block.excluded[last]) if fused else (ABSENT, ABSENT)
-        a, c, lost = _split(block, right.words, on, ones, 0, sides)
-        b, d, _ = _split(block, right.words, clear, excluded, -1, sides)
-        if fused:
-            counts.in_core[np.uint64(stop - 1)] |= lost
-        counts.cells[i, 0] += a
-        counts.cells[i, 1] += b if work.pure else b - a
-        counts.cells[i, 2] += c
-        counts.cells[i, 3] += d if work.pure else d - c
-
-
-@inline
-def _sides(block: IndexedBlock, chains: _Chains, sets: Sets, i: int, in_core: NDArray) -> _Sides:
-    """Find the rows where response side i is on and off, and flag its core."""
-    links, width, words = sets.starts[i + 1] - sets.starts[i], len(block.every), chains.words
-    _follow(block, chains, sets.items, sets.starts[i], 0, links, in_core)
-    on, clear = chains.on[links], chains.clear[links]
+def _count_block(block: IndexedBlock, work: _Work, chains: _Chains, counts: Counts) -> None:
+    """Add one block to the counts."""
+    words, width, side, vectors = chains.words, len(block.every), -1, np.uint64(0)
     for w in range(0, width, VECTOR):
-        store(words, _OFF * width + w, load(words, clear + w) & ~load(words, on + w))
-    return _Sides(words, on, _OFF * width, width)
+        store(words, _EVERY * width + w, load(block.every, w))
+        store(words, _LISTED * width + w, splat(0))
+        vectors |= np.uint64(any_set(load(block.every, w))) << np.uint64(w // VECTOR)
+    for chain in range(2):
+        root = chains.links[0, chain]
+        root.at, root.vectors = _EVERY * width, vectors
+    i = 0
+    while i < len(work.side):
+        # A new response side goes through the chains first, and then its patterns do.
+        is_side = work.side[i] != side
+        side = work.side[i]
+        sets, k = (work.responses, side) if is_side else (work.explanatory, i)
+        in_core = counts.in_response_core if is_side else counts.in_core
+        start, size = sets.starts[k], sets.starts[k + 1] - sets.starts[k]
+        for k in range(work.shared[i], size):
+            column = np.uint32(sets.items[np.uint64(start + k)])
+            is_kept = is_side or k + 1 < size or size <= work.shared[i + 1]
+            in_core[np.uint64(start + k)] |= _extend(block, chains, k, column, is_kept)
+        on, clear = chains.links[size, 0], chains.links[size, 1]
+        if is_side:
+            _set_side(chains, on, clear, width)
+            continue
+        counts.cells[i, 0] += on.on
+        counts.cells[i, 1] += clear.on if work.pure else clear.on - on.on
+        counts.cells[i, 2] += on.off
+        counts.cells[i, 3] += clear.off if work.pure else clear.off - on.off
+        i += 1
 
 
 @inline
-def _reset(chains: _Chains, block: IndexedBlock) -> None:
-    """Write the fixed bitsets for a new block."""
-    width = len(block.every)
-    for w in range(0, width, VECTOR):
-        store(chains.words, _NONE * width + w, splat(0))
-        store(chains.words, _EVERY * width + w, load(block.every, w))
-        store(chains.words, _SCRATCH * width + w, splat(0))
-    chains.on[0] = chains.clear[0] = _EVERY * width
+def _set_side(chains: _Chains, on: Record, clear: Record, width: int) -> None:
+    """Take the rows where the responses are on and off from the ends of their chains."""
+    words, with_on, with_off = chains.words, splat(0), splat(0)
+    for v in range(width // VECTOR):
+        w, bit = v * VECTOR, np.uint64(1) << np.uint64(v)
+        rows = load(words, on.at + w) if on.vectors & bit else splat(0)
+        others = load(words, clear.at + w) & ~rows if clear.vectors & bit else splat(0)
+        store(words, _ON * width + w, rows)
+        store(words, _OFF * width + w, others)
+        with_on, with_off = with_on + popcounts(rows), with_off + popcounts(others)
+    for chain in range(2):
+        chains.links[0, chain].on, chains.links[0, chain].off = total(with_on), total(with_off)
 
 
 @inline
-def _follow(
-    block: IndexedBlock,
-    chains: _Chains,
-    items: NDArray[np.int32],
-    start: int,
-    shared: int,
-    links: int,
-    in_core: NDArray[np.bool_],
-) -> None:
-    """Extend both chains from `shared` to `links` links, along the set at `items[start:]`."""
-    width = len(block.every)
-    on, clear = chains.on[np.uint64(shared)], chains.clear[np.uint64(shared)]
-    for k in range(shared, links):
-        column = np.uint32(items[np.uint64(start + k)])
-        link = (_LINKS + 2 * k) * width
-        if on != _NONE:
-            before, on = on, _narrow(block, chains.words, on, link, block.ones[column], 0)
-            in_core[np.uint64(start + k)] |= on != before
-        if clear != _NONE:
-            clear = _narrow(block, chains.words, clear, link + width, block.excluded[column], -1)
-        chains.on[np.uint64(k + 1)], chains.clear[np.uint64(k + 1)] = on, clear
+def _extend(block: IndexedBlock, chains: _Chains, k: int, column: int, is_kept: bool) -> bool:
+    """Add a variable to both chains as link k + 1, and say whether the first lost a row.
 
-
-@inline
-def _narrow(
-    block: IndexedBlock, words: Words, source: int, target: int, slot: int, flip: int
-) -> int:
-    """Intersect a non-empty bitset with a column (xor `flip`), and say where the result lies."""
-    width = len(block.every)
-    if slot >= 0:
-        return _intersect(words, source, target, block.bits, slot * width, width, flip)
-    if slot == ABSENT:
-        return source if flip else _NONE
-    first, last = block.lists.starts[-2 - slot], block.lists.starts[-1 - slot]
-    for row in block.lists.items[first:last]:
-        words[np.uint64(_SCRATCH * width + (row >> 6))] |= np.uint64(1) << np.uint64(row & 63)
-    result = _intersect(words, source, target, words, _SCRATCH * width, width, flip)
-    for row in block.lists.items[first:last]:
-        words[np.uint64(_SCRATCH * width + (row >> 6))] = 0
-    return result
-
-
-@inline
-def _intersect(
-    words: Words, source: int, target: int, bits: Words, at: int, width: int, flip: int
-) -> int:
-    """Write source & (column ^ flip) to `target`. Returns `source` if equal, _NONE if empty."""
-    lost = kept = splat(0)
-    for w in range(0, width, VECTOR):
-        rows, column = load(words, source + w), load(bits, at + w) ^ splat(flip)
-        store(words, target + w, rows & column)
-        kept |= rows & column
-        lost |= rows & ~column
-    changed = target if any_set(lost) else source
-    return changed if any_set(kept) else _NONE
-
-
-@inline
-def _split(
-    block: IndexedBlock, words: Words, at: int, slot: int, flip: int, sides: _Sides
-) -> tuple[int, int, bool]:
-    """Count a bitset's rows with the responses on, and with them off.
-
-    Unless `slot` is ABSENT, only those in its column (xor `flip`), and say if any was left out.
+    Most patterns end in a link that no other shares. It is counted without being written.
     """
-    if at == _NONE:
-        return 0, 0, False
+    words, width, narrows = chains.words, len(block.every), False
+    for chain in range(2):
+        source, link = chains.links[np.uint64(k), chain], chains.links[np.uint64(k + 1), chain]
+        slot = block.excluded[column] if chain else block.ones[column]
+        link.at, link.vectors, link.on, link.off = source.at, source.vectors, source.on, source.off
+        if not source.vectors or (chain and slot == ABSENT):
+            continue
+        bits, at, vectors = block.bits, slot * width, source.vectors
+        first = last = 0
+        if slot < 0:
+            bits, at, vectors = words, _LISTED * width, np.uint64(0)
+            if slot != ABSENT:
+                first, last = block.lists.starts[-2 - slot], block.lists.starts[-1 - slot]
+            for j in range(np.uint64(first), np.uint64(last)):
+                row = np.uint64(block.lists.items[j])
+                words[np.uint64(at) + (row >> _SIX)] |= np.uint64(1) << (row & np.uint64(63))
+                vectors |= np.uint64(1) << row // np.uint64(64 * VECTOR)
+            vectors &= source.vectors
+        on, off, lost = _overlap(words, source.at, bits, at, vectors, width)
+        link.on, link.off = (source.on - on, source.off - off) if chain else (on, off)
+        narrows |= not chain and (lost or vectors != source.vectors)
+        if is_kept and (chain or narrows):
+            link.at = (_LINKS + 2 * k + chain) * width
+            _write(words, source, link, bits, at, -chain)
+        for j in range(np.uint64(first), np.uint64(last)):
+            words[np.uint64(at) + (np.uint64(block.lists.items[j]) >> _SIX)] = 0
+    return narrows
+
+
+@inline
+def _overlap(
+    words: Words, source: int, bits: Words, at: int, vectors: np.uint64, width: int
+) -> tuple[int, int, bool]:
+    """Count the rows in both bitsets, with the responses on and off, in the given vectors.
+
+    Also says whether the first has a row that the second lacks.
+    """
     with_on = with_off = lost = splat(0)
-    for w in range(0, sides.width, VECTOR):
-        rows = load(words, at + w)
-        if slot != ABSENT:
-            column = load(block.bits, slot * sides.width + w) ^ splat(flip)
-            lost, rows = lost | rows & ~column, rows & column
-        with_on += popcounts(rows & load(sides.words, sides.on + w))
-        with_off += popcounts(rows & load(sides.words, sides.off + w))
+    while vectors:
+        w, vectors = lowest_bit(vectors) * VECTOR, vectors & (vectors - np.uint64(1))
+        rows, column = load(words, source + w), load(bits, at + w)
+        lost |= rows & ~column
+        with_on += popcounts(rows & column & load(words, _ON * width + w))
+        with_off += popcounts(rows & column & load(words, _OFF * width + w))
     packed = total((with_on << splat(32)) + with_off)  # one sum across the vector serves both
     return packed >> 32, packed & 0xFFFFFFFF, any_set(lost)
 
 
+@inline
+def _write(words: Words, source: Record, link: Record, bits: Words, at: int, flip: int) -> None:
+    """Write the link's bitset: the source's rows that are in the column, xor `flip`."""
+    vectors, kept, start, target = source.vectors, np.uint64(0), source.at, link.at
+    while vectors:
+        v, vectors = lowest_bit(vectors), vectors & (vectors - np.uint64(1))
+        rows = load(words, start + v * VECTOR) & (load(bits, at + v * VECTOR) ^ splat(flip))
+        store(words, target + v * VECTOR, rows)
+        kept |= np.uint64(any_set(rows)) << np.uint64(v)
+    link.vectors = kept
+
+
 @lean_kernel
-def _find_prefixes(sets: Sets, shared: NDArray[np.int32]) -> int:
-    """Fill `shared`, and return the size of the largest set."""
-    longest = before = 0
-    for i in range(len(shared) - 1):
-        start = sets.starts[i]
-        size, k = sets.starts[i + 1] - start, 0
-        limit = min(size, before)
-        while (
-            k < limit
-            and sets.items[np.uint64(start + k)] == sets.items[np.uint64(start - before + k)]
-        ):
+def _find_prefixes(work: _Work) -> int:
+    """Fill `shared`, and return the size of the largest explanatory side."""
+    starts, items, longest, before = work.explanatory.starts, work.explanatory.items, 0, 0
+    for i in range(len(work.side)):
+        start = starts[i]
+        size, k = starts[i + 1] - start, 0
+        limit = min(size, before) if i and work.side[i] == work.side[i - 1] else 0
+        while k < limit and items[np.uint64(start + k)] == items[np.uint64(start - before + k)]:
             k += 1
-        shared[i], before, longest = k, size, max(longest, size)
+        work.shared[i], before, longest = k, size, max(longest, size)
     return longest
 
 

@@ -18,8 +18,8 @@ from fourfold.data.sets import Sets
 from fourfold.errors import InputError
 from fourfold.execution import Partitions, engine, frames
 from fourfold.mining.counting import count
-from fourfold.mining.tasks import rows_with, search_tasks
-from fourfold.mining.thresholds import least_support, lowest_supports
+from fourfold.mining.tasks import planning, rows_with
+from fourfold.mining.thresholds import lowest_supports
 from fourfold.mining.tree import Branch, Scope, rows_as_lists
 
 if TYPE_CHECKING:
@@ -29,10 +29,10 @@ _BASKETS = pa.schema([("items", pa.list_(pa.int32()))])
 
 
 def fpgrowth(
-    dataset: Dataset, scope: Scope, settings: Settings
+    dataset: Dataset, scope: Scope, floors: NDArray[np.int64], settings: Settings
 ) -> tuple[Counted, NDArray[np.int64]]:
     """Every closed frequent pattern, counted, and the minimum support of each response item."""
-    threshold, responses = least_support(settings, dataset.rows), scope.variables[: scope.responses]
+    threshold, responses = int(floors[0]), scope.variables[: scope.responses]
     blocks = dataset.blocks.flat_map(lambda block: rows_with(block, responses)).cache()
     # k variables that always go together would multiply the frequent sets by 2^k, so the first
     # represents them all. It is a response if any of them is.
@@ -46,12 +46,7 @@ def fpgrowth(
     members = grouped(group.astype(np.int32), scope.variables, len(first))
     with progress.stage("count", "counting the cells"):
         patterns = _patterns(closed, members, responses)
-        counted = count(dataset, patterns, settings.contrast, settings.broadcast_limit)
-    fits = counted.core_size <= (settings.max_explanatory or np.inf)
-    fits &= (counted.response_core_size <= (settings.max_responses or np.inf))[
-        counted.patterns.side
-    ]
-    return counted.take(np.flatnonzero(fits)), np.full(scope.responses, threshold)
+        return count(dataset, patterns, settings.contrast, settings.broadcast_limit), floors
 
 
 def _frequent_sets(
@@ -137,9 +132,11 @@ def _refuse_too_many(
         variables=replace(dataset.variables, ones=ones),
     )
     scope = Scope(np.append(np.int32(seed), variables), responses=1, unclosed=True)
-    with search_tasks(seeded, scope, settings) as tasks:
+    with planning(seeded, scope, settings) as planner:
         everything = [Branch(0, np.empty(0, int), threshold)]
-        [fitting] = lowest_supports(tasks, [everything], settings.max_patterns)
+        [fitting] = lowest_supports(
+            planner, [everything], settings.max_patterns, seeded, scope, settings
+        )
     if fitting > threshold:
         raise InputError(
             f"FPGrowth would list more than {settings.max_patterns:,} frequent sets "

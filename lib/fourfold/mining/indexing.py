@@ -15,7 +15,7 @@ from fourfold.data.sets import Sets
 _SHORT_LIST = 1 / 256  # above this share of the rows, a list counts faster as a bitset
 
 ABSENT = -1
-"""The slot of a column with no set bit. A slot s ≥ 0 is `bits[s]`; s < −1 is `lists.at(−2 − s)`."""
+"""The slot of a column with no set bit. A slot s ≥ 0 is bitset s, and s < −1 is list −2 − s."""
 
 
 class IndexedBlock(NamedTuple):
@@ -26,7 +26,7 @@ class IndexedBlock(NamedTuple):
     """
 
     every: Words  # the bitset of all the rows
-    bits: Words
+    bits: Words  # end to end
     lists: Sets
     ones: NDArray[np.int32]  # slots
     excluded: NDArray[np.int32]
@@ -57,8 +57,8 @@ def _indexed(block: Block, column_of: NDArray[np.int32], size: int, pure: bool) 
     excluded_slots = one_slots.copy() if pure else np.full(size, ABSENT, np.int32)
     enter(excluded_slots, excluded, len(ones.dense), len(ones.sparse))
     both = Plane.stack([ones, excluded])
-    bits = aligned(both.bits.size).reshape(both.bits.shape)
-    bits[:] = both.bits
+    bits = aligned(both.bits.size)
+    bits[:] = both.bits.ravel()
     return IndexedBlock(
         pack(np.ones(block.rows, np.bool_)), bits, both.lists, one_slots, excluded_slots
     )

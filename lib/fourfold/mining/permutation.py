@@ -60,14 +60,14 @@ class Design(NamedTuple):
     exact: bool  # whether the test is Fisher's
 
 
-def check_shuffles(dataset: Dataset, settings: Settings) -> None:
+def check_permutations(dataset: Dataset, settings: Settings) -> None:
     """Refuse, before any mining, too few permutations or too large a table."""
     least = least_support(settings, dataset.rows)
     responses = len(dataset.variables.usable(RESPONSE, least))
     if responses / (1 + settings.permutations) > settings.alpha * (1 + 1e-12):
         raise InputError(
             f"With {responses} responses and --permutations {settings.permutations}, no q-value "
-            f"can max_deviation --alpha {settings.alpha}. Give at least "
+            f"can reach --alpha {settings.alpha}. Give at least "
             f"{math.ceil(responses / settings.alpha) - 1}, or fewer responses."
         )
     frequent = np.count_nonzero(dataset.variables.ones >= least)
@@ -79,7 +79,7 @@ def check_shuffles(dataset: Dataset, settings: Settings) -> None:
         )
 
 
-def shuffle(
+def permute(
     dataset: Dataset, counted: Counted, strata: Strata | None, settings: Settings
 ) -> PermutationQ:
     """Search permutations of each response that has patterns. Returns the function for ln q."""
@@ -92,7 +92,7 @@ def shuffle(
         dataset, least_support(settings, dataset.rows), replace(settings, max_responses=None)
     )
     best: dict[int, Floats] = {}
-    with progress.stage("shuffle", "searching permuted data"):
+    with progress.stage("permute", "searching permuted data"):
         responses = np.unique(counted.patterns.responses.items)
         if len(responses):
             blocks = blocks_on_driver(

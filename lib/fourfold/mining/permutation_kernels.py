@@ -53,11 +53,12 @@ def advance_permuted(
 ) -> int:
     """Collect candidate tables until DONE, BATCH_FULL or NEEDS_ROOM. Call again to resume.
 
-    Each level stores its cell a, by stratum and permutation, after its pattern.
+    Each level stores its cell a, by stratum and permutation, after its pattern. Rows are not
+    merged, as each has its own permuted responses.
     """
     rules, size = walk.rules[0], len(work.b)
     while candidates.number[0] + len(work.best) <= len(candidates.permutation):
-        status = next_node(walk, size)
+        status = next_node(walk, None, None, size)
         if status != AT_NODE:
             return status
         level, child = walk.levels[rules.depth], walk.levels[rules.depth + 1]
@@ -66,7 +67,6 @@ def advance_permuted(
         _count_a(walk, permutations, work, level, child, a)
         if _can_improve(work, child, a):
             descend(walk)
-            child.ready = True  # rows are not merged, as each has its own permuted responses
             if is_reported(walk, child):
                 _find_candidates(walk, permutations, work, child, a, candidates)
     return BATCH_FULL

@@ -41,7 +41,8 @@ class Ranked:
     log_p: Floats
     log_q: Floats
     significant: int
-    dataset: Dataset
+    names: list[str]  # of the variables
+    rows: int
     alpha: float
 
     def __len__(self) -> int:
@@ -70,7 +71,7 @@ class Ranked:
 
     @cached_property
     def _names(self) -> pa.Array:
-        return pa.array(self.dataset.variables.name, pa.string())
+        return pa.array(self.names, pa.string())
 
     def _spans(self, size: int) -> list[slice]:
         """Cut the first `size` ranks into batches."""
@@ -82,7 +83,7 @@ class Ranked:
         which = self.order[span]
         group = self.group[which]
         log_p, log_q = self.log_p[group], self.log_q[group]
-        counted, rows = self.counted.take(which), self.dataset.rows
+        counted, rows = self.counted.take(which), self.rows
         return pattern_batch(counted, self._names, rows, log_p, log_q, self.alpha, span.start + 1)
 
 
@@ -123,7 +124,10 @@ def rank(
     ranks = _dense_ranks(log_q, log_weighted, cells[:, 0])[group]
     order = sort_sets(patterns.explanatory, ranks, rank_sets(patterns.responses)[patterns.side])
     significant = int(weights[is_significant(log_q, settings.alpha)].sum())
-    return Ranked(counted, order, group, log_p, log_q, significant, dataset, settings.alpha)
+    names = dataset.variables.name
+    return Ranked(
+        counted, order, group, log_p, log_q, significant, names, dataset.rows, settings.alpha
+    )
 
 
 def _test(cells: Integers, settings: Settings) -> Floats:

@@ -58,7 +58,7 @@ def over_rows(
     def at_the_rows(some: list[Batch]) -> list[Answer]:
         def parts(_: int, partition: Iterable[Block]) -> list[tuple[Key, tuple[int, Part]]]:
             totals: dict[int, Part] = {}
-            for chunk in _chunks(partition, _BLOCKS_AT_ONCE):
+            for chunk in in_chunks(partition, _BLOCKS_AT_ONCE):
                 blocks = prepare([block.only(variables) for block in chunk])
                 for i, batch in enumerate(sent.value):
                     part = partial(blocks, batch)
@@ -73,10 +73,11 @@ def over_rows(
             by_batch = engine().adopt(dataset.blocks).map_partitions(parts).regroup(len(some))
             return by_batch.map(whole).gather()
 
-    return [answer for some in _chunks(batches, _BATCHES_AT_ONCE) for answer in at_the_rows(some)]
+    return [answer for some in in_chunks(batches, _BATCHES_AT_ONCE) for answer in at_the_rows(some)]
 
 
-def _chunks(items: Iterable[Batch], size: int) -> Iterator[list[Batch]]:
+def in_chunks(items: Iterable[Batch], size: int) -> Iterator[list[Batch]]:
+    """Consecutive lists of up to `size` items."""
     stream = iter(items)
     while chunk := list(itertools.islice(stream, size)):
         yield chunk

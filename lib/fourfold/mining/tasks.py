@@ -1,15 +1,14 @@
 """Dividing a search into tasks: which rows each one gets, and which patterns it must find.
 
 Only rows with a response can support a pattern. If those fit a broadcast, every task gets them all,
-and a share of the search tree. Otherwise the explanatory items are cut into ranges, and each
-range's task gets the rows that have one of its items, as in parallel FP-growth (Li et al. 2008).
+and a share of the search tree. Otherwise each task gets the rows of one prefix (`prefixes.py`).
 """
 
-import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,45 +17,39 @@ from fourfold.config import Settings
 from fourfold.data.blocks import Block, Words, pack, unpack
 from fourfold.data.dataset import EXPLANATORY, RESPONSE, Dataset
 from fourfold.execution import Partitions, engine
-from fourfold.execution.partitions import Key
-from fourfold.mining import rows
-from fourfold.mining.counting_kernels import core_sizes, count_indexed
-from fourfold.mining.indexing import IndexedBlock, index_blocks
-from fourfold.mining.tree import PatternBatch, Scope, Share, TreeSearch
+from fourfold.mining import prefixes, rows
+from fourfold.mining.item_rows import ItemRows, chunks_of
+from fourfold.mining.tree import Branch, PatternBatch, Scope, Share, TreeSearch
 
-_RANGES_PER_CORE = 2  # more would balance the tasks better, but send each row to more of them
-_TASK_BYTES = 2**30  # of packed rows that one task is expected to hold
+Searches = Sequence[Sequence[Branch]]
+"""Searches of the same rows. The branches of one search have no pattern in common."""
 
 
 @dataclass(frozen=True)
 class SearchTask:
-    """One task's rows, and its share of the search tree."""
+    """One task's rows, and its part of each search that it has a part in."""
 
     blocks: list[Block]
     scope: Scope
     share: Share
+    branches: dict[int, Sequence[Branch]]  # by the number of their search
 
     @cached_property
-    def search(self) -> TreeSearch:
+    def tree(self) -> TreeSearch:
         return TreeSearch(self.blocks, self.scope)
 
-    @cached_property
-    def _indexed(self) -> list[IndexedBlock]:
-        return index_blocks(self.blocks, self.scope.variables, pure=False)
 
-    def within_limit(self, found: PatternBatch) -> PatternBatch:
-        """Drop the patterns whose explanatory core exceeds the limit. Pruning leaves some in."""
-        limit, patterns = self.scope.max_explanatory, found.patterns
-        if limit is None:
-            return found
-        fits = patterns.explanatory.sizes <= limit
-        unsure = patterns.take(np.flatnonzero(~fits))
-        in_core = count_indexed(self._indexed, unsure, pure=False).in_core
-        in_core[unsure.explanatory.starts[:-1]] = True  # the rows without it may be elsewhere
-        fits[~fits] = core_sizes(unsure.explanatory, in_core) <= limit
-        return PatternBatch(
-            patterns.take(np.flatnonzero(fits)), found.support[fits], found.steps[fits]
-        )
+class Plan(NamedTuple):
+    """The tasks of some searches, and the patterns that were found while planning them."""
+
+    tasks: Partitions[SearchTask]
+    sizes: NDArray[np.int64]  # for each search, the number of its tasks
+    found: dict[int, PatternBatch]  # by search
+    floors: NDArray[np.int64]  # for each search, the support from which the plan is complete
+
+
+Planner = Callable[[Searches, float], Plan]
+"""Plans searches. One that needs more than so many prefixes gets a floor."""
 
 
 def scope_of(dataset: Dataset, least: int, settings: Settings) -> Scope:
@@ -77,57 +70,51 @@ def scope_of(dataset: Dataset, least: int, settings: Settings) -> Scope:
 
 
 @contextmanager
-def search_tasks(
-    dataset: Dataset, scope: Scope, settings: Settings
-) -> Iterator[Partitions[SearchTask]]:
-    """The tasks of a search, one in each partition. They are valid within the context."""
-    limit = settings.broadcast_limit
-    variables, responses = scope.variables, scope.variables[: scope.responses]
+def planning(dataset: Dataset, scope: Scope, settings: Settings) -> Iterator[Planner]:
+    """Put the rows within reach of tasks. Plans are valid within the context."""
+    limit, variables = settings.broadcast_limit, scope.variables
+    responses, ones = variables[: scope.responses], dataset.variables.ones[variables]
+    kept = min(dataset.rows, int(ones[: scope.responses].sum()))  # rows with a response, at most
     fits = rows.fits_broadcast(dataset, limit)
-    # Cores are defined on all the rows, so a limit on them needs those without a response too.
-    keep_all = fits or scope.max_explanatory is not None
-    share_kept = 1 if keep_all else min(1, dataset.variables.ones[responses].sum() / dataset.rows)
-    blocks = dataset.blocks.flat_map(
-        lambda block: (
-            [block.only(variables)] if keep_all else rows_with(block.only(variables), responses)
-        )
-    )
-    if fits or dataset.nbytes * share_kept <= limit:
+    if fits or dataset.nbytes * kept / dataset.rows <= limit:
+        blocks = dataset.blocks.map(lambda block: block.only(variables))
+        blocks = blocks if fits else blocks.flat_map(lambda block: rows_with(block, responses))
         with engine().broadcast(blocks.gather()) as sent:
-            parts = engine().cores  # no more, as each task builds its own bitsets to search
-            shares = engine().distribute([Share(part, parts) for part in range(parts)])
-            yield shares.map(lambda share: SearchTask(sent.value, scope, share))
+
+            def shared(searches: Searches, _: float) -> Plan:
+                parts = engine().cores  # no more, as each task builds its own bitsets to search
+                tasks = engine().distribute([Share(part, parts) for part in range(parts)])
+                branches, sizes = dict(enumerate(searches)), np.full(len(searches), parts)
+                made = tasks.map(lambda share: SearchTask(sent.value, scope, share, branches))
+                return Plan(made, sizes, {}, 0 * sizes)
+
+            yield shared
         return
+    chunks = chunks_of(engine().adopt(dataset.blocks), scope, ones / dataset.rows).cache()
+    most_rows = limit * dataset.rows / dataset.nbytes
+    yield partial(_shuffled, prefixes.Table(chunks, scope, ones, kept, most_rows))
+    chunks.release()
 
-    ranges = _ranges(dataset, scope, dataset.nbytes * share_kept)
 
-    def send(block: Block) -> Iterator[tuple[Key, Block]]:
-        for i, items in enumerate(ranges):
-            yield from (((i,), x) for x in rows_with(block, variables[items.start : items.stop]))
+def _shuffled(table: prefixes.Table, searches: Searches, most_prefixes: float) -> Plan:
+    """Split the searches by prefix, and send each task its rows."""
+    parts, found, floors = prefixes.split(table, searches, most_prefixes)
+    scope, tasks = table.scope, engine().distribute(list[SearchTask]())
 
-    def receive(i: int, received: Iterable[list[Block]]) -> list[SearchTask]:
-        return [SearchTask(blocks, scope, Share(first_items=ranges[i])) for blocks in received]
+    def task(received: list[tuple[prefixes.Part, ItemRows]]) -> SearchTask:
+        part, block = received[0][0], ItemRows.join([x for _, x in received]).block(scope.variables)
+        return SearchTask([block], scope, Share(), {part.search: [part.branch]})
 
-    shuffled = engine().adopt(blocks).flat_map(send).regroup(len(ranges))
-    yield shuffled.map_partitions(receive)
+    if parts:
+        tasks = prefixes.shuffle(parts, table).map(task)
+    sizes = np.bincount([part.search for part in parts], minlength=len(searches))
+    return Plan(tasks, sizes, found, floors)
 
 
 def rows_with(block: Block, variables: NDArray[np.int32]) -> list[Block]:
     """The block's rows that have any of the variables, if there are such rows."""
     at = np.flatnonzero(unpack(block.ones.union(variables), block.rows))
     return [block.take(at)] if len(at) else []
-
-
-def _ranges(dataset: Dataset, scope: Scope, nbytes: float) -> list[range]:
-    """Ranges of explanatory items with about equal numbers of 1s, each of one item or more."""
-    ones = np.cumsum(dataset.variables.ones[scope.variables[scope.responses :]])
-    number = _RANGES_PER_CORE * engine().cores
-    if nbytes > _TASK_BYTES:  # a row goes to as many ranges as it has items, at the most
-        number = max(number, int(nbytes * ones[-1] / dataset.rows / _TASK_BYTES))
-    number = min(number, len(ones))
-    cuts = np.searchsorted(ones, np.arange(1, number) * (ones[-1] / number), side="right")
-    edges = (scope.responses + np.unique([0, *cuts, len(ones)])).tolist()
-    return [range(start, stop) for start, stop in itertools.pairwise(edges)]
 
 
 def _distinct_rows(dataset: Dataset, variables: NDArray[np.int32]) -> Words:

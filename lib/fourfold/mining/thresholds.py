@@ -2,19 +2,30 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import reduce
+from dataclasses import dataclass, field, replace
+from functools import partial
+from operator import add
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fourfold.config import Settings
-from fourfold.execution import Partitions
-from fourfold.mining.tasks import SearchTask
-from fourfold.mining.tree import Branch
+from fourfold.data.blocks import Block
+from fourfold.data.dataset import EXPLANATORY, Dataset
+from fourfold.data.patterns import Counted, Patterns
+from fourfold.mining.counting import count_numbered
+from fourfold.mining.counting_kernels import Columns
+from fourfold.mining.tasks import Planner, Searches, SearchTask
+from fourfold.mining.tree import Branch, PatternBatch, Scope
 from fourfold.options import support_rows
 
 LEAST_AUTO_SUPPORT = 5
+
+WIDE = 2000
+"""A table is wide if its rows have more explanatory 1s than this, on average.
+
+Each pair of a row's 1s is a possible pattern, so the work grows with the square of their number.
+"""
 
 _MARGIN = 1.3  # how far past an equal share a task looks, as the shares are never quite equal
 _GROWTH = 16  # the most by which a pass aims to outgrow the one before
@@ -27,6 +38,31 @@ def least_support(settings: Settings, rows: int) -> int:
     return support_rows(settings.min_support, rows)
 
 
+def narrowed(dataset: Dataset, scope: Scope) -> tuple[Scope, NDArray[np.int64]]:
+    """The scope of a search under `auto`, and the lowest support that each response may get.
+
+    In a wide table, that is the lowest at which the variables that are frequent with the response
+    have at most WIDE 1s in its average row. The scope keeps those variables.
+    """
+    variables, floors = dataset.variables, np.full(scope.responses, LEAST_AUTO_SUPPORT)
+    if variables.ones[variables.usable(EXPLANATORY)].sum() <= WIDE * dataset.rows:
+        return scope, floors
+    kept, size = np.arange(len(scope.variables)) < scope.responses, len(variables)
+
+    def beside(response: int, block: Block) -> NDArray[np.int64]:
+        return block.ones.counts(size, among=block.ones.bitsets([response])[0])
+
+    for item, response in enumerate(scope.variables[: scope.responses]):
+        supports = dataset.blocks.reduce(partial(beside, response), add)[scope.variables]
+        distinct, counts = np.unique(supports[scope.responses :], return_counts=True)
+        lowest = Histogram(0, distinct, 1.0 * distinct * counts).lowest_within(
+            WIDE * supports[item]
+        )
+        floors[item] = max(floors[item], lowest)
+        kept |= supports >= floors[item]
+    return scope._replace(variables=scope.variables[kept]), floors
+
+
 @dataclass(frozen=True)
 class Histogram:
     """The number of patterns found at each support. It is complete from `floor` upwards."""
@@ -34,14 +70,29 @@ class Histogram:
     floor: int
     supports: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
     counts: NDArray[np.float64] = field(default_factory=lambda: np.empty(0))
+    long: tuple[Patterns, ...] = ()  # those of them whose cores may exceed a limit
 
-    def merge(self, other: "Histogram") -> "Histogram":
-        """The histogram of two disjoint sets of patterns."""
-        supports, at = np.unique(
-            np.concatenate([self.supports, other.supports]), return_inverse=True
-        )
-        counts = np.bincount(at, np.concatenate([self.counts, other.counts])).astype(float)
-        return Histogram(max(self.floor, other.floor), supports, counts)
+    @classmethod
+    def of(cls, found: PatternBatch, scope: Scope) -> "Histogram":
+        """The histogram of a batch."""
+        if scope.unclosed:
+            return cls(0, found.support, found.frequent_sets)
+        supports, counts = np.unique(found.support, return_counts=True)
+        if not (scope.max_explanatory or scope.max_responses):
+            return cls(0, supports, counts.astype(np.float64))
+        patterns = found.patterns
+        is_long = patterns.explanatory.sizes > (scope.max_explanatory or np.inf)
+        is_long |= (patterns.responses.sizes > (scope.max_responses or np.inf))[patterns.side]
+        long = patterns.take(np.flatnonzero(is_long)).compacted()
+        return cls(0, supports, counts.astype(np.float64), (long,))
+
+    def merge(self, *others: "Histogram") -> "Histogram":
+        """The histogram of disjoint sets of patterns."""
+        each = [self, *others]
+        supports, at = np.unique_inverse(np.concatenate([x.supports for x in each]))
+        counts = np.bincount(at, np.concatenate([x.counts for x in each])).astype(float)
+        long = tuple(patterns for x in each for patterns in x.long)
+        return Histogram(max(x.floor for x in each), supports, counts, long)
 
     def from_support(self, support: float) -> float:
         """The number of patterns with at least this support."""
@@ -54,7 +105,12 @@ class Histogram:
 
 
 def lowest_supports(
-    tasks: Partitions[SearchTask], searches: Sequence[Sequence[Branch]], most: int
+    planner: Planner,
+    searches: Searches,
+    most: int,
+    dataset: Dataset,
+    scope: Scope,
+    settings: Settings,
 ) -> list[int]:
     """For each search, the lowest support at which its branches have at most `most` patterns.
 
@@ -62,33 +118,58 @@ def lowest_supports(
     Each task lowers its threshold until it has its share of `most`. If the merged histogram is then
     not complete down to the answer, the tasks go further.
     """
-    answers: dict[int, int] = {}
-    cap = _MARGIN * most / tasks.count + 100
-    while waiting := [i for i in range(len(searches)) if i not in answers]:
-        by_task = _histograms(tasks, [searches[i] for i in waiting], min(cap, most))
-        for place, i in enumerate(waiting):
-            least = Histogram(min(branch.threshold for branch in searches[i]))
-            seen = reduce(Histogram.merge, [each[place] for each in by_task], least)
-            if (answer := max(least.floor, seen.lowest_within(most))) >= seen.floor:
-                answers[i] = answer
-        cap *= 4
-    return [answers[i] for i in range(len(searches))]
+    answers = [min(branch.threshold for branch in branches) for branches in searches]
+    waiting, effort = set(range(len(searches))), 1
+    plan = planner(searches, 2 * most)
+    while waiting:
+        caps = effort * (_MARGIN * most / np.maximum(1, plan.sizes) + 100)
+        wanted = {i: (answers[i], caps[i]) for i in waiting}
+        by_search = {
+            i: [Histogram.of(plan.found[i], scope)] if i in plan.found else [] for i in waiting
+        }
+        for i, seen in plan.tasks.flat_map(partial(_histograms, wanted)).gather():
+            by_search[i].append(seen)
+        for i, parts in by_search.items():
+            seen = Histogram(int(plan.floors[i])).merge(*parts)
+            if seen.long:
+                seen = seen.merge(_beyond_limits(seen.long, dataset, scope, settings))
+            answers[i] = max(answers[i], seen.lowest_within(most))
+            if answers[i] >= seen.floor:
+                waiting.remove(i)
+        effort *= 4
+        if any(answers[i] < plan.floors[i] for i in waiting):
+            plan = planner(searches, 2 * most * effort)
+    return answers
+
+
+def _beyond_limits(
+    long: Sequence[Patterns], dataset: Dataset, scope: Scope, settings: Settings
+) -> Histogram:
+    """A count of −1 for each pattern with too large a core. Finding cores takes all the rows."""
+    columns, patterns = Columns(scope.variables), Patterns.concatenate(long)
+    counted = Counted.concatenate(
+        count_numbered(dataset, columns, patterns, "rest", settings.broadcast_limit)
+    )
+    supports = counted.cells[
+        ~counted.has_cores_within(scope.max_responses, scope.max_explanatory), 0
+    ]
+    return Histogram(0, supports, np.full(len(supports), -1.0))
 
 
 def _histograms(
-    tasks: Partitions[SearchTask], searches: Sequence[Sequence[Branch]], cap: float
-) -> list[list[Histogram]]:
-    """For each task and each search, the histogram of about `cap` most frequent patterns."""
-    return tasks.map(lambda task: [_descend(task, each, cap) for each in searches]).gather()
+    wanted: dict[int, tuple[int, float]], task: SearchTask
+) -> list[tuple[int, Histogram]]:
+    """A task's histogram for each wanted search, given its lowest support and its cap."""
+    return [(i, _descend(task, task.branches[i], *wanted[i])) for i in task.branches if i in wanted]
 
 
-def _descend(task: SearchTask, branches: Sequence[Branch], cap: float) -> Histogram:
+def _descend(task: SearchTask, branches: Sequence[Branch], least: int, cap: float) -> Histogram:
     """Search at ever lower thresholds, until more than `cap` patterns are seen or none is lower.
 
     Starting from the lowest would be hopeless: depth-first, the rare patterns come first.
     """
-    least = min(branch.threshold for branch in branches)
-    threshold = max(task.search.support(branch.seed) for branch in branches) // 2
+    least = max(least, min(branch.threshold for branch in branches))
+    threshold = max(task.tree.support(branch.seed) for branch in branches) // 2
     while True:
         threshold = max(threshold, least)
         seen = _one_pass(task, branches, threshold, cap)
@@ -108,13 +189,8 @@ def _one_pass(
     seen = Histogram(threshold)
     for branch in branches:
         start = branch._replace(threshold=max(branch.threshold, seen.floor))
-        for found in task.search.batches(start, task.share, size=int(cap) // 4 + 64):
-            if task.scope.unclosed:
-                batch = Histogram(0, found.support, found.frequent_sets)
-            else:
-                supports, counts = np.unique(task.within_limit(found).support, return_counts=True)
-                batch = Histogram(0, supports, counts.astype(np.float64))
-            seen = seen.merge(batch)
-            seen = Histogram(max(seen.floor, seen.lowest_within(cap)), seen.supports, seen.counts)
-            task.search.raise_threshold(max(branch.threshold, seen.floor))
+        for found in task.tree.batches(start, task.share, size=int(cap) // 4 + 64):
+            seen = seen.merge(Histogram.of(found, task.scope))
+            seen = replace(seen, floor=max(seen.floor, seen.lowest_within(cap)))
+            task.tree.raise_threshold(max(branch.threshold, seen.floor))
     return seen

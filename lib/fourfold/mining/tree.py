@@ -17,12 +17,13 @@ from fourfold.data.set_kernels import grouped, marks_for
 from fourfold.data.sets import Sets
 from fourfold.mining.tree_kernels import FILL, Output, advance
 from fourfold.mining.tree_nodes import BITS_ADVANTAGE
-from fourfold.mining.tree_state import DONE, ENTRY, LEVEL, NEEDS_ROOM, RULES, Walk
+from fourfold.mining.tree_state import DONE, ENTRY, LEVEL, NEEDS_ROOM, RULES, Lists, Walk
 
 BATCH = 2**15
 """The most patterns in a batch. It stays in the cache until it has been counted."""
 
 _NO_LIMIT = 2**31
+_MERGE_ROWS = 4096  # with fewer, merging equal rows gains too little to be worth compiling
 _SUBTREES = 128  # for each task, into which the top of the tree is cut
 
 
@@ -43,11 +44,21 @@ class Scope(NamedTuple):
 
 
 class Share(NamedTuple):
-    """One task's part of the tree: a range of first explanatory items, and part i of n by hash."""
+    """One task's part of the tree: part i of n, by hash."""
 
     part: int = 0
     parts: int = 1
-    first_items: range | None = None
+
+
+class Prefix(NamedTuple):
+    """The patterns that have all of `common`, and whose first other item is in `following`.
+
+    They are searched in rows that all have the common items.
+    """
+
+    common: NDArray[np.int32]
+    following: range
+    steps: int  # explanatory items that each such pattern's core has, at least
 
 
 class Branch(NamedTuple):
@@ -56,6 +67,7 @@ class Branch(NamedTuple):
     seed: int
     without: NDArray[np.integer]
     threshold: int
+    prefix: Prefix = Prefix(np.empty(0, np.int32), range(_NO_LIMIT), 0)
 
 
 class PatternBatch(NamedTuple):
@@ -88,13 +100,17 @@ class TreeSearch:
         ones, rows = float(self._supports.sum()), max(1, sum(block.rows for block in blocks))
         self._width = sum(len(bits) for bits in kept)
         by_lists = (ones / items) * (ones / rows)  # the items read for an average child
+        self._lists, self._merging = None, True if rows > _MERGE_ROWS else None
         if as_bitsets or items * self._width / VECTOR < BITS_ADVANTAGE * by_lists + 1024:
             # The rows with a response, their shifts (all 0), and then a bitset for each item.
-            words, lists = bit_matrix(planes, scope.variables, spare=2).ravel(), Sets.of([])
+            words, listed = bit_matrix(planes, scope.variables, spare=2).ravel(), 0
             words[: self._width] = np.concatenate(kept)
         else:
             words, lists = aligned(0), rows_as_lists(blocks, kept, scope.variables)
             self._width, self._response_rows = 0, _rows_of_responses(lists, scope.responses)
+            place, counts, touched = np.zeros((3, items + 1), np.int32)
+            self._lists = Lists(lists, place, counts, touched, marks_for(items))
+            self._merging, listed = True, lists.number
         self._words_top = len(words)
         core_bits = np.zeros((0, 1), np.uint64) if scope.core_bits is None else scope.core_bits
         self._walk = Walk(
@@ -102,12 +118,7 @@ class TreeSearch:
             levels=np.zeros(min(items, rows) + 3, LEVEL),
             entries=np.zeros(8 * items + 8, ENTRY),
             words=words,
-            ints=np.zeros(lists.number + 8 * items + 1, np.int32),
-            rows=lists,
-            place=np.zeros(items, np.int32),
-            counts=np.zeros(items, np.int32),
-            touched=np.zeros(items + 1, np.int32),
-            marks=marks_for(items),
+            ints=np.zeros(listed + 8 * items + 1, np.int32),
             core_bits=np.vstack([core_bits, np.zeros(core_bits.shape[1], np.uint64)]),
         )
         self._batch = _empty_batch(items)
@@ -125,7 +136,7 @@ class TreeSearch:
         batch, status = self._batch, -1
         while status != DONE:
             batch.fill[0] = (0, 0, -1, min(size, BATCH))
-            status = self.resume(advance, batch)
+            status = self.resume(advance, self._lists, self._merging, batch)
             patterns, sides = batch.fill[0].item()[:2]
             if patterns:
                 responses = _head(batch.responses, sides)
@@ -136,30 +147,33 @@ class TreeSearch:
     def start(self, branch: Branch, share: Share) -> None:
         """Reset the walk to a root whose only child is the branch's seed."""
         scope, walk, items = self._scope, self._walk, len(self._scope.variables)
-        first_items = share.first_items or range(scope.responses, items)
-        stage = np.full(items, 2, np.int8)
-        stage[branch.without] = stage[scope.responses : first_items.start] = 0
+        prefix = branch.prefix
+        stage = np.full(items, 2, np.int8)  # blocked items, then the seed, then open items
+        stage[branch.without] = stage[: prefix.following.start] = 0
+        stage[prefix.common] = 2
         stage[branch.seed] = 1
         order = np.argsort(stage, kind="stable")
-        walk.place[order] = np.arange(items)
-        seed = int(walk.place[branch.seed])
+        seed = np.count_nonzero(stage == 0)
         entries, root, rules = walk.entries[:items], walk.levels[:1], walk.rules
         entries["item"], entries["support"] = order, self._supports[order]
         root[:], rules[:] = 0, 0
-        if self._width:
+        if self._lists is None:
             entries["at"], root["shifts"] = (order + 2) * self._width, self._width
         else:
+            self._lists.place[order] = np.arange(items)
             rows = self._response_rows.at(branch.seed)
             entries["at"], walk.ints[1 : 1 + len(rows)] = 1, rows
         root["cursor"], root["stop"], root["end"] = seed, seed + 1, items
         root["width"], root["merged_on"], root["ready"] = self._width, _NO_LIMIT, True
-        root["words_top"] = self._words_top
+        root["words_top"], root["explanatory_steps"] = self._words_top, prefix.steps
         root["ints_top"] = 1 if self._width else 1 + self.support(branch.seed)
         root["budget"] = _cost(_SUBTREES * share.parts) if share.parts > 1 else 0
         rules["threshold"], rules["responses"] = branch.threshold, scope.responses
         rules["max_responses"] = min(scope.max_responses or _NO_LIMIT, _NO_LIMIT)
         rules["max_explanatory"] = min(scope.max_explanatory or _NO_LIMIT, _NO_LIMIT)
-        rules["first_below"], rules["unclosed"] = first_items.stop, scope.unclosed
+        rules["items"], rules["unclosed"] = items, scope.unclosed
+        rules["next_below"] = prefix.following.stop
+        rules["common"] = np.count_nonzero(prefix.common < prefix.following.stop)
         rules["part"], rules["parts"] = share.part, share.parts
         # A step among n items leads to n subtrees. The largest holds about 6/n of the work.
         rules["response_cost"] = _cost(max(2, scope.responses / 6))

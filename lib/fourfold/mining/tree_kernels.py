@@ -10,7 +10,16 @@ from fourfold.data.sets import Sets
 from fourfold.execution.jit import inline, lean_kernel
 from fourfold.mining.tree_merging import merge_if_worthwhile
 from fourfold.mining.tree_nodes import close_by_bitsets, close_by_lists, inherit_blocked, lay_out
-from fourfold.mining.tree_state import AT_NODE, BATCH_FULL, DONE, NEEDS_ROOM, Record, Walk, has_room
+from fourfold.mining.tree_state import (
+    AT_NODE,
+    BATCH_FULL,
+    DONE,
+    NEEDS_ROOM,
+    Lists,
+    Record,
+    Walk,
+    has_room,
+)
 
 FILL = np.dtype([(name, np.int64) for name in ("patterns", "sides", "last_side", "limit")])
 
@@ -27,11 +36,11 @@ class Output(NamedTuple):
 
 
 @lean_kernel
-def advance(walk: Walk, batch: Output) -> int:
+def advance(walk: Walk, lists: Lists | None, merging: bool | None, batch: Output) -> int:
     """Write patterns to `batch` until DONE, BATCH_FULL or NEEDS_ROOM. Call again to resume."""
     rules = walk.rules[0]
-    while not _is_full(batch, len(walk.place)):
-        status = next_node(walk, 0)
+    while not _is_full(batch, rules.items):
+        status = next_node(walk, lists, merging, 0)
         if status != AT_NODE:
             return status
         child = walk.levels[np.uint64(rules.depth + 1)]
@@ -43,20 +52,23 @@ def advance(walk: Walk, batch: Output) -> int:
 
 
 @inline
-def next_node(walk: Walk, extra_ints: int) -> int:
+def next_node(walk: Walk, lists: Lists | None, merging: bool | None, extra_ints: int) -> int:
     """Find the next closed set in depth-first order, and return AT_NODE, DONE or NEEDS_ROOM.
 
     The node is `levels[depth + 1]`, with `extra_ints` free after its pattern. Its subtree is
-    skipped unless the caller calls `descend`.
+    skipped unless the caller calls `descend`. If `merging` is None, no rows are merged.
     """
-    rules, items = walk.rules[0], len(walk.place)
+    rules, items = walk.rules[0], walk.rules[0].items
     while rules.depth >= 0:
         level, child = walk.levels[np.uint64(rules.depth)], walk.levels[np.uint64(rules.depth + 1)]
         if level.cursor >= level.stop:
             rules.depth -= 1
             continue
         if not level.ready:
-            if not (merge_if_worthwhile(walk, level) if level.width else lay_out(walk, level)):
+            if lists is not None and not level.width:
+                if not lay_out(walk, lists, level):
+                    return NEEDS_ROOM
+            elif merging is not None and not merge_if_worthwhile(walk, level):
                 return NEEDS_ROOM
             level.ready = True
         words, ints = level.words_top + 2 * level.width, level.ints_top + items + extra_ints
@@ -65,10 +77,10 @@ def next_node(walk: Walk, extra_ints: int) -> int:
         taken = _take_entry(walk, level, child)
         if taken < 0:
             continue
-        if level.width:
-            is_new = close_by_bitsets(walk, level, taken, child)
+        if lists is not None and not level.width:
+            is_new = close_by_lists(walk, lists, level, taken, child)
         else:
-            is_new = close_by_lists(walk, level, taken, child)
+            is_new = close_by_bitsets(walk, level, taken, child)
         if is_new:
             _apply_limits(walk, level, taken, child)
             return AT_NODE
@@ -146,7 +158,7 @@ def _apply_limits(walk: Walk, level: Record, taken: int, child: Record) -> None:
     if not child.side or child.explanatory_steps >= rules.max_explanatory:
         child.stop = _first_entry_from(walk, child, rules.responses)
     elif not _starts_early(walk, child):
-        child.stop = _first_entry_from(walk, child, rules.first_below)
+        child.stop = _first_entry_from(walk, child, rules.next_below)
 
 
 @inline
@@ -160,10 +172,11 @@ def _first_entry_from(walk: Walk, child: Record, item: int) -> int:
 
 @inline
 def _starts_early(walk: Walk, child: Record) -> bool:
-    """Whether the pattern has an explanatory item below `first_below`."""
-    if child.size == child.responses:
+    """Whether the pattern has an item below `next_below`, apart from those of all the rows."""
+    rules = walk.rules[0]
+    if child.size <= rules.common:
         return False
-    return walk.ints[np.uint64(child.pattern + child.responses)] < walk.rules[0].first_below
+    return walk.ints[np.uint64(child.pattern + rules.common)] < rules.next_below
 
 
 @inline
@@ -188,7 +201,7 @@ def is_reported(walk: Walk, child: Record) -> bool:
     """Whether a node is a pattern, with both sides, that this task is responsible for."""
     rules = walk.rules[0]
     ours = child.budget <= 0 or child.path % rules.parts == rules.part
-    return ours and child.side != 0 and _starts_early(walk, child)
+    return ours and child.side != 0 and child.size > child.responses and _starts_early(walk, child)
 
 
 @inline

@@ -12,7 +12,15 @@ from fourfold.data.blocks import VECTOR, Words
 from fourfold.data.set_kernels import sort_distinct
 from fourfold.data.simd import any_set, load, popcounts, store, total
 from fourfold.execution.jit import inline
-from fourfold.mining.tree_state import Record, Walk, add_item, has_room, inherit_pattern, set_entry
+from fourfold.mining.tree_state import (
+    Lists,
+    Record,
+    Walk,
+    add_item,
+    has_room,
+    inherit_pattern,
+    set_entry,
+)
 
 BITS_ADVANTAGE = 2.0
 """How many vectors of a bitset are counted in the time that one item of a row list takes."""
@@ -84,21 +92,21 @@ def _support(words: Words, column: int, rows: int, shifts: int, width: int) -> i
 
 
 @inline
-def close_by_lists(walk: Walk, level: Record, taken: int, child: Record) -> bool:
+def close_by_lists(walk: Walk, lists: Lists, level: Record, taken: int, child: Record) -> bool:
     """`close_by_bitsets`, for a level whose rows are a list."""
-    entry, counts, touched = walk.entries[taken], walk.counts, walk.touched
-    support, place = entry.support, walk.place[entry.item]
-    frequent = _count_items(walk, level, entry)
+    entry, counts, touched = walk.entries[taken], lists.counts, lists.touched
+    support, place = entry.support, lists.place[entry.item]
+    frequent = _count_items(walk, lists, level, entry)
     owned = True
     for item in touched[:frequent]:
-        owned &= counts[item] < support or walk.place[item] >= place
+        owned &= counts[item] < support or lists.place[item] >= place
     owned |= walk.rules[0].unclosed != 0
     if owned:
         inherit_pattern(walk, level, child)
         child.first = child.cursor = child.end = level.end + frequent
-        sort_distinct(touched, 0, frequent, walk.marks)
+        sort_distinct(touched, 0, frequent, lists.marks)
         for item in touched[:frequent]:
-            if walk.place[item] < place:
+            if lists.place[item] < place:
                 child.first -= 1
                 set_entry(walk, child.first, item, counts[item], 0)
             elif counts[item] == support:
@@ -113,15 +121,15 @@ def close_by_lists(walk: Walk, level: Record, taken: int, child: Record) -> bool
 
 
 @inline
-def _count_items(walk: Walk, level: Record, entry: Record) -> int:
+def _count_items(walk: Walk, lists: Lists, level: Record, entry: Record) -> int:
     """Count the items in an entry's rows. The frequent new ones are left in `touched`."""
-    counts, touched, seen = walk.counts, walk.touched, 0
+    counts, touched, seen = lists.counts, lists.touched, 0
     pattern = walk.ints[level.pattern : level.pattern + level.size]
     for item in pattern:
         counts[item] = 1  # as if seen, which keeps it out of `touched`
     for row in walk.ints[entry.at : entry.at + entry.support]:
-        for j in range(np.uint64(walk.rows.starts[row]), np.uint64(walk.rows.starts[row + 1])):
-            item = np.uint32(walk.rows.items[j])
+        for j in range(np.uint64(lists.rows.starts[row]), np.uint64(lists.rows.starts[row + 1])):
+            item = np.uint32(lists.rows.items[j])
             touched[np.uint64(seen)] = item
             seen += counts[item] == 0
             counts[item] += 1
@@ -137,33 +145,33 @@ def _count_items(walk: Walk, level: Record, entry: Record) -> int:
 
 
 @inline
-def lay_out(walk: Walk, level: Record) -> bool:
+def lay_out(walk: Walk, lists: Lists, level: Record) -> bool:
     """Give each entry its rows, as a bitset or as a list. False if there is no room to."""
     listed = scanned = 0
     for i in range(level.cursor, level.end):
         listed += walk.entries[i].support
     rows = walk.ints[level.rows : level.rows + level.support]
     for row in rows:
-        scanned += walk.rows.starts[row + 1] - walk.rows.starts[row]
+        scanned += lists.rows.starts[row + 1] - lists.rows.starts[row]
     vectors, columns = -(-level.support // (64 * VECTOR)), level.end - level.first
     child_by_lists = listed / (level.end - level.cursor) * scanned / level.support
     if columns * vectors < BITS_ADVANTAGE * child_by_lists:
-        return _as_bitsets(walk, level, vectors * VECTOR)
-    return _as_lists(walk, level, listed)
+        return _as_bitsets(walk, lists, level, vectors * VECTOR)
+    return _as_lists(walk, lists, level, listed)
 
 
 @inline
-def _as_lists(walk: Walk, level: Record, listed: int) -> bool:
+def _as_lists(walk: Walk, lists: Lists, level: Record, listed: int) -> bool:
     """Give each open entry its list of rows. `listed` is their total length."""
     if not has_room(walk, 0, level.ints_top + listed, 0):
         return False
-    ends, ints, entries = walk.counts, walk.ints, walk.entries[level.cursor : level.end]
+    ends, ints, entries = lists.counts, walk.ints, walk.entries[level.cursor : level.end]
     for entry in entries:
         ends[entry.item] = entry.at = level.ints_top
         level.ints_top += entry.support
     for row in ints[level.rows : level.rows + level.support]:
-        for j in range(np.uint64(walk.rows.starts[row]), np.uint64(walk.rows.starts[row + 1])):
-            item = np.uint32(walk.rows.items[j])
+        for j in range(np.uint64(lists.rows.starts[row]), np.uint64(lists.rows.starts[row + 1])):
+            item = np.uint32(lists.rows.items[j])
             end = ends[item]
             ints[np.uint32(end)] = row  # an item with no list writes to the spare place 0
             ends[item] = end + (end != 0)
@@ -173,9 +181,9 @@ def _as_lists(walk: Walk, level: Record, listed: int) -> bool:
 
 
 @inline
-def _as_bitsets(walk: Walk, level: Record, width: int) -> bool:
+def _as_bitsets(walk: Walk, lists: Lists, level: Record, width: int) -> bool:
     """Turn a level into bitsets: a spare one, its rows, their shifts, and one for each entry."""
-    words, columns, entries = walk.words, walk.counts, walk.entries[level.first : level.end]
+    words, columns, entries = walk.words, lists.counts, walk.entries[level.first : level.end]
     base, top = level.words_top, level.words_top + (len(entries) + 3) * width
     if not has_room(walk, top, 0, 0):
         return False
@@ -184,21 +192,14 @@ def _as_bitsets(walk: Walk, level: Record, width: int) -> bool:
     for i in range(len(entries)):
         columns[entries[i].item], entries[i].at = i + 3, base + (i + 3) * width
     for k in range(level.support):
-        row, word, bit = (
-            walk.ints[level.rows + k],
-            base + (k >> 6),
-            np.uint64(1) << np.uint64(k & 63),
-        )
+        row, word = walk.ints[level.rows + k], base + (k >> 6)
+        bit = np.uint64(1) << np.uint64(k & 63)
         words[word + width] |= bit
-        for j in range(np.uint64(walk.rows.starts[row]), np.uint64(walk.rows.starts[row + 1])):
-            words[np.uint64(word + columns[np.uint32(walk.rows.items[j])] * width)] |= bit
+        for j in range(np.uint64(lists.rows.starts[row]), np.uint64(lists.rows.starts[row + 1])):
+            words[np.uint64(word + columns[np.uint32(lists.rows.items[j])] * width)] |= bit
     for entry in entries:
         columns[entry.item] = 0
-    level.rows, level.shifts, level.width, level.words_top = (
-        base + width,
-        base + 2 * width,
-        width,
-        top,
-    )
-    level.merged_on = len(walk.counts)
+    level.rows, level.shifts = base + width, base + 2 * width
+    level.width, level.words_top = width, top
+    level.merged_on = walk.rules[0].items
     return True

@@ -47,9 +47,9 @@ LEVEL = _record(
 
 RULES = _record(
     "threshold",  # the minimum support; the caller may raise it at any pause
-    "responses",  # items below this are responses
+    *("items", "responses"),  # how many there are; the responses come first
     *("max_responses", "max_explanatory"),
-    "first_below",  # wanted are the patterns whose first explanatory item is below this
+    *("common", "next_below"),  # wanted are patterns with over `common` items below `next_below`
     "unclosed",  # block nothing: each pattern then stands for frequent sets, closed or not
     *("part", "parts"),  # which share of the tree this walk reports
     *("response_cost", "explanatory_cost"),  # what a step takes from a level's budget
@@ -69,12 +69,20 @@ class Walk(NamedTuple):
     entries: NDArray[np.void]  # these three are stacks, with a part for each level
     words: Words
     ints: NDArray[np.int32]
-    rows: Sets  # the items of each row, where the walk starts from lists
+    core_bits: Words  # some items' bitsets over all the table's rows, then scratch: for cores
+
+
+class Lists(NamedTuple):
+    """What a walk needs besides, if it starts from lists.
+
+    Kernels take None in its place otherwise, so that the code for lists is not compiled.
+    """
+
+    rows: Sets  # the items of each row
     place: NDArray[np.int32]  # each item's position among the root's entries
     counts: NDArray[np.int32]  # scratch for each item, all 0 between steps
     touched: NDArray[np.int32]  # scratch
     marks: Words  # scratch for sorting
-    core_bits: Words  # some items' bitsets over all the table's rows, then scratch: for cores
 
 
 @inline
