@@ -1,13 +1,23 @@
 """The job, on threads, beside pyfim, a hand-written pipeline, Spark ML and itself on Spark."""
 
+import os
 from statistics import geometric_mean
+
+import numpy as np
 
 import fourfold
 import peers
-from cases import CASES, DATA, Case, keywords
-from measure import best_of, header, peak_gb, row
+from cases import CASES, DATA, DRAWN, DRAWN_SHAPES, Case, drawn, keywords
+from measure import best_of, header, row
 
-PERMUTATION_SUPPORTS = {"liver": 80, "chess": 800, "rest": 400, "tall": 3000}
+PERMUTATION_SUPPORTS = {
+    "liver": 80,
+    "chess": 800,
+    "rest": 400,
+    "tall": 3000,
+    "unknowns": 600,
+    "square": 40,
+}
 
 
 def available(names: list[str]) -> dict[str, Case]:
@@ -28,50 +38,30 @@ def job(case: Case, **changes: object):
 
 
 def against_pyfim(names: list[str]) -> None:
-    """The job beside pyfim's mining alone, and beside pyfim with NumPy counts and SciPy tests."""
-    # Memory first: what the peers allocate is never all returned to the system.
-    cases = available(names)
-    memory = {name: peak_gb(job(case)[1]) for name, case in cases.items()}
-    header("case", "patterns", "fourfold (s)", "pyfim (s)", "×", "by hand (s)", "×", "peak GB")
+    """The job beside pyfim's mining alone, and beside pyfim with NumPy counts and SciPy tests.
+
+    The cases are drawn afresh. FOURFOLD_SEED repeats those of an earlier run.
+    """
+    seed = int(os.environ.get("FOURFOLD_SEED") or np.random.default_rng().integers(10**6))
+    print(f"\nFOURFOLD_SEED={seed}")
+    times = ("fourfold (s)", "pyfim (s)", "×", "by hand (s)", "×")
+    header("case", "responses", "support", "patterns", *times)
     ratios = []
-    for name, case in cases.items():
+    for name in names or DRAWN * DATA.is_dir() + DRAWN_SHAPES:
+        case = drawn(name, np.random.default_rng([seed, *name.encode()]))
         table, run = job(case)
         seconds, ours = best_of(3, run), run()
-        if case.support == "auto":  # no peer has it
-            row(name, len(ours), seconds, None, None, None, None, memory[name])
-            continue
         matrix = peers.Matrix.of(table, case.responses)
         mining, closed = peers.pyfim(matrix.baskets(), case.support)
-        rest, same_cells = peers.count_and_test(
-            matrix, ours, case.options.get("contrast") != "rest"
-        )
+        rest, same_cells = peers.count_and_test(matrix, ours, pure=not case.options)
         if not (peers.agrees(matrix, closed, ours) and same_cells):
             raise SystemExit(f"{name}: fourfold and its peers disagree")
-        by_hand = mining + rest
-        row(
-            name,
-            len(ours),
-            seconds,
-            mining,
-            mining / seconds,
-            by_hand,
-            by_hand / seconds,
-            memory[name],
-        )
-        ratios += [(mining / seconds, by_hand / seconds)] * case.headline
+        ratios.append((mining / seconds, (mining + rest) / seconds))
+        figures = seconds, mining, ratios[-1][0], mining + rest, ratios[-1][1]
+        row(name, " ".join(case.responses), case.support, len(ours), *figures)
         del closed, ours
-    if ratios:
-        first, second = map(geometric_mean, zip(*ratios))
-        row(
-            f"geometric mean of the first {len(ratios)}",
-            None,
-            None,
-            None,
-            first,
-            None,
-            second,
-            None,
-        )
+    first, second = map(geometric_mean, zip(*ratios))
+    row("geometric mean", *[None] * 5, first, None, second)
 
 
 def against_spark_ml(names: list[str]) -> None:

@@ -25,6 +25,7 @@ SECTIONS = {
     "cores": "scaling.cores",
     "rows": "scaling.rows",
     "large": "scaling.large",
+    "shuffled": "scaling.shuffled",
     "recovery": "recovery.power",
     "alarms": "recovery.false_alarms",
     "rules": "recovery.against_peers",

@@ -5,14 +5,24 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
+import numpy as np
 import pyarrow.parquet as pq
 
 from cases import CASES, generated, shape
 from commands import FOURFOLD, SUBMIT, command
-from measure import best_of, header, row
+from fourfold.config import Settings
+from fourfold.encoding.loading import load
+from fourfold.execution import driver_cores, running
+from fourfold.execution.threads import Threads
+from fourfold.mining import growth, prefixes
+from fourfold.mining.search import search
+from measure import best_of, header, row, timed
 from mining import available, job
 
 CORE_CASES = [("toxcast", 70), ("chess", 400), ("connect", 12_000), ("tall", 800), ("tall", 100)]
@@ -67,6 +77,67 @@ def large(_: list[str]) -> None:
         dense = Path(scratch, "dense.parquet")
         pq.write_table(generated(1000, 69, (0.5, 0.5)), dense)
         report("1,000 rows × 69", *FOURFOLD, dense, "--min-support", 5)
+
+
+class Cluster(Threads):
+    """This machine's threads, given the tasks of a large cluster."""
+
+    cores = 1000
+
+
+def shuffled(words: list[str]) -> None:
+    """Mining and counting with the rows partitioned, in tasks for 1,000 cores, against broadcast.
+
+    The argument is the millions of rows. Both run on this machine's threads, so no time is spent on
+    a network: the bytes that would cross it are listed instead.
+    """
+    millions = int(words[0]) if words else 50
+    settings = Settings.of("mine", response="y0", contrast="pure", quiet=True)
+    with tempfile.TemporaryDirectory() as folder, running(Threads()):
+        for part in range(millions):
+            pq.write_table(generated(1_000_000, 60, seed=part), Path(folder, f"{part:03}.parquet"))
+        dataset = load(folder, settings)
+        dataset = replace(dataset, blocks=dataset.blocks.cache())
+    print(f"\n{dataset.rows:,} rows × 60, {dataset.nbytes / 1e6:,.0f} MB, {driver_cores()} cores")
+    times = ("broadcast (s)", "shuffled (s)", "×", "prefixes counted in place", "tasks")
+    tasks = ("MB shuffled", "largest task (rows)", "longest task (ms)", "mean task (ms)")
+    header("support", "patterns", *times, *tasks)
+    for share in (0.001, 0.00015):
+        given = replace(settings, min_support=round(share * dataset.rows))
+        with running(Threads()):
+            expected = search(dataset, given).counted
+            broadcast = best_of(1, partial(search, dataset, given))
+        # A tenth of the table, so that the rows with a response are too many as well.
+        given = replace(given, broadcast_limit=min(dataset.nbytes // 10, Settings.broadcast_limit))
+        seconds, found, *work = _on_a_cluster(partial(search, dataset, given))
+        if not np.array_equal(*(np.sort(x.cells, axis=0) for x in (expected, found.counted))):
+            raise SystemExit("the two searches disagree")
+        row(f"{share:.3%}", len(expected), broadcast, seconds, seconds / broadcast, *work)
+
+
+def _on_a_cluster(run) -> tuple:
+    """The seconds and result of a search, and the figures of its prefixes and tasks."""
+    counted, tasks, supports, batches = [], [], prefixes._supports, growth._batches
+
+    def counting(table, nodes, parents):
+        counted.append(len(nodes))
+        return supports(table, nodes, parents)
+
+    def searching(task, *limits):
+        start, [block] = time.thread_time(), task.blocks
+        yield from batches(task, *limits)
+        tasks.append((block.nbytes / 1e6, block.rows, 1000 * (time.thread_time() - start)))
+
+    with running(Cluster()):
+        run()  # loads the kernels
+        with (
+            mock.patch.object(prefixes, "_supports", counting),
+            mock.patch.object(growth, "_batches", searching),
+        ):
+            seconds, found = timed(run)
+    megabytes, rows, times = np.array(tasks or [(0.0, 0, 0)]).T
+    sizes = megabytes.sum(), int(rows.max()), times.max(), times.mean()
+    return seconds, found, sum(counted), len(tasks), *sizes
 
 
 if __name__ == "__main__":

@@ -58,11 +58,9 @@ def mine(data: Any, settings: Settings) -> "Result":
         from fourfold.findings.study import prepare
 
         expectations, study = read_expected(dataset, settings), prepare(dataset, settings)
-    settings, ranked, min_support = mine_dataset(dataset, settings, study)
+    settings, ranked, min_support, notes = mine_dataset(dataset, settings, study)
     findings = find(study, ranked, expectations) if study else Findings()
 
-    # A result keeps the variables' names, but not the encoded rows.
-    ranked = replace(ranked, dataset=replace(dataset, blocks=execution.on_driver([])))
     facts = {"rows": dataset.rows, "patterns": len(ranked), "significant": ranked.significant}
     return _result(
         data,
@@ -75,7 +73,7 @@ def mine(data: Any, settings: Settings) -> "Result":
         },
         json={"encoding.json": dataset.encoding, "rules.json": findings.rules},
         facts=facts | findings.facts(dataset.design),
-        notes=[*dataset.notes, *findings.notes],
+        notes=[*dataset.notes, *notes, *findings.notes],
         details={"ranked": ranked},
     )
 
@@ -86,6 +84,7 @@ class Mined(NamedTuple):
     settings: Settings  # with the contrast resolved
     ranked: "Ranked"
     min_support: "np.ndarray"  # of each variable; 0 unless it is a response that was searched
+    notes: tuple[str, ...]
 
 
 def mine_dataset(dataset: "Dataset", settings: Settings, study: "Study | None" = None) -> Mined:
@@ -98,7 +97,7 @@ def mine_dataset(dataset: "Dataset", settings: Settings, study: "Study | None" =
 
     settings = replace(settings, contrast=_contrast(dataset, settings))
     if settings.correction == "permutation":
-        permutation.check_shuffles(dataset, settings)
+        permutation.check_permutations(dataset, settings)
 
     # Approximate patterns are unions of closed ones of any length.
     exact = replace(settings, max_explanatory=None) if settings.approximate else settings
@@ -116,10 +115,10 @@ def mine_dataset(dataset: "Dataset", settings: Settings, study: "Study | None" =
 
         counted = tested_by_model(counted, study)
     if settings.correction == "permutation":
-        permuted = permutation.shuffle(dataset, counted, strata, settings)
+        permuted = permutation.permute(dataset, counted, strata, settings)
     with stage("test", "testing and ranking"):
         ranked = rank(counted, dataset, settings, permuted)  # test and correct
-    return Mined(settings, ranked, found.min_support)
+    return Mined(settings, ranked, found.min_support, found.notes)
 
 
 def check(result: Any, data: Any, settings: Settings) -> "Result":

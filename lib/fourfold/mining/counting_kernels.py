@@ -23,8 +23,6 @@ from fourfold.execution.jit import inline, lean_kernel
 from fourfold.mining.indexing import ABSENT, IndexedBlock
 from fourfold.mining.tree_state import Record
 
-_SIX = np.uint64(6)
-
 
 class Counts(NamedTuple):
     """The cells and core flags of some patterns in some rows. Those of disjoint rows add up."""
@@ -84,7 +82,8 @@ def count_indexed(blocks: Sequence[IndexedBlock], numbered: Patterns, pure: bool
     work = _Work(responses, numbered.side, explanatory, np.zeros(len(numbered) + 1, np.int32), pure)
     links = max(_find_prefixes(work), int(responses.sizes.max(initial=0))) + 1
     width = max((len(block.every) for block in blocks), default=0)
-    chains = _Chains(aligned((_LINKS + 2 * links) * width), np.zeros((links, 2), _LINK))
+    alone = np.zeros(len(blocks[0].ones) + 1 if blocks else 0, _ALONE)
+    chains = _Chains(aligned((_LINKS + 2 * links) * width), np.zeros((links, 2), _LINK), alone)
     for block in blocks:
         _count_block(block, work, chains, counts)
     _copy_prefixes(explanatory, work.shared, counts.in_core)
@@ -116,6 +115,7 @@ _LINK = np.dtype(
         ("off", np.int64),
     ]
 )
+_ALONE = np.dtype([(name, np.int64) for name in ("serial", "on", "off")])
 
 
 class _Chains(NamedTuple):
@@ -127,6 +127,7 @@ class _Chains(NamedTuple):
 
     words: Words
     links: NDArray[np.void]
+    alone: NDArray[np.void]  # each column's own counts, valid if `serial` is that of the last entry
 
 
 _EVERY, _ON, _OFF, _LISTED, _LINKS = range(5)
@@ -170,6 +171,7 @@ def _count_block(block: IndexedBlock, work: _Work, chains: _Chains, counts: Coun
 def _set_side(chains: _Chains, on: Record, clear: Record, width: int) -> None:
     """Take the rows where the responses are on and off from the ends of their chains."""
     words, with_on, with_off = chains.words, splat(0), splat(0)
+    chains.alone[-1].serial += 1
     for v in range(width // VECTOR):
         w, bit = v * VECTOR, np.uint64(1) << np.uint64(v)
         rows = load(words, on.at + w) if on.vectors & bit else splat(0)
@@ -194,26 +196,46 @@ def _extend(block: IndexedBlock, chains: _Chains, k: int, column: int, is_kept: 
         link.at, link.vectors, link.on, link.off = source.at, source.vectors, source.on, source.off
         if not source.vectors or (chain and slot == ABSENT):
             continue
-        bits, at, vectors = block.bits, slot * width, source.vectors
-        first = last = 0
-        if slot < 0:
-            bits, at, vectors = words, _LISTED * width, np.uint64(0)
-            if slot != ABSENT:
-                first, last = block.lists.starts[-2 - slot], block.lists.starts[-1 - slot]
-            for j in range(np.uint64(first), np.uint64(last)):
-                row = np.uint64(block.lists.items[j])
-                words[np.uint64(at) + (row >> _SIX)] |= np.uint64(1) << (row & np.uint64(63))
-                vectors |= np.uint64(1) << row // np.uint64(64 * VECTOR)
-            vectors &= source.vectors
+        # If each row is in just one of the chains, they divide the column's own counts.
+        root, before, after = chains.links[0, 0], chains.links[k, 0], chains.links[k + 1, 0]
+        divides = chain and slot == block.ones[column]
+        divides = (
+            divides and source.on + before.on == root.on and source.off + before.off == root.off
+        )
+        alone = chains.alone[column]
+        if divides and not is_kept and alone.serial == chains.alone[-1].serial:
+            link.on, link.off = source.on - alone.on + after.on, source.off - alone.off + after.off
+            continue
+        bits, at = (block.bits, slot * width) if slot >= 0 else (words, _LISTED * width)
+        vectors = source.vectors & _mark(block, words, slot, np.uint64(1))
         on, off, lost = _overlap(words, source.at, bits, at, vectors, width)
         link.on, link.off = (source.on - on, source.off - off) if chain else (on, off)
+        if divides:
+            alone.serial, alone.on, alone.off = (
+                chains.alone[-1].serial,
+                on + after.on,
+                off + after.off,
+            )
         narrows |= not chain and (lost or vectors != source.vectors)
         if is_kept and (chain or narrows):
             link.at = (_LINKS + 2 * k + chain) * width
             _write(words, source, link, bits, at, -chain)
-        for j in range(np.uint64(first), np.uint64(last)):
-            words[np.uint64(at) + (np.uint64(block.lists.items[j]) >> _SIX)] = 0
+        _mark(block, words, slot, np.uint64(0))
     return narrows
+
+
+@inline
+def _mark(block: IndexedBlock, words: Words, slot: int, bit: np.uint64) -> np.uint64:
+    """Set or clear a list's rows in their bitset. Returns the vectors that may have any."""
+    vectors, at = np.uint64(-np.int64(slot >= 0)), np.uint64(_LISTED * len(block.every))
+    if slot < ABSENT:
+        starts = block.lists.starts
+        for j in range(np.uint64(starts[-2 - slot]), np.uint64(starts[-1 - slot])):
+            row = np.uint64(block.lists.items[j])
+            w = at + (row >> np.uint64(6))
+            words[w] = words[w] | bit << (row & np.uint64(63)) if bit else bit
+            vectors |= np.uint64(1) << row // np.uint64(64 * VECTOR)
+    return vectors
 
 
 @inline

@@ -47,7 +47,8 @@ def blanks_by_row(blocks: Sequence[Block], variables: NDArray[np.int32]) -> Inte
     gapped = np.intersect1d(variables, stored)
     bitsets = np.hstack([block.unknown.bitsets(gapped) for block in blocks])
     distinct = gapped[group_rows(bitsets.view(np.int64)).first]
-    parts = [np.packbits(unpack(b.unknown.bitsets(distinct), b.rows), axis=0).T for b in blocks]
+    flags = (unpack(block.unknown.bitsets(distinct), block.rows) for block in blocks)
+    parts = [np.packbits(np.ascontiguousarray(each.T), axis=1) for each in flags]
     octets = np.zeros((sum(map(len, parts)), 8 * (len(distinct) // 64 + 1)), np.uint8)
     octets[:, : parts[0].shape[1]] = np.vstack(parts)
     return octets.view(np.int64)

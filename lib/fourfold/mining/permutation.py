@@ -13,10 +13,11 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import bdtrc
 
 from fourfold import progress
 from fourfold.config import Settings
-from fourfold.data.blocks import BLOCK_ROWS, Block, Plane, Words, gather_rows
+from fourfold.data.blocks import BLOCK_ROWS, Block, Plane, Words, gather_rows, unpack
 from fourfold.data.dataset import RESPONSE, Dataset
 from fourfold.data.patterns import Counted
 from fourfold.errors import InputError
@@ -26,7 +27,6 @@ from fourfold.mining.permutation_kernels import (
     Candidates,
     Workspace,
     advance_permuted,
-    max_deviation,
 )
 from fourfold.mining.permutation_sampling import PER_VECTOR, Groups, draw
 from fourfold.mining.ranking import PermutationQ
@@ -143,8 +143,9 @@ def _row_hashes(blocks: Sequence[Block], variables: NDArray[np.int32]) -> NDArra
     hashes = [np.zeros(block.rows, np.uint64) for block in blocks]
     for block, of_rows in zip(blocks, hashes):
         for plane, key in zip([block.ones, block.unknown], keys):
-            variable, row = plane.only(variables).pairs()
-            np.add.at(of_rows, row, key[variable])
+            dense, bits, sparse, lists = plane.only(variables)
+            of_rows += np.einsum("i,ij->j", key[dense], unpack(bits, block.rows))
+            np.add.at(of_rows, lists.items, np.repeat(key[sparse], lists.sizes))
     return np.concatenate(hashes)
 
 
@@ -245,11 +246,16 @@ def _one_walk(
 
 
 def _fewest_rows(design: Design) -> int:
-    """The fewest rows among which some permutation could reach the minimum support."""
-    rate = float((design.groups.ones / np.diff(design.groups.starts)).max())
+    """The fewest rows among which a permutation reaches the minimum support with a chance of 1e-13.
+
+    At worst they are the rows with the highest rates. Above its mean, their count of 1s has a
+    lighter tail than the binomial with the same mean (Hoeffding 1956).
+    """
+    sizes = np.diff(design.groups.starts)
+    means = np.cumsum(np.sort(np.repeat(design.groups.ones / sizes, sizes))[::-1])
 
     def suffice(rows: int) -> bool:
-        return rows * rate + max_deviation(rows * rate) >= design.threshold
+        return bdtrc(design.threshold - 1, rows, min(1, means[rows - 1] / rows)) > 1e-13
 
     return bisect_left(range(design.strata[-1] + 1), True, lo=design.threshold, key=suffice)
 

@@ -127,8 +127,8 @@ def _find_candidates(
     low = high = 0
     if lazy:
         low, high = _likely_b(permutations, work.rows[0])
-        for value in work.support:
-            work.bound_at[value] = np.nan
+        if not _has_promise(permutations, work, on, off, low, high):
+            return
     else:
         _count_b(walk, permutations, work, child, a, neither < off)
         _moments(work, a)
@@ -230,7 +230,26 @@ def _likely_b(permutations: Permutations, off: Words) -> tuple[int, int]:
         rate = ones[k] / size
         mean += taken * rate
         variance += taken * rate * (1 - rate) * (size - taken) / max(1, size - 1)
-    return int(mean - max_deviation(variance)), int(mean + max_deviation(variance))
+    reach = 8 * math.sqrt(variance) + 22  # exceeded with a chance below 1e-13 (Bernstein)
+    return int(mean - reach), int(mean + reach)
+
+
+@inline
+def _has_promise(
+    permutations: Permutations, work: Workspace, on: int, off: int, low: int, high: int
+) -> bool:
+    """Whether the extremes of a could lower any permutation's p. It resets `bound_at` too."""
+    least, most, promising = on, 0, False
+    for j in range(len(work.support)):
+        least, most = min(least, work.support[j]), max(most, work.support[j])
+    least, bound = max(least, work.threshold), 0.0
+    for a in range(least, most + 1):
+        work.bound_at[a] = np.nan
+    for a in (least, most):
+        bound = min(bound, _lazy_bound(permutations, work, a, on, off, low, high))
+    for j in range(len(work.best)):
+        promising |= bound < work.best[j]
+    return promising
 
 
 @inline
@@ -321,9 +340,3 @@ def _log_tail(a: float, b: float, c: float, d: float) -> float:
         return 0.0
     ratio = (b - steps) * (c - steps) / ((a + steps) * (d + steps))
     return math.log((1 - ratio**steps) / (1 - ratio))
-
-
-@lean_kernel
-def max_deviation(variance: float) -> float:
-    """A distance from its mean that a count exceeds with a chance below 1e-13 (Bernstein)."""
-    return 8 * math.sqrt(variance) + 22

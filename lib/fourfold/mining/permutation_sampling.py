@@ -4,20 +4,20 @@
 others. This one needs all the rows in order, and is 6.7 times as fast.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fourfold.data.blocks import VECTOR, Words, aligned
 from fourfold.data.ordering import GOLDEN
-from fourfold.data.simd import load, lowest_bit, popcount, prefetch, splat, store
+from fourfold.data.simd import load, lowest_bit, popcount, splat, store
 from fourfold.execution.jit import inline, kernel
 
 PER_VECTOR = 64 * VECTOR
 """Permutations in a vector. Number 64k + i is bit k of byte i, which suits `add_rows`."""
 
-_BYTE_FULL = 255  # rows that a counter of one byte can take
+_BYTE_FULL = 248  # rows, in eights, that a counter of one byte can take
 
 
 class Groups(NamedTuple):
@@ -33,9 +33,9 @@ class Permutations(NamedTuple):
     strata: NDArray[np.int64]  # the first row of each, and then the end
     ones: NDArray[np.int64]  # in each
     groups: Groups
-    by_row: Words  # [rows, vectors × 8]
+    by_row: Words  # [rows and one of 0s, vectors × 8]
     by_permutation: Words  # [permutations, words]: the same bits, as a bitset for each permutation
-    pending: NDArray[np.int64]  # scratch: rows yet to be added
+    pending: NDArray[np.int64]  # scratch: where in `by_row` the rows to be added lie
     sums: Words  # scratch: a byte for each permutation
     octets: NDArray[np.uint8]  # the same memory as `sums`
 
@@ -47,11 +47,9 @@ def draw(strata: NDArray[np.int64], groups: Groups, seeds: Words, width: int) ->
     is the length of a bitset in words.
     """
     size = -(-len(seeds) // PER_VECTOR) * PER_VECTOR
-    by_row, sums = aligned(strata[-1] * size // 64).reshape(-1, size // 64), aligned(size // 8)
-    by_permutation, pending = (
-        aligned(size * width).reshape(size, width),
-        np.empty(_BYTE_FULL, np.int64),
-    )
+    by_row = aligned((strata[-1] + 1) * size // 64).reshape(-1, size // 64)
+    by_permutation = aligned(size * width).reshape(size, width)
+    sums, pending = aligned(size // 8), np.empty(strata[-1] + 8, np.int64)
     ones = np.add.reduceat(groups.ones, np.searchsorted(groups.starts, strata[:-1]))
     _draw(*groups, np.resize(seeds, size), by_row.view(np.uint8), by_permutation)
     return Permutations(
@@ -95,40 +93,69 @@ def _uniform(state: np.uint64) -> float:
 @inline
 def add_rows(permutations: Permutations, rows: Words, counts: NDArray[np.int32], sign: int) -> None:
     """Add `sign` × each permutation's 1s among `rows` to `counts`: [strata × permutations]."""
-    size = len(permutations.octets)
+    size, length, at = len(permutations.octets), permutations.by_row.shape[1], permutations.pending
     for k in range(len(permutations.ones)):
-        start, stop, pending = permutations.strata[k], permutations.strata[k + 1], 0
+        start, stop, listed = permutations.strata[k], permutations.strata[k + 1], 0
         for w in range(start >> 6, (stop + 63) >> 6):
-            word = _between(rows, w, start, stop)
-            while word:
-                at = permutations.pending[pending] = (w * 64 + lowest_bit(word)) * (size // 64)
-                prefetch(permutations.by_row, at)
-                prefetch(permutations.by_row, at + VECTOR)
-                word, pending = word & (word - np.uint64(1)), pending + 1
-                if pending == _BYTE_FULL:
-                    _add_pending(permutations, pending, counts[k * size :], sign)
-                    pending = 0
-        if pending:
-            _add_pending(permutations, pending, counts[k * size :], sign)
+            word, to = _between(rows, w, start, stop), listed
+            listed += popcount(word)
+            while True:  # four at a time, even if there are fewer, so that it is predictable
+                for i in range(4):
+                    at[np.uint64(to + i)] = (w * 64 + lowest_bit(word)) * length
+                    word &= word - np.uint64(1)
+                to += 4
+                if not word:
+                    break
+        for i in range(listed, listed + 7):
+            at[i] = permutations.by_row.size - length
+        for first in range(0, listed, _BYTE_FULL):
+            _add_listed(
+                permutations, first, min(first + _BYTE_FULL, listed), counts[k * size :], sign
+            )
 
 
 @inline
-def _add_pending(
-    permutations: Permutations, pending: int, counts: NDArray[np.int32], sign: int
+def _add_listed(
+    permutations: Permutations, start: int, stop: int, counts: NDArray, sign: int
 ) -> None:
-    """Add the 1s of the pending rows to `counts`, through a byte-wide counter for each."""
-    low_bits, octets = splat(0x0101010101010101), permutations.octets
-    for vector in range(0, permutations.by_row.shape[1], VECTOR):
-        for k in range(0, 8, 2):
-            even = odd = splat(0)
-            for i in range(pending):
-                bits = load(permutations.by_row, permutations.pending[i] + vector) >> splat(k)
-                even += bits & low_bits
-                odd += bits >> splat(1) & low_bits
-            store(permutations.sums, (vector + k) * VECTOR, even)
-            store(permutations.sums, (vector + k + 1) * VECTOR, odd)
-    for j in range(len(octets)):
-        counts[j] += np.int32(sign) * np.int32(octets[j])
+    """Add the 1s of some pending rows to `counts`, through a byte-wide counter for each.
+
+    Carry-save adders first reduce each eight rows to one (Harley and Seal's method).
+    """
+    bits, sums = permutations.by_row, permutations.sums
+    for v in range(0, bits.shape[1], VECTOR):
+        for k in range(8):
+            store(sums, (v + k) * VECTOR, splat(0))
+        ones = twos = fours = splat(0)
+        for i in range(start, stop, 8):  # the row of 0s follows the last
+            at = permutations.pending[i:]
+            ones, two = _carry_save(ones, load(bits, at[0] + v), load(bits, at[1] + v))
+            ones, other = _carry_save(ones, load(bits, at[2] + v), load(bits, at[3] + v))
+            twos, four = _carry_save(twos, two, other)
+            ones, two = _carry_save(ones, load(bits, at[4] + v), load(bits, at[5] + v))
+            ones, other = _carry_save(ones, load(bits, at[6] + v), load(bits, at[7] + v))
+            twos, other = _carry_save(twos, two, other)
+            fours, eights = _carry_save(fours, four, other)
+            _add_bits(sums, v, eights, np.uint64(3))
+        _add_bits(sums, v, fours, np.uint64(2))
+        _add_bits(sums, v, twos, np.uint64(1))
+        _add_bits(sums, v, ones, np.uint64(0))
+    for j in range(len(permutations.octets)):
+        counts[j] += np.int32(sign) * np.int32(permutations.octets[j])
+
+
+@inline
+def _carry_save(x: Any, y: Any, z: Any) -> tuple[Any, Any]:
+    """The low and the high bit of the sum of three vectors of bits."""
+    return x ^ y ^ z, x & y | (x ^ y) & z
+
+
+@inline
+def _add_bits(sums: Words, v: int, bits: Any, power: np.uint64) -> None:
+    """Add 2^power to the byte-wide counter of each set bit of a vector."""
+    for k in range(8):
+        added = (bits >> splat(k) & splat(0x0101010101010101)) << splat(power)
+        store(sums, (v + k) * VECTOR, load(sums, (v + k) * VECTOR) + added)
 
 
 @inline

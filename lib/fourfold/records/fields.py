@@ -11,7 +11,7 @@ from scipy import special
 
 from fourfold.config import Settings
 from fourfold.records.counts import Counts, TermCounts
-from fourfold.records.permutation import shuffled_chi2
+from fourfold.records.permutation import permuted_chi2
 from fourfold.records.schemas import FIELD_COLUMNS, TERM_COLUMNS, table_of, table_of_rows
 from fourfold.records.study import Study
 from fourfold.records.subjects import Clustering
@@ -61,7 +61,7 @@ def _test_field(
             observed, permuted = clustering.permuted(i, _unpooled(pooled), settings)
         else:
             observed = pooled.chi2
-            permuted = shuffled_chi2(study.records, field, pooled, sizes, settings)
+            permuted = permuted_chi2(study.records, field, pooled, sizes, settings)
         log_p = log_q = tests.permutation_log_p(observed, permuted)
         row["shuffles"] = len(permuted)
     row |= {"chi2": pooled.chi2, "df": pooled.df, "cramers_v": pooled.cramers_v}

@@ -19,7 +19,7 @@ _WORK = 2**30  # terms found × categories × permutations, beyond which there a
 _AT_ONCE = 2**22  # terms × categories × permutations in one pass
 
 
-def shuffled_chi2(
+def permuted_chi2(
     records: Partitions[Records], field: Field, pooled: Pooled, sizes: Counts, settings: Settings
 ) -> Floats:
     """The pooled table's chi-squared under each permutation of its records among the categories.
