@@ -135,7 +135,7 @@ _EVERY, _ON, _OFF, _LISTED, _LINKS = range(5)
 
 @lean_kernel
 def _count_block(block: IndexedBlock, work: _Work, chains: _Chains, counts: Counts) -> None:
-    """Add one block to the counts."""
+    """Add one block to the counts. It has at most 64 vectors of rows, as BLOCK_ROWS ensures."""
     words, width, side, vectors = chains.words, len(block.every), -1, np.uint64(0)
     for w in range(0, width, VECTOR):
         store(words, _EVERY * width + w, load(block.every, w))
@@ -184,7 +184,7 @@ def _set_side(chains: _Chains, on: Record, clear: Record, width: int) -> None:
 
 
 @inline
-def _extend(block: IndexedBlock, chains: _Chains, k: int, column: int, is_kept: bool) -> bool:
+def _extend(block: IndexedBlock, chains: _Chains, k: int, column: np.uint32, is_kept: bool) -> bool:
     """Add a variable to both chains as link k + 1, and say whether the first lost a row.
 
     Most patterns end in a link that no other shares. It is counted without being written.

@@ -136,9 +136,9 @@ def _supports(table: Table, nodes: Nodes, parents: Sets) -> NDArray[np.int64]:
     shape = len(nodes), len(table.ones)
 
     def count(_: int, chunks: Iterator[ItemRows]) -> list[NDArray[np.int64]]:
-        supports = np.zeros(shape, np.int64)
+        supports, (sets, last, first) = np.zeros(shape, np.int64), sent.value
         for chunk in chunks:
-            add_supports(chunk.by_item(shape[1]), *sent.value, supports)
+            add_supports(chunk.by_item(shape[1]), sets, last, first, supports)
         return [supports]
 
     with engine().broadcast((parents, nodes["item"].copy(), nodes["first"].copy())) as sent:
