@@ -1,3 +1,5 @@
+import functools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -58,3 +60,44 @@ def related(patients):
 @pytest.fixture(scope="session")
 def model(patients):
     return fourfold.fit(patients, response="aid", text="<i>notes", folds=2)
+
+
+def _studies():
+    """A table and the options of `mine`, for each kind of response and of design."""
+    cohort, trial = pd.DataFrame(example.cohort()), pd.DataFrame(example.trial())
+    rng = np.random.default_rng(0)
+    dead = cohort.drop(columns="years").assign(age=cohort["age"].where(cohort.index % 25 > 0))
+    score = 10 * (cohort["smoker"] == "Yes") + 0.5 * cohort["age"] + rng.normal(0, 9, len(cohort))
+    visits = dead.iloc[:500].loc[lambda table: table.index.repeat(1 + table.index % 3)]
+    visits = visits.assign(died=visits["died"].mask(rng.random(len(visits)) < 0.1, "No"))
+    helped = (trial["arm"] == "drug") & (trial["marker"] > 40)
+    days = rng.exponential(np.where(helped, 900, 300))
+    timed = trial.assign(days=np.minimum(days, 700).round(), relapse=days <= 700)
+    pain = trial.drop(columns="relapse").assign(pain=rng.normal(5 - 2 * helped, 2))
+    return {
+        "flags": (pd.DataFrame(example.panel()), {"response": "toxic"}),
+        "binary": (dead, {"response": "died", "adjust": "sex"}),
+        "number": (dead.drop(columns="died").assign(score=score), {"response": "score"}),
+        "survival": (cohort, {"response": "died", "time": "years"}),
+        "subjects": (visits, {"response": "died", "subject": "patient"}),
+        "strata": (dead, {"response": "died", "strata": "stage"}),
+        "holdout": (dead, {"response": "died", "holdout": 0.25}),
+        "levels": (cohort, {"response": "stage"}),
+        "words": (pd.DataFrame(example.records()), {"response": "aid", "text": "notes"}),
+        "trial": (trial, {"response": "relapse", "treatment": "arm"}),
+        "timed trial": (timed, {"response": "relapse", "treatment": "arm", "time": "days"}),
+        "number trial": (pain, {"response": "pain", "treatment": "arm"}),
+    }
+
+
+@pytest.fixture(scope="session")
+def studied():
+    """Gives the table and the result of a kind of study."""
+    studies = _studies()
+
+    @functools.cache
+    def studied(kind):
+        table, options = studies[kind]
+        return table, fourfold.mine(table, min_support=60, **options)
+
+    return studied

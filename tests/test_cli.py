@@ -68,7 +68,8 @@ def test_a_fault_gets_one_message_and_touches_nothing(folder, capsys, words, mes
     out, err = capsys.readouterr()
     assert (out, len(err.splitlines())) == ("", 1)
     assert message in err
-    assert sorted(path.name for path in folder.iterdir()) == ["example.csv", "records.csv"]
+    names = {"example", "records", "panel", "cohort", "trial"}
+    assert {path.name for path in folder.iterdir()} == {f"{name}.csv" for name in names}
 
 
 def test_help_imports_no_heavy_library():

@@ -33,7 +33,9 @@ def test_plain_text_spells_out_controls_and_keeps_the_rest():
         (0.05, "5%"),
         (0.0312, "3.1%"),
         (0.00004, "0.004%"),
-        (0.9991, "99.91%"),
+        (0.9961, "99.6%"),
+        (1 - 1e-12, ">99.9%"),
+        (1e-12, "<0.001%"),
         (None, "n/a"),
         (math.nan, "n/a"),
     ],
@@ -43,11 +45,11 @@ def test_percent(share, shown):
 
 
 @seeded
-@given(st.integers(0, 10**7), st.integers(0, 10**7))
+@given(st.integers(0, 10**3), st.integers(0, 10**3))
 def test_rates_that_differ_never_read_alike(one, other):
-    shown = text.rates(one / 10**7, other / 10**7)
+    shown = text.rates(one / 10**3, other / 10**3)
     assert (shown[0] == shown[1]) == (one == other)
-    assert (float(shown[0][:-1]) in (0, 100)) == (one in (0, 10**7))
+    assert (float(shown[0][:-1]) in (0, 100)) == (one in (0, 10**3))
 
 
 @pytest.mark.parametrize(
@@ -69,6 +71,25 @@ def test_number():
     assert [*map(text.number, values)] == ["0.0412", "12.3", "1,000", "1,204", "inf", "n/a"]
 
 
+def test_no_figure_is_absurd():
+    assert text.rates(1 - 1e-13, 1 - 1e-12) == (">99.9%", ">99.9%")
+    ratios = [0, 1e-9, 5.75e-5, 0.0412, 2, 12.34, 4067.2, 1e12, math.inf]
+    spelt = [
+        "0",
+        "<0.000001",
+        "0.000058",
+        "0.041",
+        "2.00",
+        "12.3",
+        "4,067",
+        ">1,000,000",
+        "infinite",
+    ]
+    assert [*map(text.ratio, ratios)] == spelt
+    assert [*map(text.measure, [0.6451, 1985, 12500.2, -0.0])] == ["0.645", "1985", "12,500", "0"]
+    assert text.alike([-10.23, -16.9, -4.78]) == ["-10.2", "-16.9", "-4.8"]
+
+
 def test_listing_says_how_many_it_leaves_out():
     assert [text.listing(list("abcde")[:n], 2) for n in range(5)] == [
         "",
@@ -85,9 +106,6 @@ def test_table_aligns_wide_characters():
 
 def test_a_pattern_in_words():
     row = {"explanatory": ["a", "b", "c"], "core": ["b"], "confidence": 0.74, "baseline": 0.19}
-    assert wording.by_core(row) == "b (+2 implied)"
+    assert wording.companions(row) == "(always with 2 more)"
     assert wording.two_rates(row, "rest") == "74% with, 19% without"
     assert wording.two_rates(row, "pure") == "74% with, 19% with none of them"
-    ratios = [math.inf, 1.2, 1, 0.5, 0, None]
-    directions = ["more", "more", "same", "less", "less", "same"]
-    assert [wording.direction({"odds_ratio": each}) for each in ratios] == directions

@@ -4,6 +4,12 @@ example.csv  1,000 subjects, 40 assays and two outcomes. `liver` goes with assay
              assay_12 together, and `kidney` with assay_21 and assay_30. The rest is noise.
 records.csv  1,200 patients of a hearing clinic. The `aid` goes with age and with some words of the
              notes, and not with sex.
+panel.csv    1,500 chemicals and 30 assays. `toxic` goes with assay_04 and assay_09 together, and
+             with assay_17. Those under suspicion were tested more widely, and have fewer blanks.
+cohort.csv   1,200 patients, followed for up to 8 years. The hazard of death rises with age, and is
+             higher in stage III and in smokers whose crp is above 8.
+trial.csv    1,600 patients, randomised to a drug or to placebo. The drug prevents relapse only
+             where the marker is above 40. Relapse also goes with age and with diabetes.
 """
 
 import argparse
@@ -31,10 +37,11 @@ _REMARKS = {  # how often each is made of a patient with (BTE, ITE)
 
 
 def write(folder: str | Path) -> None:
-    """Write example.csv and records.csv in a folder."""
+    """Write the files in a folder."""
     Path(folder).mkdir(parents=True, exist_ok=True)
     _write_csv(Path(folder, "example.csv"), subjects())
-    _write_csv(Path(folder, "records.csv"), records())
+    for table in (records, panel, cohort, trial):
+        _write_csv(Path(folder, f"{table.__name__}.csv"), table())
 
 
 def subjects(rows: int = 1000, seed: int = 1) -> dict[str, Any]:
@@ -65,6 +72,64 @@ def records(rows: int = 1200, seed: int = 2) -> dict[str, Any]:
     }
 
 
+def panel(rows: int = 1500, seed: int = 3) -> dict[str, Any]:
+    """The columns of panel.csv. None is a blank."""
+    rng = np.random.default_rng(seed)
+    suspected, hits = rng.random(rows) < 0.4, rng.random((30, rows)) < 0.3
+    log_odds = -2.6 + suspected + 2.4 * (hits[3] & hits[8]) + 1.2 * hits[16]
+    tested = rng.random(hits.shape) < np.where(suspected, 0.95, 0.7)
+    assays = np.where(tested, hits.astype(int).astype(object), None)  # type: ignore[call-overload]
+    return {
+        "chemical": [f"C{i + 1:04}" for i in range(rows)],
+        "toxic": _yes_or_no(rng.logistic(size=rows) < log_odds),
+        **{f"assay_{i + 1:02}": assay.tolist() for i, assay in enumerate(assays)},
+    }
+
+
+def cohort(rows: int = 1200, seed: int = 4) -> dict[str, Any]:
+    """The columns of cohort.csv."""
+    rng = np.random.default_rng(seed)
+    age, crp = rng.normal(64, 10, rows).round(), rng.lognormal(1.8, 0.8, rows).round(1)
+    smoker, stage = (
+        rng.random(rows) < 0.35,
+        rng.choice(["I", "II", "III"], rows, p=[0.4, 0.35, 0.25]),
+    )
+    log_hazard = -2.7 + 0.04 * (age - 64) + 0.8 * (stage == "III") + 1.1 * (smoker & (crp > 8))
+    death, follow_up = rng.exponential(np.exp(-log_hazard)), rng.uniform(3, 8, rows)
+    return {
+        "patient": [f"P{i + 1:04}" for i in range(rows)],
+        "age": age.astype(int),
+        "sex": rng.choice(["female", "male"], rows),
+        "smoker": _yes_or_no(smoker),
+        "stage": stage,
+        "crp": crp,
+        "bmi": [x if rng.random() > 0.05 else None for x in rng.normal(27, 4, rows).round(1)],
+        "years": np.minimum(death, follow_up).round(2),
+        "died": _yes_or_no(death <= follow_up),
+    }
+
+
+def trial(rows: int = 1600, seed: int = 5) -> dict[str, Any]:
+    """The columns of trial.csv."""
+    rng = np.random.default_rng(seed)
+    age, marker = rng.normal(58, 11, rows).round(), rng.gamma(4, 10, rows).round()
+    treated, diabetes = rng.random(rows) < 0.5, rng.random(rows) < 0.2
+    log_odds = -0.5 + 0.03 * (age - 58) + 0.7 * diabetes - 1.6 * (treated & (marker > 40))
+    return {
+        "patient": [f"P{i + 1:04}" for i in range(rows)],
+        "arm": np.where(treated, "drug", "placebo"),
+        "age": age.astype(int),
+        "sex": rng.choice(["female", "male"], rows),
+        "diabetes": _yes_or_no(diabetes),
+        "marker": marker.astype(int),
+        "relapse": _yes_or_no(rng.logistic(size=rows) < log_odds),
+    }
+
+
+def _yes_or_no(flags: np.ndarray) -> np.ndarray:
+    return np.where(flags, "Yes", "No")
+
+
 def _write_csv(path: Path, columns: Mapping[str, Any]) -> None:
     with path.open("w", newline="") as file:
         csv.writer(file, lineterminator="\n").writerows([columns, *zip(*columns.values())])
@@ -76,5 +141,5 @@ if __name__ == "__main__":
         description=__doc__,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("folder", metavar="DIR", help="where to write the two files")
+    parser.add_argument("folder", metavar="DIR", help="where to write the files")
     write(parser.parse_args().folder)

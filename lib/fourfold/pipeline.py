@@ -1,6 +1,6 @@
 """Each command as a sequence of stages. Data goes one way:
 
-    read -> encode -> mine -> count -> test -> correct -> find -> result -> write, report
+    read -> encode -> mine -> count -> test -> correct -> find -> describe -> write, report
 
 A command computes everything before anything is written. It imports its stages when it is called,
 so that it loads only what it runs.
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
     from fourfold.data.dataset import Dataset
     from fourfold.findings.study import Study
+    from fourfold.findings.table import Findings
     from fourfold.mining.ranking import Ranked
     from fourfold.results.result import Result
 
@@ -60,6 +61,7 @@ def mine(data: Any, settings: Settings) -> "Result":
         expectations, study = read_expected(dataset, settings), prepare(dataset, settings)
     settings, ranked, min_support, notes = mine_dataset(dataset, settings, study)
     findings = find(study, ranked, expectations) if study else Findings()
+    described = _described(study, findings) if study else {}
 
     facts = {"rows": dataset.rows, "patterns": len(ranked), "significant": ranked.significant}
     return _result(
@@ -70,12 +72,22 @@ def mine(data: Any, settings: Settings) -> "Result":
             "findings": findings.table,
             "expectations": findings.expectations,
             "variables": variable_table(dataset, min_support),
+            **described,
         },
         json={"encoding.json": dataset.encoding, "rules.json": findings.rules},
         facts=facts | findings.facts(dataset.design),
         notes=[*dataset.notes, *notes, *findings.notes],
-        details={"ranked": ranked},
+        details={"ranked": ranked, "encoding": dataset.encoding, "labels": dataset.labels},
     )
+
+
+def _described(study: "Study", findings: "Findings") -> dict[str, Any]:
+    """The tables of descriptive statistics: `cohort`, `comparisons` and `curves`."""
+    from fourfold.descriptive.cohort import cohort_table
+    from fourfold.descriptive.comparisons import compare
+
+    with stage("describe", "describing the cohort"):
+        return {"cohort": cohort_table(study.dataset, findings), **compare(study, findings)}
 
 
 class Mined(NamedTuple):
@@ -126,9 +138,18 @@ def check(result: Any, data: Any, settings: Settings) -> "Result":
     from fourfold.findings.checking import recheck
     from fourfold.results.result import open_result
 
-    checked = recheck(open_result(result, "mine").contents, data, settings)
-    tables = {"checks": checked.checks}
-    return _result(data, checked.settings, tables, facts=checked.facts, notes=checked.notes)
+    earlier = open_result(result, "mine").contents
+    checked = recheck(earlier, data, settings)
+    variables = earlier.table("variables").to_arrow().to_pylist()
+    labels = {row["column"]: row["label"] for row in variables if row.get("label")}
+    return _result(
+        data,
+        checked.settings,
+        tables={"checks": checked.checks},
+        facts=checked.facts,
+        notes=checked.notes,
+        details={"encoding": earlier.read_json("encoding.json"), "labels": labels},
+    )
 
 
 def fields(data: Any, settings: Settings) -> "Result":

@@ -28,22 +28,66 @@ def count(number: int, noun: str, plural: str | None = None) -> str:
 
 
 def percent(share: float | None) -> str:
-    """A proportion, as in "74%" and "0.31%". It is never rounded to 0% or to 100%."""
+    """A proportion, as in "74%", "0.31%" and ">99.9%". It is never rounded to 0% or to 100%."""
     if share is None or math.isnan(share):
         return NOTHING
     gap = 100 * min(share, 1 - share)
     if gap <= 0 or gap >= (9.5 if share < 0.5 else 1):
         return f"{share:.0%}"
-    return f"{100 * share:.{1 - math.floor(math.log10(gap))}f}".rstrip("0").rstrip(".") + "%"
+    if share > 0.5:
+        return ">99.9%" if share > 0.999 else f"{share:.1%}"
+    return "<0.001%" if gap < 0.001 else f"{gap:.2g}%"
 
 
 def rates(one: float | None, other: float | None) -> tuple[str, str]:
-    """Two shares as percentages, with more decimals if they differ and would read alike."""
+    """Two shares as percentages, with up to three decimals if that tells them apart."""
     shown = percent(one), percent(other)
-    if one is None or other is None or shown[0] != shown[1] or not abs(one - other) > 0:
+    if one is None or other is None or shown[0] != shown[1]:
         return shown
-    decimals = max(1, math.ceil(-math.log10(100 * abs(one - other))))
-    return f"{one:.{decimals}%}", f"{other:.{decimals}%}"
+    finer = ((f"{one:.{decimals}%}", f"{other:.{decimals}%}") for decimals in (1, 2, 3))
+    return next(
+        (pair for pair in finer if pair[0] != pair[1] and "00.0" not in "".join(pair)), shown
+    )
+
+
+def risk(share: float | None) -> str:
+    """A share or a difference of shares for a table: "74.2%", "-3.0%", "0.042%"."""
+    if share is None or math.isnan(share):
+        return NOTHING
+    return f"{100 * share:.2g}%" if 1e-6 <= abs(share) < 0.001 else f"{share:z.1%}"
+
+
+def ratio(value: float | None) -> str:
+    """An odds or hazard ratio: "0.041", "1.50", "12.3", "1,204", ">1,000,000"."""
+    if value is None or math.isnan(value):
+        return NOTHING
+    if value > 1e6:
+        return "infinite" if math.isinf(value) else ">1,000,000"
+    if value < 1e-6:
+        return "<0.000001" if value else "0"
+    if value < 0.0995:
+        return f"{value:.{1 - math.floor(math.log10(value))}f}"
+    return f"{value:,.{2 if value < 9.995 else 1 if value < 99.95 else 0}f}"
+
+
+def measure(value: float | None, digits: int = 3) -> str:
+    """A value in the data's units, whole or to some digits: "0.645", "27.3", "1985", "12,500"."""
+    if value is None or math.isnan(value):
+        return NOTHING
+    if 10**digits - 0.5 <= abs(value) < 1e15:
+        return f"{value:,.0f}" if abs(value) >= 1e4 else f"{value:.0f}"
+    return f"{value:z.{digits}g}"
+
+
+def alike(values: Sequence[float | None]) -> list[str]:
+    """An estimate and the ends of its interval, with as many decimals as suit their distance."""
+    finite = [each for each in values if each is not None and math.isfinite(each)]
+    scale = max(finite, default=0) - min(finite, default=0)
+    if len(finite) < len(values) or not 1e-5 < scale < 1e15:
+        return [*map(measure, values)]
+    decimals = max(0, 1 - math.floor(math.log10(scale / 3)))
+    comma = "," * (max(map(abs, finite)) >= 1e4)
+    return [f"{each:z{comma}.{decimals}f}" for each in finite]
 
 
 def number(value: float | None) -> str:

@@ -2,6 +2,7 @@ import csv
 import doctest
 import gc
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -10,6 +11,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from matplotlib import pyplot
+from matplotlib.figure import Figure
 
 import fourfold
 from fourfold import InputError
@@ -18,6 +21,7 @@ from fourfold.execution import session
 from fourfold.report import page
 from fourfold.results import result as result_classes
 from fourfold.results import spreadsheet, tables
+from processes import ROOT
 
 COLUMNS = """rank response explanatory core a b c d phi chi2 chi2_p yule_q odds_ratio odds_ratio_low
     odds_ratio_high likelihood_ratio confidence baseline support lift consistency p_value log10_p
@@ -86,7 +90,7 @@ def test_the_report_runs_no_job_and_nothing_stays_cached(spark, subjects, tmp_pa
     assert set(context._jsc.getPersistentRDDs()) <= cached
     jobs = set(context.statusTracker().getJobIdsForGroup())
     result.write(tmp_path / "out", csv=True)
-    assert "assay_03 + assay_07 + assay_12" in result.summary()
+    assert "assay_03 = 1, assay_07 = 1 and assay_12 = 1" in result.summary()
     assert set(context.statusTracker().getJobIdsForGroup()) <= jobs
 
 
@@ -152,7 +156,7 @@ def test_an_empty_result_has_the_full_schema(empty, mined, folder, tmp_path):
     for name in ("patterns.parquet", "findings.parquet"):
         table = pq.read_table(tmp_path / "out" / name)
         assert len(table) == 0
-        assert table.schema == pq.read_schema(folder / "patterns.parquet")
+        assert table.schema == pq.read_schema(folder / name)
         assert table.schema.field("core").type == pa.list_(pa.string())
     assert empty.patterns.schema == mined.patterns.schema
     assert list(fourfold.load(tmp_path / "out").to_pandas()) == COLUMNS
@@ -179,7 +183,7 @@ def test_variables_account_for_every_column(mined, subjects):
 def test_run_json(mined, folder):
     run = json.loads((folder / "run.json").read_text())
     significant = sum(mined.to_arrow()["significant"].to_pylist())
-    assert (run["format_version"], run["version"]) == (1, fourfold.__version__)
+    assert (run["format_version"], run["version"]) == (2, fourfold.__version__)
     assert (run["rows"], run["significant"]) == (1000, significant)
     assert run["settings"]["contrast"] == "pure"
     assert {"read", "mine", "count", "test", "write"} <= set(run["seconds"])
@@ -270,3 +274,63 @@ def test_a_model_scores_alike_in_every_way(model, patients, tmp_path):
 def test_a_notebook_shows_names_as_text(awkward):
     assert "<script>" not in awkward._repr_html_()
     assert "&lt;script&gt;" in awkward._repr_html_()
+
+
+def test_a_notebook_shows_a_table(mined, related, model, empty, subjects):
+    shown = mined._repr_html_()
+    assert shown.count("<tr>") == len(mined.findings)
+    assert "<td>assay_21, assay_30</td>" in shown
+    assert f"<td>{mined.findings['effect'][0]:.3g}</td>" in shown
+    assert "<table" not in empty._repr_html_()
+    stored = map(fourfold.load, (ROOT / "tests/stored/format-1").iterdir())
+    for result in (related, model, fourfold.check(mined, subjects), *stored):
+        assert "<table" in result._repr_html_()
+
+
+@pytest.fixture
+def figures():
+    yield
+    pyplot.close("all")
+
+
+@pytest.mark.parametrize("kind", ["flags", "number", "timed trial", "number trial", "holdout"])
+def test_a_loaded_result_plots_what_the_report_shows(studied, kind, tmp_path, figures):
+    result = studied(kind)[1]
+    result.write(tmp_path / "out")
+    plotted = fourfold.load(tmp_path / "out").plot()
+    assert set(plotted) == set(re.findall(r'<figure data-name="(.*?)"', result.report()))
+    assert all(isinstance(figure, Figure) for figure in plotted.values())
+    plotted["finding 1"].savefig(tmp_path / "finding.svg")
+
+
+def test_a_figure_holds_the_effects_and_can_be_changed(studied, tmp_path, figures):
+    result = studied("survival")[1]
+    [axes] = result.plot("forest").axes
+    assert axes.collections[-1].get_offsets()[:, 0].tolist() == result.findings["effect"].tolist()
+    axes.set_xlabel("Mine")
+    with pyplot.rc_context({"svg.fonttype": "none"}):
+        axes.figure.savefig(tmp_path / "forest.svg")
+    assert ">Mine<" in (tmp_path / "forest.svg").read_text()
+
+
+def test_a_name_in_a_figure_is_no_formula(subjects, tmp_path, figures):
+    table = subjects.rename(columns={"liver": r"$\frac$", "assay_03": "_a $x^$"})
+    for figure in fourfold.mine(table, response=r"$\frac$", min_support=60).plot().values():
+        figure.savefig(tmp_path / "figure.png", dpi=20)
+
+
+def test_what_cannot_be_plotted_is_said(mined, related, model, figures):
+    assert related.plot() and model.plot()
+    with pytest.raises(InputError, match="no chart 'forrest'; it has forest, finding 1"):
+        mined.plot("forrest")
+    with pytest.raises(InputError, match=r"none of its charts can be plotted.*Run mine again"):
+        fourfold.load(ROOT / "tests/stored/format-1/mine").plot()
+
+
+def test_a_report_loads_no_plotting_library(tmp_path):
+    code = (
+        "import sys, fourfold; data = {'y': [1] * 20 + [0] * 20, 'x': [1] * 18 + [0] * 22};"
+        f"fourfold.mine(data, response='y', out={str(tmp_path / 'out')!r}); print(*sys.modules)"
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert "matplotlib" not in loaded.split()

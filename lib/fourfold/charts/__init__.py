@@ -38,7 +38,7 @@ class Series:
     colour: str = LESS
     mark: Mark = "points"
     dashed: bool = False
-    counts: Sequence[str] = ()  # printed under the ticks of the x axis, as numbers at risk are
+    counts: Sequence[tuple[float, str]] = ()  # printed under the x axis, as numbers at risk are
 
 
 @dataclass(frozen=True)
@@ -105,9 +105,9 @@ class Chart:
         xs, ys = [point.x for point in points], [point.y for point in points]
         ends = [end for point in points for end in (point.low, point.high) if end is not None]
         (xs if self.rows else ys).extend(ends)
-        y = replace(self.y, limits=(len(self.rows) - 0.5, -0.5)) if self.rows else self.y
+        y = Axis(limits=(len(self.rows) - 0.5, -0.5)) if self.rows else self.y.spanning(ys)
         drawn = [each for each in series if each.points or each.counts]
-        return replace(self, x=self.x.spanning(xs), y=y.spanning(ys), series=drawn)
+        return replace(self, x=self.x.spanning(xs), y=y, series=drawn)
 
 
 def to_json(charts: Mapping[str, Chart]) -> str:
@@ -124,12 +124,14 @@ def from_json(stored: str) -> dict[str, Chart]:
     """The inverse of `to_json`."""
 
     def series(fields: dict[str, Any]) -> Series:
-        return Series(**fields | {"points": [Point(*each) for each in fields["points"]]})
+        fields["points"] = [Point(*each) for each in fields["points"]]
+        return Series(**fields)
 
     def chart(fields: dict[str, Any]) -> Chart:
         fields |= {"x": Axis(**fields["x"]), "y": Axis(**fields["y"])}
         fields["series"] = [series(each) for each in fields["series"]]
-        return Chart(**fields | {"rows": [Label(*each) for each in fields["rows"]]})
+        fields["rows"] = [Label(*each) for each in fields["rows"]]
+        return Chart(**fields)
 
     return {name: chart(fields) for name, fields in json.loads(stored).items()}
 

@@ -82,11 +82,11 @@ def _axis(axes: Axes, name: str, axis: Axis, has_own_ticks: bool) -> None:
         own.set_ticks([at for at, _ in axis.ticks], [_literal(label) for _, label in axis.ticks])
         own.set_minor_locator(ticker.NullLocator())
     elif axis.scale == "percent":
-        own.set_major_formatter(ticker.PercentFormatter(1))
+        own.set_major_formatter(lambda share, _: f"{100 * share:g}%")
     axes.set(**{f"{name}lim": axis.limits})
     for at, label in axis.guides:
         (axes.axvline if name == "x" else axes.axhline)(at, **_DOTTED)  # type: ignore[arg-type]
-        place, units = ((at, 1), ("data", "axes fraction"))
+        place, units = ((at, 1.0), ("data", "axes fraction"))
         if name == "y":
             place, units = place[::-1], units[::-1]
         axes.annotate(_literal(label), place, xycoords=units, ha="center", va="bottom")
@@ -110,7 +110,7 @@ def _counts(axes: Axes, chart: Chart, counted: list[Series]) -> None:
     """The table under the x axis."""
     _note(axes, chart.counts_title, (0, 0), "axes fraction", (-40, -42), weight="bold")
     for i, series in enumerate(counted, 1):
-        for (at, _), count in zip(chart.x.ticks, series.counts):
+        for at, count in series.counts:
             units, style = ("data", "axes fraction"), {"ha": "center", "color": series.colour}
             _note(axes, count, (at, 0), units, (0, -42 - 13 * i), **style)
 

@@ -10,7 +10,7 @@ from itertools import pairwise
 from fourfold import text
 from fourfold.charts import GRID, INK, QUIET, Axis, Chart, Point, Series
 
-WIDE, HALF, NARROW = 900, 480, 380
+WIDE, HALF, NARROW = 960, 480, 380
 """Widths in pixels: of the page, of half of it, and of a phone."""
 
 _LETTER, _LINE = 6.5, 15  # the mean width of a letter, and the height of a line of text
@@ -37,7 +37,7 @@ class _Canvas:
 
     def __init__(self, chart: Chart, width: int) -> None:
         self.chart, self.width = chart, width
-        letters = int(0.36 * width / _LETTER)
+        letters = int((0.28 if width == WIDE else 0.38) * width / _LETTER)
         self.names = [_wrapped(row.name, letters, 3) for row in chart.rows]
         cells = [*filter(None, [chart.columns, *(row.cells for row in chart.rows)])]
         self.cell_widths = [_width(column) + 18 for column in zip(*cells)]
@@ -48,7 +48,7 @@ class _Canvas:
         self.right = width - 22 - sum(self.cell_widths)
         self.legend, self.top = self._legend()
         self.top += _LINE * bool(chart.columns or any(label for _, label in chart.x.guides))
-        self.step = 16 + _LINE * max(map(len, self.names), default=0)
+        self.step = max(36, 8 + _LINE * max(map(len, self.names), default=0))
         self.bottom = self.top + (self.step * len(chart.rows) or (300 if chart.wide else 220))
         self.counted = [each for each in chart.series if each.counts]
         self.height = self.bottom + 46 + (_LINE + 1) * (len(self.counted) + 1) * bool(self.counted)
@@ -97,6 +97,8 @@ class _Canvas:
             yield _text(end, self.top - 5, heading, "end", 'font-weight="bold"')
         for i, (row, lines) in enumerate(zip(self.chart.rows, self.names)):
             first, style = self.y(i) + 4 - _LINE * (len(lines) - 1) / 2, 'font-weight="bold"'
+            rule = _path(f"M0 {self.y(i - 0.5)}H{self.width}", f'stroke="{GRID}"')
+            yield rule * self.chart.wide
             for j, line in enumerate(lines):
                 yield _text(2, first + _LINE * j, line, "start", style * row.is_heading)
             yield from (_text(end, self.y(i) + 4, x, "end") for end, x in zip(ends, row.cells))
@@ -124,7 +126,7 @@ class _Canvas:
         for i, series in enumerate(self.counted, 1):
             y = top + (_LINE + 1) * i
             yield _key(series, 2, y - 4)
-            for (at, _), count in zip(self.chart.x.ticks, series.counts):
+            for at, count in series.counts:
                 yield _text(self.x(at), y, count, "middle", f'fill="{series.colour}"')
 
     def _legend(self) -> tuple[list[str], int]:

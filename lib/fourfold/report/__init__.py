@@ -16,8 +16,7 @@ from fourfold.results.stored import REPORT, SUMMARY
 
 def renderers(command: str) -> dict[str, Callable[[Computed], str]]:
     """The function that makes each of a command's files for people to read."""
-    has_report = command in ("mine", "fields", "fit")
-    return {SUMMARY: _summary} | ({REPORT: _report, CHARTS: _charts} if has_report else {})
+    return {SUMMARY: _summary} | ({} if command == "score" else {REPORT: _report, CHARTS: _charts})
 
 
 def _module(result: Computed) -> ModuleType:

@@ -1,15 +1,21 @@
-"""The summary of `check`."""
+"""The summary and the report of `check`."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import pyarrow.compute as pc
 
 from fourfold import text
+from fourfold.charts import Chart
 from fourfold.findings.replication import NOT_SIGNIFICANT, REPLICATES, REVERSED, UNTESTABLE
-from fourfold.report import findings, wording
+from fourfold.report import effects, findings, wording
+from fourfold.report.effects import Line
+from fourfold.report.findings import ODDS, Phrases
+from fourfold.report.wording import Row
 from fourfold.results.computed import Computed
 
-_SHOWN = 10  # of each verdict
+IN_SUMMARY, IN_FOREST, IN_REPORT = 10, 64, 500  # the first is of each verdict
+
 _HEADINGS = {
     REPLICATES: "Replicated",
     REVERSED: "Significant in the other direction",
@@ -20,64 +26,111 @@ _HEADINGS = {
 
 def summary(result: Computed) -> str:
     """How many replicate, and the first few of each verdict."""
-    checks, facts, notes = result.tables["checks"].to_arrow(), result.facts, result.notes
-    noun = "finding" if facts["recheck"] == "findings" else "significant pattern"
-    rows = text.count(facts["rows"], "new row")
-    if not len(checks):
-        return text.lines([*notes, f"The earlier result has no {noun} to check on the {rows}."])
-    within = f", within strata of {text.listing(facts['strata'])}" if facts["strata"] else ""
-    lines = [
-        *notes,
-        f"{facts['replicated']:,} of {text.count(len(checks), noun)} replicated on {rows} "
-        f"(q <= {facts['alpha']:g} by {facts['correction']}, in the same direction{within}).",
-    ]
+    say, checks = Phrases.of(result, for_report=False), result.tables["checks"].to_arrow()
+    lines = [_answer(say)]
     for verdict, heading in _HEADINGS.items():
         which = pc.indices_nonzero(pc.equal(checks["verdict"], verdict))
         if len(which):
-            shown = checks.take(which[:_SHOWN]).to_pylist()
+            shown = checks.take(which[:IN_SUMMARY]).to_pylist()
             lines += ["", f"{heading} ({len(which):,}):"]
-            lines += [line for row in shown for line in _described(row, facts["contrast"])]
-        if len(which) > _SHOWN:
-            lines.append(f"  and {len(which) - _SHOWN:,} more, in checks.parquet")
-    return text.lines(lines)
+            lines += [line for row in shown for line in _described(say, row)]
+        if len(which) > IN_SUMMARY:
+            lines.append(f"  and {len(which) - IN_SUMMARY:,} more, in checks.parquet")
+    return text.lines([*lines, "", *result.notes]).rstrip()
 
 
-def _described(row: wording.Row, contrast: str) -> Iterator[str]:
+def context(result: Computed) -> dict[str, Any]:
+    """The values of templates/check.html."""
+    say, verdicts = (
+        Phrases.of(result, for_report=True),
+        result.tables["checks"].to_arrow()["verdict"],
+    )
+    counts = {each["values"]: each["counts"] for each in pc.value_counts(verdicts).to_pylist()}
+    return {
+        "say": say,
+        "answer": _answer(say),
+        "verdicts": [
+            (f"{counts.get(x, 0):,}", heading.lower()) for x, heading in _HEADINGS.items()
+        ],
+        "lines": _lines(say, IN_REPORT),
+        "claim": lambda row: _claim(say, row),
+        "figures": lambda row: _figures(say, row),
+        "interval": findings.interval,
+    }
+
+
+def charts(result: Computed) -> dict[str, Chart]:
+    """The charts of the report and of `plot`, by name."""
+    lines = _lines(Phrases.of(result, for_report=True), IN_FOREST)
+    by_response = wording.grouped((line, line.response) for line in lines)
+    in_order = [line for own in by_response.values() for line in own]
+    return effects.forests(in_order, [effects.EARLIER, effects.NEW])
+
+
+def _answer(say: Phrases) -> str:
+    facts = say.result.facts
+    noun = "finding" if facts["recheck"] == "findings" else "significant pattern"
+    rows = text.count(facts["rows"], "new row")
+    if not facts["checked"]:
+        return f"The earlier result has no {noun} to check on the {rows}."
+    terms = [f"q <= {facts['alpha']:g} in the same direction", *say.allowances()]
+    checked = text.count(facts["checked"], noun)
+    return f"{facts['replicated']:,} of {checked} replicated on {rows} ({'; '.join(terms)})."
+
+
+def _lines(say: Phrases, most: int) -> list[Line]:
+    lines = []
+    for number, row in enumerate(say.result.tables["checks"].to_arrow()[:most].to_pylist(), 1):
+        is_pattern, row = "effect" not in row, _with_effect(row)
+        name = (
+            f"{number}. {wording.pattern(row, say.names)}"
+            if is_pattern
+            else effects.name_of(say, row)
+        )
+        response, rows = say.names.rule(row["response"]), sum(row[cell] for cell in "abcd")
+        lines.append(Line(response, name, row["effect_kind"], rows, row))
+    return lines
+
+
+def _with_effect(row: Row) -> Row:
+    """A pattern's row with its odds ratio as its effect. A finding's has one already."""
     if "effect" in row:
-        yield from _described_finding(row, contrast)
-        return
-    earlier = wording.direction({"odds_ratio": row["earlier_odds_ratio"]})
-    yield f"  {wording.side(row['response'])} {earlier} often with {wording.by_core(row)}"
-    if row["verdict"] == UNTESTABLE:
-        yield f"    {_why_untestable(row, contrast)}"
-        return
-    now, low, high, before = (
-        text.number(row[name])
-        for name in ("odds_ratio", "odds_ratio_low", "odds_ratio_high", "earlier_odds_ratio")
-    )
-    yield (
-        f"    {wording.two_rates(row, contrast)}; odds ratio {now} ({low} to {high}), "
-        f"earlier {before}; q = {text.probability(row['log10_q'])}"
-    )
+        return row
+    ratios = {f"effect{end}": row[f"odds_ratio{end}"] for end in ("", "_low", "_high")}
+    return {**row, **ratios, "effect_kind": ODDS, "earlier_effect": row["earlier_odds_ratio"]}
 
 
-def _described_finding(row: wording.Row, contrast: str) -> Iterator[str]:
-    yield f"  {row['response'][0]}: {findings.claim(row | {'direction': row['earlier_direction']})}"
-    if row["verdict"] == UNTESTABLE:
-        yield f"    {_why_untestable(row, contrast)}"
-    else:
-        earlier, q = text.number(row["earlier_effect"]), text.probability(row["log10_q"])
-        yield f"    {findings.figures(row)}; {findings.effect(row)}, earlier {earlier}; q = {q}"
+def _described(say: Phrases, row: Row) -> Iterator[str]:
+    yield f"  {say.names.rule(row['response'])}: {_claim(say, row)}"
+    yield f"    {_figures(say, row)}"
+    if row["verdict"] != UNTESTABLE:
+        row, q = _with_effect(row), text.probability(row["log10_q"])
+        earlier = findings.interval(row, "earlier_effect", row["effect_kind"])
+        yield f"    {findings.effect(row)}, q = {q}; earlier {earlier}"
 
 
-def _why_untestable(row: wording.Row, contrast: str) -> str:
+def _claim(say: Phrases, row: Row) -> str:
+    """What the earlier result said."""
+    if "shape" in row:
+        return say.claim({**row, "direction": row["earlier_direction"]})
+    often = "more" if (row["earlier_odds_ratio"] or 0) > 1 else "less"
+    return f"{often} often with {wording.pattern(row, say.names)}"
+
+
+def _figures(say: Phrases, row: Row) -> str:
+    """What the new rows show, or why they cannot test it."""
+    contrast = say.result.facts["contrast"]
+    if row["verdict"] != UNTESTABLE:
+        if "shape" in row:
+            return say.figures(row)
+        return f"{text.count(row['a'] + row['c'], 'row')}: {wording.two_rates(row, contrast)}"
     a, b, c, d = (row[cell] for cell in "abcd")
     reasons = {
         "no row falls in any cell of its table": a + b + c + d,
         "no row with a known response has it": a + c,
         f"there is no row {wording.without(row, contrast)}, to compare with": b + d,
-        "the response is never on in its table": a + b,
-        "the response is always on in its table": c + d,
+        "no row in its table has the response": a + b,
+        "every row in its table has the response": c + d,
         "nothing is left to compare within the strata and the other terms": 0,
     }
     return next(reason for reason, rows in reasons.items() if not rows)

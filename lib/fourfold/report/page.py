@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from fourfold import text
 from fourfold.charts import Chart, svg
-from fourfold.config import Settings, options_of
+from fourfold.config import Settings
 from fourfold.options import flag
 from fourfold.report import wording
 from fourfold.report.references import REFERENCES
@@ -58,6 +58,11 @@ def _environment() -> jinja2.Environment:
         "percent": text.percent,
         "probability": text.probability,
         "number": lambda value: text.number(value).replace("inf", "∞"),
+        "ratio": text.ratio,
+        "measure": text.measure,
+        "shares": _shares,
+        "sentence": lambda words: words[:1].upper() + words[1:],
+        "condition": lambda name, say: say.names.condition(name),
         "whole": "{:,}".format,
         "sort_key": _sort_key,
     }
@@ -70,19 +75,24 @@ def _svg(chart: Chart) -> Markup:
     return Markup("".join(svg.draw(chart, width) for width in widths))
 
 
+def _shares(row: wording.Row, name: str) -> str:
+    """As in "74.2 (69.1 to 78.7)": a share and its interval, in percent."""
+    value, low, high = (text.risk(row[name + end]).rstrip("%") for end in ("", "_low", "_high"))
+    return value if row[f"{name}_low"] is None else f"{value} ({low} to {high})"
+
+
 def _sort_key(value: float | None) -> str:
     """A number as JavaScript reads it. What has none sorts last."""
-    return "" if value is None or math.isnan(value) else f"{value:.12g}".replace("inf", "Infinity")
+    return "" if value is None or math.isnan(value) else f"{value:.8g}".replace("inf", "Infinity")
 
 
 def _options(settings: Settings) -> list[dict[str, Any]]:
     """The options that shaped the result: those that were set, then the defaults."""
-    defaults, declared = Settings(command=settings.command).as_json(), options_of(settings.command)
+    defaults = Settings(command=settings.command).as_json()
     shown = [
         {
             "flag": flag(name),
             "value": ", ".join(value) if isinstance(value, list) else str(value),
-            "help": declared[name].help,
             "default": value == defaults[name],
         }
         for name, value in settings.as_json().items()

@@ -5,41 +5,26 @@ from typing import Any, TypeVar
 
 from fourfold import text
 from fourfold.data.dataset import LeftOut
+from fourfold.report.names import Names
 
 T = TypeVar("T")
+K = TypeVar("K")
 
 Row = Mapping[str, Any]
 """A row of patterns.parquet or findings.parquet."""
 
 _MOST_NAMES = 12  # of one side; an approximate pattern can have hundreds
-_ALIGNED = 50  # characters of a label, beyond which it takes a line of its own
 
 
-def side(names: Sequence[str]) -> str:
-    """As in "a + b + c"."""
-    if len(names) > _MOST_NAMES + 1:
-        names = [*names[:_MOST_NAMES], f"{len(names) - _MOST_NAMES:,} more"]
-    return " + ".join(names)
-
-
-def implied(row: Row) -> str:
-    """As in "(+4 implied)": the variables that come with the core, and share its cells."""
+def companions(row: Row) -> str:
+    """As in "(always with 4 more)": the variables that a pattern's core implies."""
     more = len(row["explanatory"]) - len(row["core"])
-    return f"(+{more:,} implied)" if more else ""
+    return f"(always with {more:,} more)" if more else ""
 
 
-def by_core(row: Row) -> str:
-    """As in "odor=foul (+4 implied)"."""
-    return f"{side(row['core'])} {implied(row)}".rstrip()
-
-
-def direction(row: Row) -> str:
-    """Whether the response is "more" or "less" common with the side, or the "same".
-
-    It follows the odds ratio, which under strata can point the other way than the summed cells.
-    """
-    ratio = row["odds_ratio"]
-    return "more" if ratio and ratio > 1 else "less" if ratio is not None and ratio < 1 else "same"
+def pattern(row: Row, names: Names) -> str:
+    """As in "odor = foul (always with 4 more)"."""
+    return f"{names.rule(row['core'])} {companions(row)}".rstrip()
 
 
 def without(row: Row, contrast: str) -> str:
@@ -53,9 +38,9 @@ def two_rates(row: Row, contrast: str) -> str:
     return f"{on} with, {off} {without(row, contrast)}"
 
 
-def grouped(pairs: Iterable[tuple[T, str]]) -> dict[str, list[T]]:
+def grouped(pairs: Iterable[tuple[T, K]]) -> dict[K, list[T]]:
     """The items of (item, heading) pairs, under their headings."""
-    groups: dict[str, list[T]] = {}
+    groups: dict[K, list[T]] = {}
     for item, heading in pairs:
         groups.setdefault(heading, []).append(item)
     return groups
@@ -67,18 +52,15 @@ def left_out_lines(left_out: Iterable[LeftOut]) -> list[str]:
     return [f"Left out ({why}): {text.listing(names)}." for why, names in groups.items()]
 
 
-def entries(labelled: Sequence[tuple[str, Row]], contrast: str, indent: int) -> list[list[str]]:
-    """For each row, its label and its figures: on one line, or on two if the label is long."""
-    cells = [
-        (
-            label if len(label) <= _ALIGNED else "  ",
-            two_rates(row, contrast),
-            f"odds ratio {text.number(row['odds_ratio'])}",
-            f"q {text.probability(row['log10_q'])}",
-        )
-        for label, row in labelled
-    ]
+def entry(row: Row, contrast: str) -> list[str]:
+    """A pattern's two lines in a summary, with its variables as patterns.parquet names them."""
+    ratio, q = text.ratio(row["odds_ratio"]), text.probability(row["log10_q"])
     return [
-        [line] if len(label) <= _ALIGNED else [" " * indent + label, line]
-        for (label, _), line in zip(labelled, text.table(cells, "<<<<", indent))
+        f"  {_side(row['response'])} ~ {_side(row['core'])} {companions(row)}",
+        f"    {two_rates(row, contrast)}; odds ratio {ratio}, q = {q}",
     ]
+
+
+def _side(names: Sequence[str]) -> str:
+    more = [f"{len(names) - _MOST_NAMES:,} more"] * (len(names) > _MOST_NAMES)
+    return " + ".join([*names[:_MOST_NAMES], *more])

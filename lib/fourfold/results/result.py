@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, overload
 
+import numpy as np
 import pyarrow as pa
 
 from fourfold import text
@@ -22,6 +23,9 @@ if TYPE_CHECKING:
 
     from fourfold.records.model import Model
 
+_NOTEBOOK_ROWS = 20
+_EFFECT = "rows observed expected effect_kind effect effect_low effect_high effect_elsewhere"
+
 
 class Result:
     """What a command returns: its tables, its summary, and its counts and settings.
@@ -32,7 +36,7 @@ class Result:
     >>> data = {"ill": [1] * 20 + [0] * 20, "smokes": [1] * 18 + [0] * 22}
     >>> result = fourfold.mine(data, response="ill")
     >>> result.tables
-    ['findings', 'patterns', 'variables']
+    ['cohort', 'comparisons', 'curves', 'findings', 'patterns', 'variables']
     >>> result.run["significant"]
     1
     """
@@ -40,6 +44,10 @@ class Result:
     command: ClassVar[str]
     main_table: ClassVar[str]
     _headline: ClassVar[tuple[str, ...]] = ("rows",)  # the counts that the repr shows
+    _notebook: ClassVar[tuple[str, str]] = (
+        "",
+        "",
+    )  # its table and columns, if not all the main one
 
     def __init__(self, contents: Computed | Stored) -> None:
         self.contents = contents
@@ -162,9 +170,20 @@ class Result:
         return f"<fourfold.{type(self).__name__}: {', '.join(counts)}>"
 
     def _repr_html_(self) -> str:
-        style = "white-space:pre-wrap;line-height:1.45;padding:.5em 1em"
-        border = "border-left:3px solid #2b6a99"
-        return f'<pre style="{style};{border}">{html.escape(self.summary())}</pre>'
+        """For a notebook: the first rows of the table that matters most, above the summary."""
+        name, wanted = self._notebook
+        table = self._table(name or None)
+        columns = [
+            each for each in wanted.split() or table.schema.names if each in table.schema.names
+        ]
+        shown = table.to_pandas(_NOTEBOOK_ROWS + 1)[columns].dropna(axis=1, how="all")
+        cells = shown[:_NOTEBOOK_ROWS].map(_cell).to_html(index=False, border=0) * bool(len(shown))
+        more = f"<p>The first {_NOTEBOOK_ROWS} rows of {name or self.main_table}.</p>"
+        summary = f'<pre style="white-space:pre-wrap">{html.escape(self.summary())}</pre>'
+        details = f"<details{' open' * (not cells)}><summary>Summary</summary>{summary}</details>"
+        # Without the class, Jupyter reads a formula between two dollar signs.
+        parts = cells, more * (len(shown) > _NOTEBOOK_ROWS), details
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
     def _table(self, name: str | None) -> Table:
         name = name or self.main_table
@@ -218,9 +237,13 @@ class _WithReport(Result):
 
 
 class MineResult(_WithReport):
-    """The result of `mine`: closed patterns with their tests, and the findings among them."""
+    """The result of `mine`: the findings, and the closed patterns with their tests."""
 
     command, main_table, _headline = "mine", "patterns", ("rows", "patterns", "significant")
+    _notebook = (
+        "findings",
+        f"rank response explanatory direction shape {_EFFECT} q_value replicates",
+    )
 
     @cached_property
     def patterns(self) -> "DataFrame":
@@ -229,7 +252,7 @@ class MineResult(_WithReport):
 
     @property
     def findings(self) -> "pd.DataFrame":
-        """The few distinct associations that the patterns come down to, best first."""
+        """The few distinct things that go with each response, best first."""
         return self.to_pandas("findings")
 
     @property
@@ -302,15 +325,24 @@ class ScoreResult(Result):
         return self.to_spark("scores")
 
 
-class CheckResult(Result):
+class CheckResult(_WithReport):
     """The result of `check`: an earlier result's findings, tested on new data."""
 
     command, main_table, _headline = "check", "checks", ("rows", "checked", "replicated")
+    _notebook = "checks", f"response explanatory a b c d {_EFFECT} earlier_effect q_value verdict"
 
     @property
     def checks(self) -> "pd.DataFrame":
         """Each finding's table on the new data, and whether it replicates."""
         return self.to_pandas("checks")
+
+
+def _cell(value: Any) -> str:
+    """A value of a table, for a notebook."""
+    if isinstance(value, float):
+        return text.measure(value)
+    is_list = isinstance(value, np.ndarray)
+    return text.plain(", ".join(map(str, value)) if is_list else "" if value is None else value)
 
 
 def open_result(source: Any, command: str | None = None) -> Result:
