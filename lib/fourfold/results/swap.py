@@ -46,9 +46,12 @@ def locked(draft: Place, place: Place) -> Iterator[None]:
 
     renewing = threading.Thread(target=renew, daemon=True)
     try:
+        began = time.monotonic()
         while not _acquire(lock, place):
             lock.delete()
-            time.sleep(random.uniform(0.05, 1))
+            # Longer than an attempt takes, or on a slow store two runs would keep meeting.
+            time.sleep(random.uniform(0, 0.5 + 4 * (time.monotonic() - began)))
+            began = time.monotonic()
         renewing.start()
         yield
     finally:
