@@ -10,7 +10,7 @@ DEMO := fourfold mine out/example/example.csv --response liver --response kidney
 # As if .venv were activated. If it holds a Java, that is because no other would do.
 RUN := @[ ! -e $(BIN)/java ] || unset JAVA_HOME; PATH="$$PWD/$(BIN):$$PATH"
 
-.PHONY: help setup java demo test lint bench cluster-test install-test wheel dist docs clean
+.PHONY: help setup java demo test lint bench cluster-test service-test install-test wheel dist docs clean
 
 include make/connect.mk
 
@@ -40,6 +40,9 @@ bench: $(READY) .venv/dev  ## time fourfold beside its peers
 cluster-test: $(READY) .venv/dev dist  ## run on a standalone cluster of this machine
 	$(RUN) pytest -q -m cluster $(ARGS)
 
+service-test: $(READY) .venv/services .services/ready dist  ## run on HDFS, YARN and S3, on 127.0.0.1
+	$(RUN) pytest -q -m services $(ARGS)
+
 install-test: $(READY) .venv/dev wheel  ## install the wheel, and from git, and run the main job
 	$(RUN) pytest -q -m installed $(ARGS)
 
@@ -54,7 +57,7 @@ docs: .venv/dev  ## write docs/options.md and the editor stubs from the declarat
 	$(BIN)/python scripts/docs.py
 
 clean:  ## remove all that the targets made
-	rm -rf .venv .venv-* .jdk dist out/demo out/example
+	rm -rf .venv .venv-* .jdk .services dist out/demo out/example
 
 java: .venv/ready
 	@scripts/provide-java
@@ -68,4 +71,13 @@ java: .venv/ready
 
 .venv/dev: .venv/ready
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@touch $@
+
+.venv/services: .venv/dev
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[services]'
+	@touch $@
+
+.services/ready: tests/services/pom.xml .venv/ready
+	rm -rf .services
+	scripts/fetch-jars
 	@touch $@

@@ -28,8 +28,13 @@ def build(folder: Path) -> None:
     shutil.copytree(ROOT / "jobs", folder / "jobs", dirs_exist_ok=True)
     with tarfile.open(folder / ARCHIVE, "w:gz", compresslevel=1) as archive:
         for each in sorted(libraries.iterdir()):
-            archive.add(each, each.name)
+            archive.add(each, each.name, filter=_without_tests)
     print(f"Built {folder / ARCHIVE} and {folder / 'jobs'}. docs/clusters.md has the commands.")
+
+
+def _without_tests(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
+    """Leave out the libraries' tests, but for NumPy's, some of which it imports."""
+    return None if entry.name.endswith("/tests") and not entry.name.startswith("numpy/") else entry
 
 
 if __name__ == "__main__":

@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import random
+import socket
 import subprocess
 import sys
 import sysconfig
@@ -87,6 +89,19 @@ def wait_until(condition, explain=lambda: "", seconds=120):
     while not condition():
         assert time.monotonic() < deadline, explain()
         time.sleep(0.05)
+
+
+def free_port():
+    """A port below those that the system hands out, one of which could be taken at any moment."""
+    while True:
+        port = random.SystemRandom().randrange(10_000, 30_000)
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+
+
+def as_options(settings):
+    """Spark's settings as arguments of spark-submit."""
+    return [word for key, value in settings.items() for word in ("--conf", f"{key}={value}")]
 
 
 def new_python(folder, with_dependencies=False):

@@ -8,14 +8,9 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from processes import SUBMIT, new_python, sandbox_in, wait_until
+from processes import SUBMIT, free_port, new_python, sandbox_in, wait_until
 
 SERVER = "org.apache.spark.sql.connect.service.SparkConnectServer"
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        return taken.getsockname()[1]
 
 
 def listening(process):
