@@ -7,8 +7,9 @@ carries the number of its partition, so no result depends on how Spark arranges 
 import functools
 import hashlib
 import pickle
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from itertools import groupby, islice
 from operator import itemgetter
@@ -46,6 +47,8 @@ _COLUMNS = {
 }
 _SCHEMA = pa.schema({name: arrow for name, (_, arrow) in _COLUMNS.items()})
 _DDL = ", ".join(f"{name} {sql}" for name, (sql, _) in _COLUMNS.items())
+
+_lost: "weakref.WeakSet[SparkSession]" = weakref.WeakSet()
 
 
 class Connect(Engine):
@@ -234,14 +237,18 @@ def _persisted(frame: "DataFrame") -> "DataFrame":
     from pyspark import StorageLevel
 
     frame.persist(StorageLevel.DISK_ONLY)
+    _lost.discard(frame.sparkSession)
     choice.at_end_of_run(functools.partial(_unpersist, frame))
     return frame
 
 
 def _unpersist(frame: "DataFrame") -> None:
-    with suppress(Exception):  # if the session is gone, so is its cache
-        if frame.is_cached:
+    """If the session is gone, so is its cache; and PySpark retries each request for minutes."""
+    try:
+        if frame.sparkSession not in _lost:
             frame.unpersist()
+    except Exception:
+        _lost.add(frame.sparkSession)
 
 
 def _unchanged(_: int, elements: Iterator[T]) -> Iterator[T]:

@@ -139,7 +139,6 @@ def _defaults(local: bool) -> dict[str, str]:
         defaults |= {
             "spark.ui.enabled": "false",
             "spark.driver.host": "127.0.0.1",
-            "spark.driver.maxResultSize": "0",  # `fetching` keeps within the heap
             "spark.rdd.compress": "false",
             "spark.local.dir": str(scratch.folder()),
             "spark.sql.shuffle.partitions": str(2 * driver_cores()),
