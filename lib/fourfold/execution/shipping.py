@@ -32,6 +32,7 @@ LIBRARIES = {
     "PyStemmer": "Stemmer",
     "python-calamine": "python_calamine",
     "scipy": "scipy",
+    "threadpoolctl": "threadpoolctl",
 }
 """The dependencies that tasks use, and the name by which each is imported."""
 
