@@ -37,10 +37,11 @@ def examples_in(text):
 
 
 EXAMPLES = {page.name: list(examples_in(page.read_text("utf-8"))) for page in PAGES}
+TUTORIALS = [page for page in EXAMPLES if page.startswith("tutorial")]
 
 
 @pytest.fixture
-def run(spark, tmp_path, monkeypatch, capsys):
+def run(tmp_path, monkeypatch, capsys):
     """A function that runs examples in order, in a folder with the example data."""
     example.write(tmp_path)
     shutil.copytree(ROOT / "conf", tmp_path / "conf")
@@ -58,9 +59,17 @@ def run(spark, tmp_path, monkeypatch, capsys):
     return run
 
 
-@pytest.mark.parametrize("page", [page for page, examples in EXAMPLES.items() if examples])
-def test_the_examples_run(page, run):
+@pytest.mark.parametrize("page", [x for x in EXAMPLES if EXAMPLES[x] and x not in TUTORIALS])
+def test_the_examples_run(page, run, spark):
     run(page, EXAMPLES[page])
+
+
+@pytest.mark.parametrize("page", TUTORIALS)
+def test_a_tutorial_prints_what_it_shows(page, run, capsys):
+    run(page, EXAMPLES[page])
+    blocks = FENCE.findall((ROOT / "docs" / page).read_text("utf-8"))
+    [shown] = [body for _, language, body in blocks if language == "text"]
+    assert capsys.readouterr().out.startswith(shown)
 
 
 def made_by(language, code):
@@ -92,6 +101,7 @@ def test_the_examples_of_the_released_manual_still_run(page, request):
     released = list(examples_in(shown.stdout))
     # The test above runs those that today's pages still have.
     if changed := set(released).difference(*EXAMPLES.values()):
+        request.getfixturevalue("spark")
         run = request.getfixturevalue("run")
         run(page, with_prerequisites(changed, released), fourfold=fourfold)
 
