@@ -49,8 +49,9 @@ def permuted_chi2(
     for first in range(0, permutations, step):
         progress.detail(f"{field.name}, {first:,} of {permutations:,} permutations")
         running = numbered.reduce(partial(count, keys[first : first + step].T.copy()), add)
-        last = np.broadcast_to(totals, running[:, :1].shape)
-        found.append(chi2(np.diff(running, axis=1, prepend=0, append=last)))
+        tables = np.concatenate([running, np.broadcast_to(totals, running[:, :1].shape)], axis=1)
+        tables[:, 1:] -= running
+        found.append(chi2(tables))
     return np.concatenate(found)
 
 
