@@ -139,7 +139,11 @@ class Field:
         place = place[rows]
         below = place.astype(np.int32)
         terms = np.column_stack([below, below + 1]).ravel()
-        shares: Floats = np.column_stack([below + 1 - place, place - below]).ravel()
+        shares = (
+            np.column_stack([below + 1 - place, place - below])
+            .ravel()
+            .astype(np.float64, copy=False)
+        )
         kept = np.flatnonzero(shares)
         return terms[kept], rows[kept // 2], shares[kept]
 
