@@ -1,35 +1,35 @@
 """A batch of rows, parsed once into the compact form that every later pass reads.
 
-Most columns of a wide table hold only 0, 1 and blanks. These *flags* are packed into bitsets many
-at a time, so that a column costs almost no Python. Each other column becomes a `Column`.
+Most columns of a table are flags, have a few values, or are plain numbers. Those are kept many to a
+matrix (`matrices`), so that a column costs almost no Python. Each other column becomes a `Column`.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import NamedTuple
+from itertools import compress
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fourfold.data.blocks import Words, pack, unpack, words_for
+from fourfold.encoding import matrices
+from fourfold.encoding.matrices import MATRIX_CELLS, SPELLINGS, Amounts, Blanked, Flags, Levels
 from fourfold.encoding.rules import Rule
 from fourfold.io.column import Column
-from fourfold.io.values import BLANKS, PAIRS, bits_of, mask_of
+from fourfold.io.values import BLANKS
 
-SPELLINGS = tuple(
-    dict.fromkeys(
-        [(case(no), case(yes)) for no, yes in PAIRS for case in (str, str.title, str.upper)]
-        + [("0.0", "1.0")]
-    )
-)
-"""The exact spellings of (0, 1) that are packed at once. Others take the general path."""
+_SAMPLE, _FEW_IN_SAMPLE = 32, 16  # rows, and the distinct cells among them that suggest levels
 
-_MATRIX_CELLS = 2**19  # few enough to stay in the cache
-_BLANK, _OTHER = 254, 255
+_LONG_TEXT = 64  # bytes a cell, from which joining columns costs more than it saves
+
+_MATRIX_TYPES = {
+    pa.type_for_alias(alias).id
+    for alias in ["bool", "float", "double", "string", "large_string"]
+    + [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+}
 
 
 @dataclass(frozen=True)
@@ -77,28 +77,22 @@ class Parsing:
         return column.as_items(na) if name in self.items else column
 
 
-class Flags(NamedTuple):
-    """Columns that hold only blanks and one pair of `SPELLINGS`, as bitsets."""
-
-    spelling: NDArray[np.uint8]
-    ones: Words
-    blank: Words
-
-
 @dataclass(frozen=True)
 class Cells:
-    """The columns of one batch. Each is in `flagged` or in `coded`."""
+    """The columns of one batch. Each is in `flagged`, in `stacked` or in `coded`."""
 
     rows: int
     flagged: dict[str, int]  # a column's position in `flags`
     flags: Flags
+    stacked: dict[str, tuple[int, int]]  # which of the `matrices` holds a column, and where
+    matrices: list[Levels | Amounts]
     coded: dict[str, Column]
     origin: NDArray[np.intp] | None = None  # each row's number in the input, where rows have moved
     blanked: Mapping[str, Mapping[str, int]] = field(default_factory=dict)  # by column and spelling
 
     def select(self, names: Sequence[str]) -> "Cells":
         """Some of the columns."""
-        if len(names) == len(self.flagged) + len(self.coded):
+        if len(names) == len(self.flagged) + len(self.stacked) + len(self.coded):
             return self
         flagged = [name for name in names if name in self.flagged]
         at = [self.flagged[name] for name in flagged]
@@ -106,6 +100,7 @@ class Cells:
             self,
             flagged={name: i for i, name in enumerate(flagged)},
             flags=Flags._make(each[at] for each in self.flags),
+            stacked={name: self.stacked[name] for name in names if name in self.stacked},
             coded={name: self.coded[name] for name in names if name in self.coded},
         )
 
@@ -114,7 +109,8 @@ class Cells:
         spelling, ones, blank = self.flags
         ones, blank = (_take_bits(bits, self.rows, rows) for bits in (ones, blank))
         coded = {name: column.take(rows) for name, column in self.coded.items()}
-        return Cells(len(rows), self.flagged, Flags(spelling, ones, blank), coded, first_row + rows)
+        flags, taken = Flags(spelling, ones, blank), [each.take(rows) for each in self.matrices]
+        return Cells(len(rows), self.flagged, flags, self.stacked, taken, coded, first_row + rows)
 
     def spelling(self, name: str) -> tuple[str, str] | None:
         """The words for 0 and 1 of a column that holds no others."""
@@ -124,118 +120,124 @@ class Cells:
         """Any column as a `Column`. A flag is unpacked."""
         if name in self.coded:
             return self.coded[name]
-        spelling, ones, blank = (each[self.flagged[name]] for each in self.flags)
-        is_blank = unpack(blank, self.rows)
-        bits = pa.array(unpack(ones, self.rows).view(np.int8), mask=is_blank).dictionary_encode()
-        values = pa.array(SPELLINGS[spelling]).take(bits.dictionary)
-        return Column(values, bits.indices.fill_null(-1).to_numpy(), is_blank)
+        if name in self.stacked:
+            matrix, i = self.stacked[name]
+            return self.matrices[matrix].column(i)
+        return self.flags.column(self.flagged[name], self.rows)
+
+    def numbers(self, rules: Sequence[Rule]) -> NDArray[np.float64]:
+        """[rules, rows]: `Rule.numbers` of many columns at once. A column of lists is all NaN."""
+        found = np.empty((len(rules), self.rows))
+        plain = cache(lambda matrix, decimal: self.matrices[matrix].numbers(decimal))
+        for row, rule in zip(found, rules):
+            place = None if rule.levels else self.stacked.get(rule.column)
+            if (numbers := place and plain(place[0], rule.decimal or ".")(place[1])) is None:
+                column = self.column(rule.column)
+                numbers = rule.numbers(column) if column.sizes is None else np.nan
+            row[:] = numbers
+        return found
 
 
 def cells_of(batch: pa.RecordBatch, parsing: Parsing) -> Cells:
     """Parse a batch."""
-    names, arrays, rows = batch.schema.names, batch.columns, batch.num_rows
-    flagged: list[str] = []
-    blanked: dict[str, dict[str, int]] = {}
-    none = np.empty((0, words_for(rows)), np.uint64)
-    parts = [Flags(np.empty(0, np.uint8), none, none)]
-    for group in _groups(names, arrays, parsing, rows):
-        alike = [arrays[i] for i in group]
-        is_text = alike[0].type in (pa.string(), pa.large_string())
-        fits, flags, spelt = (
-            _string_flags(alike, parsing.na) if is_text else (*_number_flags(alike), [])
-        )
-        for i, spelling, count in spelt:
-            blanked.setdefault(names[group[i]], {})[spelling] = count
-        flagged += [names[i] for i, fit in zip(group, fits.tolist()) if fit]
-        parts.append(flags)
-    place = {name: i for i, name in enumerate(flagged)}
-    coded = {
-        name: parsing.column(name, array) for name, array in zip(names, arrays) if name not in place
-    }
-    blanked |= {name: column.blanked for name, column in coded.items() if column.blanked}
-    return Cells(rows, place, Flags(*map(np.concatenate, zip(*parts))), coded, None, blanked)
+    arrays = dict(zip(batch.schema.names, batch.columns))
+    parser = _Parser(arrays, batch.num_rows, parsing.na)
+    for names in _groups(arrays, parsing, batch.num_rows):
+        parser.add(names)
+    flagged, stacked = {name: i for i, name in enumerate(parser.flagged)}, parser.stacked
+    rest = (name for name in arrays if name not in flagged and name not in stacked)
+    coded = {name: parsing.column(name, arrays[name]) for name in rest}
+    blanked = dict(parser.blanked) | {name: x.blanked for name, x in coded.items() if x.blanked}
+    flags = Flags(*map(np.concatenate, zip(*parser.flags)))
+    return Cells(batch.num_rows, flagged, flags, stacked, parser.matrices, coded, None, blanked)
+
+
+class _Parser:
+    """Puts columns into the most compact matrix that they fit, and passes over the others."""
+
+    def __init__(self, arrays: Mapping[str, pa.Array], rows: int, na: tuple[str, ...]) -> None:
+        self.arrays, self.rows, self.na = arrays, rows, na
+        none = np.empty((0, words_for(rows)), np.uint64)
+        self.flagged: list[str] = []
+        self.flags = [Flags(np.empty(0, np.uint8), none, none)]
+        self.stacked: dict[str, tuple[int, int]] = {}
+        self.matrices: list[Levels | Amounts] = []
+        self.blanked = defaultdict[str, Counter[str]](Counter)
+
+    def add(self, names: list[str]) -> None:
+        """Add some columns of one type."""
+        flat = self._joined(names)
+        if not pa.types.is_string(flat.type) and not {"0", "1", "true", "false"} & set(self.na):
+            fits = self._add_flags(names, *matrices.number_flags(flat, self.rows))
+            names, flat = self._rest(names, flat, fits)
+        if names and not pa.types.is_boolean(flat.type):
+            are_few = matrices.distinct_in_sample(flat, self.rows, _SAMPLE) <= _FEW_IN_SAMPLE
+            if are_few.any() and self._add_levels(*self._rest(names, flat, ~are_few)):
+                names, flat = self._rest(names, flat, are_few)
+            if names:
+                self._add_amounts(names, flat)
+
+    def _joined(self, names: list[str]) -> pa.Array:
+        flat = pa.concat_arrays([self.arrays[name] for name in names])
+        return flat.cast(pa.string()) if pa.types.is_large_string(flat.type) else flat
+
+    def _rest(self, names: list[str], flat: pa.Array, gone: NDArray) -> tuple[list[str], pa.Array]:
+        """The columns that are not `gone`, by name and end to end."""
+        rest = list(compress(names, ~gone))
+        return rest, self._joined(rest) if 0 < len(rest) < len(names) else flat
+
+    def _add_levels(self, names: list[str], flat: pa.Array) -> bool:
+        if not (found := matrices.levels_of(flat, self.rows, self.na)):
+            return False
+        levels, blanked = found
+        self._add_blanks(names, blanked)
+        if pa.types.is_string(flat.type):
+            fits, flags, levels = levels.split()
+            names = list(compress(names, ~self._add_flags(names, fits, flags)))
+        self._add_matrix(names, levels)
+        return True
+
+    def _add_amounts(self, names: list[str], flat: pa.Array) -> None:
+        fits, amounts, blanked = matrices.amounts_of(flat, self.rows, self.na)
+        self._add_blanks(names, blanked)
+        if not fits.all():
+            names, flat = self._rest(names, flat, ~fits)
+            amounts = Amounts(
+                amounts.values[fits], flat, self.na, amounts.mark[fits], amounts.marks[fits]
+            )
+        self._add_matrix(names, amounts)
+
+    def _add_flags(self, names: list[str], fits: NDArray, flags: Flags) -> NDArray[np.bool_]:
+        self.flagged += compress(names, fits)
+        self.flags.append(flags)
+        return fits
+
+    def _add_matrix(self, names: list[str], matrix: Levels | Amounts) -> None:
+        if names:
+            self.stacked |= {name: (len(self.matrices), i) for i, name in enumerate(names)}
+            self.matrices.append(matrix)
+
+    def _add_blanks(self, names: list[str], blanked: Blanked) -> None:
+        for i, spelling, cells in blanked:
+            self.blanked[names[i]][spelling] += cells
 
 
 def _take_bits(bits: Words, rows: int, at: NDArray[np.intp]) -> Words:
     """The bits `at` of each bitset. A few are unpacked at a time, as a table may be very wide."""
     taken = np.empty((len(bits), words_for(len(at))), np.uint64)
-    step = max(1, _MATRIX_CELLS // max(rows, len(at)))
+    step = max(1, MATRIX_CELLS // max(rows, len(at)))
     for i in range(0, len(bits), step):
         taken[i : i + step] = pack(unpack(bits[i : i + step], rows).take(at, axis=1))
     return taken
 
 
-_FLAG_TYPES = {
-    pa.type_for_alias(alias).id
-    for alias in ["bool", "float", "double", "string", "large_string"]
-    + [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
-}
-
-
-def _groups(
-    names: list[str], arrays: list[pa.Array], parsing: Parsing, rows: int
-) -> Iterator[list[int]]:
-    """The positions of the columns that could be flags, in groups of one type."""
-    if not rows or {"0", "1", "true", "false"} & set(parsing.na):
-        return
-    by_type, apart = (
-        defaultdict(list),
-        {*parsing.text, *parsing.items, *parsing.ticks, *parsing.literal},
-    )
-    for i, (name, array) in enumerate(zip(names, arrays)):
-        if name not in apart:
-            by_type[array.type.id].append(i)
-    step = max(1, _MATRIX_CELLS // rows)
-    for kind in by_type.keys() & _FLAG_TYPES:
+def _groups(arrays: Mapping[str, pa.Array], parsing: Parsing, rows: int) -> Iterator[list[str]]:
+    """The columns that could go into matrices, in groups of one type."""
+    by_type = defaultdict[int, list[str]](list)
+    apart = {*parsing.text, *parsing.items, *parsing.ticks, *parsing.literal}
+    for name, array in arrays.items() if rows else ():
+        if name not in apart and array.nbytes < _LONG_TEXT * rows + 64:
+            by_type[array.type.id].append(name)
+    step = max(1, MATRIX_CELLS // max(rows, _SAMPLE))
+    for kind in by_type.keys() & _MATRIX_TYPES:
         yield from (by_type[kind][i : i + step] for i in range(0, len(by_type[kind]), step))
-
-
-def _number_flags(arrays: list[pa.Array]) -> tuple[NDArray[np.bool_], Flags]:
-    """Which of some boolean or numeric columns of one type are flags, and their bitsets."""
-    flat, shape = pa.concat_arrays(arrays), (len(arrays), len(arrays[0]))
-    other = blank = np.zeros((shape[0], words_for(shape[1])), np.uint64)
-    if flat.null_count:
-        blank = pack(~bits_of(flat, flat.buffers()[0]).reshape(shape))
-    if pa.types.is_boolean(flat.type):
-        ones, pair = pack(mask_of(flat).reshape(shape)), ("false", "true")
-    else:
-        dtype = flat.type.to_pandas_dtype()
-        numbers = np.frombuffer(flat.buffers()[1], dtype, len(flat)).reshape(shape)
-        ones, pair = pack(numbers == 1), ("0", "1")
-        other = pack(numbers != 0) & ~ones
-        if pa.types.is_floating(flat.type):
-            blank = blank | pack(np.isnan(numbers))
-    fits = ~np.any(other & ~blank, axis=1)
-    spelling = np.full(fits.sum(), SPELLINGS.index(pair), np.uint8)
-    return fits, Flags(spelling, (ones & ~blank)[fits], blank[fits])
-
-
-def _string_flags(
-    arrays: list[pa.Array], na: tuple[str, ...]
-) -> tuple[NDArray[np.bool_], Flags, list]:
-    """Which of some string columns hold only blanks and one pair of words, and their bitsets."""
-    known, codes = _word_codes(na)
-    found = pc.index_in(pa.chunked_array(arrays), known.cast(arrays[0].type)).combine_chunks()
-    at = found.fill_null(len(known)).to_numpy().reshape(len(arrays), -1)
-    codes = codes.take(at)
-    blank, pair = codes == _BLANK, codes.min(axis=1) >> 1
-    fits = np.all((codes >> 1 == pair[:, None]) | blank, axis=1) & (codes.max(axis=1) < _OTHER)
-    spelling = np.where(pair < len(SPELLINGS), pair, 0).astype(np.uint8)
-    keys = np.nonzero(blank)[0] * len(known) + at[blank]
-    words = known.to_pylist()
-    counted = zip(*(each.tolist() for each in np.unique(keys, return_counts=True)))
-    spelt = [
-        (key // len(words), word, n) for key, n in counted if (word := words[key % len(words)])
-    ]
-    ones = pack((codes & 1).view(np.bool_))
-    return fits, Flags(spelling[fits], ones[fits], pack(blank)[fits]), spelt
-
-
-@cache
-def _word_codes(na: tuple[str, ...]) -> tuple[pa.Array, NDArray[np.uint8]]:
-    """Known words, and their codes: 2 × pair of `SPELLINGS` + bit, or `_BLANK`. Last, `_OTHER`."""
-    codes: dict[str | None, int] = {
-        word: 2 * i + bit for i, pair in enumerate(SPELLINGS) for bit, word in enumerate(pair)
-    }
-    codes |= dict.fromkeys([None, "", *na], _BLANK)
-    return pa.array(list(codes), pa.string()), np.array([*codes.values(), _OTHER], np.uint8)

@@ -11,17 +11,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fourfold.data.blocks import count_bits
-from fourfold.encoding import notation
-from fourfold.encoding.cells import SPELLINGS, Cells
+from fourfold.encoding.cells import Cells
 from fourfold.execution import Partitions
 from fourfold.io.column import Column
-from fourfold.io.values import binary_word, dates_among, labels_of, mask_of, numbers_of
+from fourfold.io.values import binary_word, labels_of, numbers_of
 
 T = TypeVar("T")
 
-_MOST_LABELS = 1000  # a column with more values has them listed only if it turns out a category
-_LONGEST_BINARY_WORD = 12
+FEW_VALUES = 5  # numbers with no more distinct values than this are categories
+
+MOST_LABELS = 1000  # a column with more values has them listed only if it turns out a category
 _MOST_UNSUMMED = 2**20  # repeated entries that a vocabulary may hold before it is summed
 _FEWEST_BUCKETS = 32  # of hashes, so that one large partition does not become one large bucket
 
@@ -115,14 +114,15 @@ class Profile(NamedTuple):
         """The fewest and the most distinct labels that the column can have."""
         if self.complete:
             return len(self.counts), len(self.counts)
-        return max(self.distinct[0], _MOST_LABELS + 1), self.distinct[1]
+        return self.distinct
 
     def merge(self, other: "Profile") -> "Profile":
         """The profile of the rows of both."""
         counts = self.counts | other.counts
         for label in self.counts.keys() & other.counts.keys():
             counts[label] += self.counts[label]
-        complete = self.complete and other.complete and len(counts) <= _MOST_LABELS
+        both = self.complete and other.complete
+        complete = both and len(counts) <= MOST_LABELS
         vocabulary = self.vocabulary or other.vocabulary
         if self.vocabulary and other.vocabulary:
             vocabulary = self.vocabulary.merge(other.vocabulary)
@@ -131,20 +131,14 @@ class Profile(NamedTuple):
             counts if complete else {k: n for k, n in counts.items() if binary_word(k)},
             CellCounts(*map(add, self.cells, other.cells)),
             complete,
-            (max(self.distinct[0], other.distinct[0]), self.distinct[1] + other.distinct[1]),
+            (
+                max(self.distinct[0], other.distinct[0], len(counts) * both),
+                self.distinct[1] + other.distinct[1],
+            ),
             vocabulary,
             tuple(map(min, self.spans, other.spans)),
             Counter(self.blanks) + Counter(other.blanks) if other.blanks else self.blanks,
         )
-
-
-def profile_columns(cells: Partitions[Cells]) -> tuple[int, dict[str, Profile]]:
-    """The number of rows, and each column's profile."""
-
-    def merge(left: tuple[int, dict], right: tuple[int, dict]) -> tuple[int, dict]:
-        return left[0] + right[0], {name: p.merge(right[1][name]) for name, p in left[1].items()}
-
-    return cells.reduce_or_none(_profiles, merge) or (0, {})
 
 
 def vocabularies(cells: Partitions[Cells], columns: Sequence[str]) -> list[Vocabulary]:
@@ -190,78 +184,3 @@ def hashes(column: Column, decimal: str | None = None) -> NDArray[np.uint64]:
         fits = np.abs(numbers) < 2**63
         whole = hash_array(np.where(fits, numbers, 0).astype(np.int64))
         return np.where(fits, whole, hashes(column))
-
-
-def _profiles(batch: Cells) -> tuple[int, dict[str, Profile]]:
-    """A batch's number of rows, and its profiles. Those of flags come from their bit counts."""
-    profiles = {name: _of_column(column) for name, column in batch.coded.items()}
-    spellings, ones, blank = batch.flags
-    known, no_numbers = batch.rows - count_bits(blank), CellCounts()
-    for name, spelling, filled, yeses in zip(
-        batch.flagged, spellings.tolist(), known.tolist(), count_bits(ones).tolist()
-    ):
-        no, yes = SPELLINGS[spelling]
-        counts = {no: filled - yeses} if filled > yeses else {}
-        if yeses:
-            counts[yes] = yeses
-        cells = CellCounts(filled, filled, choices=filled) if no == "0" else no_numbers
-        profiles[name] = Profile(filled, counts, CellCounts(filled) if no == "0.0" else cells)
-        if filled and no[0] == "0":
-            profiles[name] = profiles[name]._replace(
-                spans=(float(filled == yeses), -float(yeses > 0)) * 2
-            )
-    for name in batch.blanked.keys() & profiles.keys():
-        profiles[name] = profiles[name]._replace(blanks=batch.blanked[name])
-    return batch.rows, profiles
-
-
-def _of_column(column: Column) -> Profile:
-    """The profile of one column of one batch."""
-    filled, distinct = len(column.blank) - int(np.count_nonzero(column.blank)), len(column.values)
-    if column.sizes is not None:
-        return Profile(filled, {}, CellCounts(), vocabulary=Vocabulary.of(column))
-    counts, values = column.counts(), column.values
-    point = numbers_of(values)
-    comma = numbers_of(values, ",")
-    cells = _count_cells(values, counts, point, comma)
-    ends = (np.fmin.reduce(x, initial=math.inf) for each in (point, comma) for x in (each, -each))
-    complete = distinct <= _MOST_LABELS
-    if not complete:
-        maybe = (point == 0) | (point == 1)
-        if pa.types.is_string(values.type):
-            short = pc.binary_length(values).to_numpy() <= _LONGEST_BINARY_WORD
-            maybe |= short & mask_of(pc.match_substring_regex(values, r"^(\pL+|[01],0+)$"))
-        values, counts = values.filter(maybe), counts[maybe]
-    listed = zip(labels_of(values).to_pylist(), counts.tolist())
-    labels = {label: count for label, count in listed if complete or binary_word(label)}
-    return Profile(
-        filled, labels, cells, complete, (distinct, distinct), None, tuple(map(float, ends))
-    )
-
-
-def _count_cells(
-    values: pa.Array, counts: NDArray[np.int64], point: NDArray, comma: NDArray
-) -> CellCounts:
-    """From the distinct values, their counts, and their numbers under each decimal mark."""
-
-    def cells(where: NDArray[np.bool_]) -> int:
-        return int(counts @ where)
-
-    def matching(pattern: str) -> int:
-        return cells(mask_of(pc.match_substring_regex(values, pattern)))
-
-    plain = CellCounts(
-        *(cells(~np.isnan(each)) for each in (point, comma)),
-        *(cells(np.floor(each) < each) for each in (point, comma)),
-    )
-    if not pa.types.is_string(values.type):
-        return plain._replace(choices=cells((point >= 0) & (point < 100) & (point % 1 == 0)))
-    numeric = ~(np.isnan(point) & np.isnan(comma))
-    others, of_others = values.filter(~numeric), counts[~numeric]
-    return plain._replace(
-        with_comma=cells(numeric & mask_of(pc.match_substring(values, ","))),
-        dates=int(of_others @ dates_among(others)),
-        annotated=int(of_others @ notation.has_number(others)),
-        padded=matching(r"^0\d\d+$"),
-        choices=matching(r"^\d\d?([,;|] ?\d\d?)*[,;]?$"),
-    )

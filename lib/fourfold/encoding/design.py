@@ -12,7 +12,6 @@ from fourfold.config import Settings
 from fourfold.data.dataset import EXPLANATORY, RESPONSE, STRATUM, SUBJECT, TIME, TREATMENT, WEIGHT
 from fourfold.encoding.cells import Cells
 from fourfold.encoding.kinds import is_id_name
-from fourfold.encoding.learning import is_declared_category
 from fourfold.encoding.parsed import ParsedTable, counted_rows, is_count
 from fourfold.encoding.roles import IGNORED, Roles
 from fourfold.errors import InputError
@@ -143,7 +142,7 @@ def _counts_rows(parsed: ParsedTable, roles: Roles, weight: str) -> bool:
         profile = parsed.profiles.get(name)
         if not profile or not profile.complete or profile.vocabulary:
             return False
-        is_declared = is_declared_category(parsed.table, roles, name)
+        is_declared = name in roles.categories
         if not is_declared and parsed.guess(name).kind in ("number", "identifier", "date"):
             return False
         levels[name] = pa.array(list(profile.counts), pa.string())

@@ -1,8 +1,9 @@
 """Apply the columns' rules to parsed batches, which gives packed blocks of numbered variables."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +12,8 @@ from numpy.typing import NDArray
 from fourfold.data.blocks import Block, Plane, Words, pack, words_for
 from fourfold.data.dataset import Measured
 from fourfold.encoding.cells import Cells, Parsing, cells_of
-from fourfold.encoding.measured import Reader
+from fourfold.encoding.matrices import MATRIX_CELLS, Levels
+from fourfold.encoding.measured import Reader, read_all
 from fourfold.encoding.rules import Rule
 from fourfold.io.column import Column
 
@@ -19,15 +21,15 @@ NOT, IS_BLANK = "not ", " is blank"
 
 Numbers = NDArray[np.int32]
 
+_FEW_LEVELS = 32  # up to here, a comparison for each level beats scattering
 _BITSET_FROM = 1 / 64  # the share of 1s from which scattering into a bitset beats sorting a list
 
 
-@dataclass(frozen=True)
-class Source:
+class Source(NamedTuple):
     """A column's rule, and the number of each of its terms' variables; −1 for one not needed."""
 
     rule: Rule
-    terms: Numbers
+    terms: list[int]
     is_blank: int  # the variable that marks its blanks
 
 
@@ -71,7 +73,7 @@ class Encoder:
             if rule.kind == "binary" and not rule.stratum and is_blank < 0:
                 binary[rule.column] = numbers[0]
             else:
-                sources.append(Source(rule, np.array(numbers, np.int32), is_blank))
+                sources.append(Source(rule, numbers, is_blank))
         parsing = Parsing.of_rules(needed.values(), na)
         unknown = missing != "absent"
         return cls(len(names), parsing, unknown, binary, needed, tuple(sources), negations)
@@ -112,34 +114,82 @@ class Encoder:
         if self.blank_is_unknown and cells.flags.blank.any():
             unknown.add(numbers, cells.flags.blank[at])
         unpacked = [
-            Source(self.rules[name], np.array([number], np.int32), -1)
+            Source(self.rules[name], [number], -1)
             for name, number in self.binary.items()
             if name not in cells.flagged
         ]
+        alike = defaultdict[tuple | None, list[Source]](list)
         for source in (*unpacked, *self.sources):
+            alike[self._shape(source, cells)].append(source)
+        for source in alike.pop(None, ()):
             self._add(source, cells.column(source.rule.column), ones, unknown)
+        for sources in alike.values():
+            add = self._add_cuts if sources[0].rule.kind == "number" else self._add_levels
+            step = max(1, MATRIX_CELLS // cells.rows)
+            for i in range(0, len(sources), step):
+                add(sources[i : i + step], cells, ones, unknown)
         block = Block(cells.rows, ones.plane(), unknown.plane())
-        values = np.empty((len(self.readers), cells.rows))
-        for row, reader in zip(values, self.readers):
-            row[:] = reader(cells)
+        values = read_all(self.readers, cells)
         return replace(self._with_negations(block) if self.negations else block, values=values)
+
+    def _shape(self, source: Source, cells: Cells) -> tuple | None:
+        """What columns must share to be encoded together, or None for one that cannot be."""
+        rule, place = source.rule, cells.stacked.get(source.rule.column)
+        if not place or rule.stratum or source.is_blank >= 0 or rule.kind in ("text", "items"):
+            return None
+        if rule.kind == "number":
+            return (len(rule.cuts),) if self.blank_is_unknown and not rule.levels else None
+        is_few = isinstance(cells.matrices[place[0]], Levels) and len(rule.levels) <= _FEW_LEVELS
+        return (place[0], rule.kind, rule.levels, rule.decimal, rule.version) if is_few else None
+
+    def _add_cuts(
+        self, sources: list[Source], cells: Cells, ones: "_PlaneBuilder", unknown: "_PlaneBuilder"
+    ) -> None:
+        """Add numbers that have equally many cuts, and no codes."""
+        numbers = cells.numbers([each.rule for each in sources])
+        terms, gaps = np.array([each.terms for each in sources], np.int32), pack(np.isnan(numbers))
+        for i, cuts in enumerate(np.array([each.rule.cuts for each in sources]).T):
+            ones.add(terms[:, 2 * i], pack(numbers <= cuts[:, None]))
+            ones.add(terms[:, 2 * i + 1], pack(numbers > cuts[:, None]))
+        for variables in terms.T if gaps.any() else ():
+            unknown.add(variables, gaps)
+
+    def _add_levels(
+        self, sources: list[Source], cells: Cells, ones: "_PlaneBuilder", unknown: "_PlaneBuilder"
+    ) -> None:
+        """Add categories or binary columns of one matrix that have the same levels."""
+        rule, at = sources[0].rule, [cells.stacked[each.rule.column][1] for each in sources]
+        values, codes, counts = cast(Levels, cells.matrices[cells.stacked[rule.column][0]])
+        used, codes = np.flatnonzero(counts[at].any(axis=0)), codes[at]
+        levels = rule.codes(Column.of(values.take(used), ())) if len(used) else used
+        terms, is_binary = (
+            np.array([each.terms for each in sources], np.int32),
+            rule.kind == "binary",
+        )
+        bits = np.zeros((len(rule.levels) + 1, len(at), words_for(cells.rows)), np.uint64)
+        for value, level in zip(used.tolist(), levels.tolist()):
+            bits[level] |= pack(codes == value + 1)  # the last are of values that it does not know
+        gaps = bits[-1] * is_binary | pack(codes == 0) * self.blank_is_unknown
+        for variables, own in zip(terms.T, bits[int(is_binary) :]):
+            ones.add(variables, own)
+            if gaps.any():
+                unknown.add(variables, gaps)
 
     def _add(
         self, source: Source, column: Column, ones: "_PlaneBuilder", unknown: "_PlaneBuilder"
     ) -> None:
         """Add the 1s and the unknowns of one column's variables."""
-        rule = source.rule
-        ones.add_entries(source.terms, *rule.entries(column))
-        if source.is_blank >= 0:
-            ones.add(np.array([source.is_blank], np.int32), pack(column.blank[None]))
+        rule, terms = source.rule, np.array(source.terms, np.int32)
+        ones.add_entries(terms, *rule.entries(column))
+        ones.add_same(np.array([source.is_blank], np.int32), column.blank)
         if rule.stratum or rule.kind == "items":
             return
         gaps = rule.unreadable(column) | (column.blank & self.blank_is_unknown)
         codes = len(rule.code_names)
-        if codes:  # a code leaves the number unknown, while any filled cell settles the codes
-            unknown.add_same(source.terms[-codes:], column.blank & self.blank_is_unknown)
+        if codes and column.sizes is None:  # any filled cell settles the codes, but not the number
+            unknown.add_same(terms[-codes:], column.blank & self.blank_is_unknown)
             gaps |= np.isnan(rule.numbers(column)) & ~column.blank
-        unknown.add_same(source.terms[: len(source.terms) - codes], gaps)
+        unknown.add_same(terms[: len(terms) - codes], gaps)
 
     def _with_negations(self, block: Block) -> Block:
         """Add each `not x`, and drop each x that was encoded only for it."""
@@ -162,7 +212,11 @@ class _PlaneBuilder:
     pairs: list[tuple[Numbers, Numbers]] = field(default_factory=list)
 
     def add(self, variables: Numbers, bits: Words) -> None:
-        self.bitsets.append((variables, bits))
+        """Add each variable's bitset, unless the variable is −1."""
+        is_wanted = variables >= 0
+        self.bitsets.append(
+            (variables, bits) if is_wanted.all() else (variables[is_wanted], bits[is_wanted])
+        )
 
     def add_same(self, variables: Numbers, flags: NDArray[np.bool_]) -> None:
         """Set the same rows in each variable that is not −1."""
@@ -182,7 +236,7 @@ class _PlaneBuilder:
         stride = self.rows + 64  # at a power of two, a row's entries would share one cache set
         flags = np.zeros((len(variables), stride), np.bool_)
         flags.ravel()[terms * np.intp(stride) + rows] = True
-        self.add(variables[variables >= 0], pack(flags[:, : self.rows])[variables >= 0])
+        self.add(variables, pack(flags[:, : self.rows]))
 
     def plane(self) -> Plane:
         none = (np.empty(0, np.int32), np.empty((0, words_for(self.rows)), np.uint64))

@@ -5,11 +5,9 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
-import pyarrow as pa
-
-from fourfold.encoding.column_profile import Profile
-from fourfold.encoding.untidy import FEW_VALUES, Untidy
-from fourfold.io.values import PAIRS, PLAIN_PAIRS, binary_word, number_labels
+from fourfold.encoding.column_profile import FEW_VALUES, Profile
+from fourfold.encoding.untidy import Untidy
+from fourfold.io.values import PAIRS, PLAIN_PAIRS, binary_word, number_levels
 
 _NEARLY_ALL = 0.9
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|no|nr|num|number|index|row)\.?$|^id[\W_])|[a-z]I[Dd]$")
@@ -104,8 +102,7 @@ def is_multiple_choice(profile: Profile) -> bool:
 
 def has_rare_third_level(profile: Profile, decimal: str) -> bool:
     """Whether a column of 0s and 1s has so few 2s that any other value would have been refused."""
-    zeros, ones, _ = _binary_cells(profile)
-    return _few(profile.filled - zeros - ones, profile.filled) and _is_genotype(profile, decimal)
+    return _is_nearly_binary(profile) and _is_genotype(profile, decimal)
 
 
 def has_zero(profile: Profile) -> bool:
@@ -131,11 +128,6 @@ def binary_levels(profile: Profile) -> tuple[str, str]:
         return max(own, key=lambda label: (profile.counts[label], label), default=pair[bit])
 
     return commonest(0), commonest(1)
-
-
-def number_levels(labels: Iterable[str], decimal: str) -> list[str]:
-    """The distinct numbers among some labels, each in its shortest spelling."""
-    return list(dict.fromkeys(number_labels(pa.array(labels, pa.string()), decimal)))
 
 
 class Decimals:
@@ -171,6 +163,8 @@ def _as_binary(
     profile: Profile, decimal: str, untidy: Untidy | None, is_response: bool
 ) -> Guess | None:
     """Binary if all the cells are, or all but a few that are more likely errors than a level."""
+    if not _is_nearly_binary(profile):
+        return None
     zeros, ones, pair = _binary_cells(profile)
     invalid = profile.filled - zeros - ones
     if not invalid:
@@ -186,10 +180,15 @@ def _as_binary(
     return None if are_answers and not is_response else Guess("binary", has_invalid=True)
 
 
+def _is_nearly_binary(profile: Profile) -> bool:
+    words = sum(cells for label, cells in profile.counts.items() if binary_word(label))
+    return _few(profile.filled - words, profile.filled)
+
+
 def _is_genotype(profile: Profile, decimal: str) -> bool:
     """Whether a column's values are 0, 1 and 2: three levels, however rare the 2 is."""
     is_short = profile.complete and len(profile.counts) <= 4 * FEW_VALUES
-    return is_short and sorted(number_levels(profile.counts, decimal)) == ["0", "1", "2"]
+    return is_short and number_levels(tuple(profile.counts), decimal) == ("0", "1", "2")
 
 
 def _few(invalid: int, filled: int) -> bool:
@@ -220,7 +219,7 @@ def _binary_cells(profile: Profile) -> tuple[int, int, tuple[str, str]]:
 def _kind_of_numbers(name: str, profile: Profile, decimal: str, distinct: int, codes: int) -> str:
     """Whether a column of numbers is constant, a category, an identifier or a number."""
     if profile.complete and distinct <= 4 * FEW_VALUES:
-        distinct = len(number_levels(profile.counts, decimal))  # 2 and 2.0 are one value
+        distinct = len(number_levels(tuple(profile.counts), decimal))  # 2 and 2.0 are one value
     if distinct - codes <= FEW_VALUES:
         return "category" if distinct > 1 else "constant"
     return "identifier" if _is_identifier(name, profile, decimal, distinct) else "number"

@@ -4,29 +4,30 @@ import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from fourfold.config import KINDS, Settings
 from fourfold.data.dataset import ADJUSTED, STRATUM
 from fourfold.encoding import kinds
-from fourfold.encoding.cells import Cells
 from fourfold.encoding.column_profile import Profile, Vocabulary
 from fourfold.encoding.invalid import troubles
 from fourfold.encoding.kinds import Guess
+from fourfold.encoding.matrices import MATRIX_CELLS
 from fourfold.encoding.parsed import ParsedTable
-from fourfold.encoding.quantiles import cut_points
+from fourfold.encoding.quantiles import cut_points, cut_points_of
 from fourfold.encoding.roles import IGNORED, SINGLE_ROLES, Roles
 from fourfold.encoding.rules import Rule
 from fourfold.errors import InputError
+from fourfold.execution import on_driver
 from fourfold.io.column import stems
-from fourfold.io.table import Table
+from fourfold.io.values import number_levels
 from fourfold.version import FORMAT_VERSION
 
 _STRATA_BINS = 4
+_MOST_SORTED = 2**27  # cells of a table
 
 
 class Learnt(NamedTuple):
@@ -59,12 +60,6 @@ def learn_rules(parsed: ParsedTable, roles: Roles, settings: Settings) -> Learnt
     suspects = [rule for name, rule in rules.items() if guesses[name].has_invalid]
     found = troubles(parsed.table, parsed.cells, suspects, learner.responses, options)
     return Learnt(rules | learner.with_cuts(rules.values()), reasons, found)
-
-
-def is_declared_category(table: Table, roles: Roles, column: str) -> bool:
-    """Whether --type or the table's schema says that a column's values are levels."""
-    kind = table.schema.field(column).type
-    return roles.forced.get(column) == "category" or pa.types.is_dictionary(kind)
 
 
 @dataclass(frozen=True)
@@ -112,7 +107,7 @@ class _Learner:
         completed = {}
         for bins, alike in by_bins.items():
             shares = [Fraction(i, bins) for i in range(1, max(2, bins))]
-            found = cut_points(self.parsed.cells, partial(_numbers, alike), shares)
+            found = _cut_points(self.parsed, alike, shares)
             for rule, cuts in zip(alike, found):
                 completed[rule.column] = replace(rule, cuts=tuple(sorted({*cuts, *rule.cuts})))
         return completed
@@ -134,7 +129,7 @@ class _Learner:
         if roles.choices and roles.comparisons(name) and 2 * numbers > profile.filled:
             return Guess("number", found.numeric, has_invalid=untidy is not None)
         is_cut = found.kind == "number" or (found.kind == "identifier" and found.numeric)
-        if is_cut and is_declared_category(self.parsed.table, roles, name):
+        if is_cut and name in roles.categories:
             return Guess("category", found.numeric)
         if found.kind in ("binary", "category", "empty") or (
             found.has_invalid and not found.numeric
@@ -212,9 +207,9 @@ class _Learner:
 def _category(name: str, labels: list[str], decimal: str | None, forced: bool) -> Rule:
     """Numbers are levels by their value, unless they are codes whose zeros matter, as in 007."""
     if decimal:
-        levels = kinds.number_levels(labels, decimal)
+        levels = number_levels(tuple(labels), decimal)
         if not forced or {label.removesuffix(".0") for label in labels} == set(levels):
-            return Rule(name, "category", tuple(sorted(levels)), decimal=decimal)
+            return Rule(name, "category", levels, decimal=decimal)
     return Rule(name, "category", tuple(sorted(labels)))
 
 
@@ -238,5 +233,16 @@ def _as_stratum(rule: Rule) -> Rule:
     return replace(rule, stratum=True)
 
 
-def _numbers(rules: list[Rule], cells: Cells) -> list[np.ndarray]:
-    return [rule.numbers(cells.column(rule.column)) for rule in rules]
+def _cut_points(
+    parsed: ParsedTable, rules: list[Rule], shares: list[Fraction]
+) -> list[list[float]]:
+    """The cuts of each number. Sorting whole columns is quickest, where the driver has the room."""
+    if not parsed.cells.is_on_driver or parsed.rows * len(parsed.profiles) > _MOST_SORTED:
+        return cut_points(parsed.cells, lambda batch: list(batch.numbers(rules)), shares)
+    batches, step = parsed.cells.gather(), max(1, MATRIX_CELLS // parsed.rows)
+
+    def of_some(start: int) -> list[list[float]]:
+        parts = [batch.numbers(rules[start : start + step]) for batch in batches]
+        return cut_points_of(np.concatenate(parts, axis=1), shares)
+
+    return on_driver(range(0, len(rules), step)).flat_map(of_some).gather()

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,13 +14,14 @@ from fourfold.data.dataset import SUBJECT, TIME, TREATMENT, Measured
 from fourfold.encoding.cells import Cells
 from fourfold.encoding.column_profile import hashes
 from fourfold.encoding.invalid import refuse_numbers
-from fourfold.encoding.kinds import binary_levels, number_levels
+from fourfold.encoding.kinds import binary_levels
 from fourfold.encoding.parsed import ParsedTable
 from fourfold.encoding.roles import Roles
 from fourfold.encoding.rules import Rule
 from fourfold.errors import InputError
 from fourfold.io.column import Column
 from fourfold.io.table import quoted
+from fourfold.io.values import number_levels
 from fourfold.version import FORMAT_VERSION
 
 _CONTROL = re.compile(
@@ -61,6 +62,15 @@ class Reader:
         return self.rule.numbers(column)
 
 
+def read_all(readers: Sequence[Reader], cells: Cells) -> NDArray[np.float64]:
+    """The rows of `Block.values`."""
+    coded = {i for i, each in enumerate(readers) if each.rule.kind != "number"}
+    numbers = cells.numbers([each.rule for i, each in enumerate(readers) if i not in coded])
+    for i in sorted(coded):
+        numbers = np.insert(numbers, i, readers[i](cells), axis=0)
+    return numbers
+
+
 def design_readers(parsed: ParsedTable, roles: Roles) -> Iterator[Reader]:
     """The readers of the time, the treatment and the subject, of those that there are."""
     if time := roles.column_of(TIME):
@@ -91,12 +101,12 @@ def _treatment(parsed: ParsedTable, column: str, value: str | None) -> Reader:
         labels = (rule.levels[1 - bit], rule.levels[bit])
         return Reader(Measured(column, TREATMENT, levels=labels), rule, bit)
     decimal = parsed.decimal(column) if found.numeric and not found.has_invalid else None
-    levels = sorted(number_levels(profile.counts, decimal) if decimal else profile.counts)
+    levels = sorted(number_levels(tuple(profile.counts), decimal) if decimal else profile.counts)
     if value is None:
         arm = _default_arm(parsed, column, levels)
     else:
         mark = decimal if value in profile.counts else "."
-        arm = number_levels([value], mark)[0] if decimal and mark else value
+        arm = number_levels((value,), mark)[0] if decimal and mark else value
         if profile.complete and arm not in levels:
             raise _no_such_arm(parsed, column, value, levels)
     others = [level for level in levels if level != arm]
@@ -112,7 +122,7 @@ def _default_arm(parsed: ParsedTable, column: str, levels: list[str]) -> str:
     treated = [level for level in levels if not _CONTROL.fullmatch(level)]
     if is_listed and (len(levels) == 1 or (len(levels), len(treated)) == (2, 1)):
         return (treated or levels)[0]
-    holds = f"the values {quoted(levels)}" if is_listed else "over a thousand values"
+    holds = f"the values {quoted(levels)}" if is_listed else "many values"
     example = shlex.quote(f"{column}={treated[-1] if is_listed and treated else 'VALUE'}")
     raise InputError(
         f"--treatment {column!r} has {holds} in {parsed.table.source}. Name the arm to compare "

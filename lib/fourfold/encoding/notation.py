@@ -5,7 +5,10 @@ A result past a limit becomes a number just past it, so that it keeps its order:
 """
 
 import math
+import re
 from decimal import Decimal
+from functools import lru_cache
+from operator import mul
 from typing import NamedTuple
 
 import numpy as np
@@ -13,33 +16,37 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from fourfold.io.column import Column
 from fourfold.io.values import mask_of, numbers_of
 
 DURATION = "h:mm:ss"
 """The unit of a duration, whose number is in seconds (or in minutes, for `h:mm`)."""
 
 _BELOW, _ABOVE = "[<＜]|less than|under|below", "[>＞]|(?:more|greater) than|over|above"
-_INCLUSIVE = "<=|>=|=<|=>|[≤≥≦≧⩽⩾=~≈]"
+_AT_MOST, _AT_LEAST = "<=|=<|[≤≦⩽]", ">=|=>|[≥≧⩾]"
 _MONEY = r"R\$|US\$|USD|EUR|GBP|CHF|[$€£¥₹]"
-_DIGITS = r"[.,]?\d(?:[\d.,'’ ]*\d)?(?:e[+-]?\d+)?"
-_FLAG = r"[(\[]?(?:(?-i:HH?|LL?)|high|low|\*+|!+|[↑↓]+)[)\]]?"
+_LETTER = r"[^\W\d_]"
 # Without a space before it, a unit must be a known one: 12b is a name, and 12kg a weight.
 _UNIT = (
-    r" (?:[\pL°][\pL./^²³]{0,11}|mm Hg)| ?(?:[x×*] ?10)?[\pL\d^*]*\pL*/\pL[\pL\d./^²³]*"
+    rf" (?:(?:{_LETTER}|°)(?:{_LETTER}|[./^²³]){{0,11}}|mm Hg)"
+    rf"| ?(?:[x×*]? ?10[\^*e]?\d+ ?)?{_LETTER}{{0,6}}/{_LETTER}[\w./^]{{0,12}}"
     r"|[kmµμunp]?g|[kcm]?m|[mdµμu]l|mmhg|lbs?|°[cf]?|bpm|m?s|sec|min|hr?s?|y(?:rs?)?|mo|iu"
 )
-_CELL = (
-    rf"(?i)^(?:(?P<below>{_BELOW})|(?P<above>{_ABOVE})|(?P<inclusive>{_INCLUSIVE}))? ?"
-    rf"(?:{_MONEY})? ?(?P<open>\()?(?P<sign>[+\-−–])? ?(?:{_MONEY})? ?(?P<digits>{_DIGITS})"
-    rf"(?: ?[%$€£¥])?(?P<end>[)+-])?(?P<unit>{_UNIT})?? ?(?P<flag>{_FLAG})?$"
+_CELL = re.compile(
+    rf"(?i)(?:(?P<below>{_BELOW})|(?P<above>{_ABOVE})|(?P<most>{_AT_MOST})|(?P<least>{_AT_LEAST})"
+    rf"|[=~≈])? ?(?:{_MONEY})? ?(?P<open>\()?(?:\+|(?P<minus>[\-−–]))? ?(?:{_MONEY})? ?"
+    r"(?P<digits>[.,]?\d(?:[\d.,'’ ]*?\d)??(?:e[+-]?\d+)?)(?: ?[%$€£¥])?"
+    rf"(?(open)\)|(?P<end>[+-])?)(?P<unit>{_UNIT})?? ?"
+    r"(?P<flag>[(\[]?(?:(?-i:HH?|LL?)|high|low|\*+|!+|[↑↓]+)[)\]]?)?"
 )
-_DURATION = (
-    r"^(?:(?P<days>\d+) days?,? )?(?:(?P<hours>\d+):)?(?P<minutes>\d+):"
-    r"(?P<seconds>[0-5]\d(?:[.,]\d+)?)$"
+_DURATION = re.compile(r"(?:(\d+) days?,? )?(?:(\d+):)?(\d+):([0-5]\d(?:[.,]\d+)?)")
+_NAMED_LIMIT = re.compile(
+    rf"(?i)(?:(?P<below>{_BELOW}|{_AT_MOST})|{_ABOVE}|{_AT_LEAST}) ?(the )?"
+    r"([lu]?lo[dq]|[lmu]?[dqr]l|nwg|bg|min|max|(\w+ ){0,3}(limit|range)( of \w+)?)"
+    r"|(?P<under>bl?l?o?q|bql|bdl|blo?d|undetectable)|alo?q|aql|tntc"
 )
-_LIMIT = r"(the )?(l?l?o[dq]|u?l?o[dq]|[lmu]?[dq]l|rl|min|max|(\pL+ ){0,2}(limit|range)( of \pL+)?)"
-_UNDER_LIMIT = rf"(?i)^(({_BELOW}|<=|≤) ?{_LIMIT}|bl?l?o?q|bql|bdl|blo?d|undetectable|< ?(nwg|bg))$"
-_OVER_LIMIT = rf"(?i)^(({_ABOVE}|>=|≥) ?{_LIMIT}|alo?q|aql|tntc)$"
+_COULD_START = rf"(?i)^([^a-z]|{_BELOW}|{_ABOVE}|{_MONEY})"
+_LONGEST = 40  # characters
 
 
 class Read(NamedTuple):
@@ -62,13 +69,24 @@ def read(values: pa.Array, decimal: str) -> Read:
     numbers, units = np.array(numbers_of(values, decimal)), np.full(size, "", object)
     found = Read(numbers, np.zeros(size, np.int8), units, *np.zeros((2, size), np.bool_))
     rest = np.flatnonzero(np.isnan(numbers))
-    if len(rest):
-        texts = _single_spaced(values.take(rest))
-        _read_annotated(texts, rest, decimal, found)
-        _read_durations(texts, rest, found)
-        found.side[rest[mask_of(pc.match_substring_regex(texts, _UNDER_LIMIT))]] = -1
-        found.side[rest[mask_of(pc.match_substring_regex(texts, _OVER_LIMIT))]] = 1
+    cells = [_cell(text) for text in values.take(rest).to_pylist()] if len(rest) else []
+    digits = [cell.digits for cell in cells if cell.digits]
+    sizes = iter(numbers_of(pa.array(digits), decimal).tolist() if digits else ())
+    for i, cell in zip(rest.tolist(), cells):
+        size = next(sizes) if cell.digits else math.nan
+        if math.isnan(size) and cell.digits:  # it needs the other decimal mark
+            continue
+        number = cell.sign * size if cell.digits else cell.seconds
+        numbers[i] = just_past(number, cell.side) if cell.is_strict else number
+        found.side[i], units[i], found.is_flagged[i], found.is_bracketed[i] = cell[-4:]
     return found
+
+
+def of_column(column: Column, decimal: str) -> Read:
+    """`read` of a column's values. It is kept, as each pass over the rows asks for it."""
+    if decimal not in column.readings:
+        column.readings[decimal] = read(column.values, decimal)
+    return column.readings[decimal]
 
 
 def placed(found: Read, span: tuple[float, ...]) -> NDArray[np.float64]:
@@ -82,9 +100,14 @@ def placed(found: Read, span: tuple[float, ...]) -> NDArray[np.float64]:
 
 def has_number(texts: pa.Array) -> NDArray[np.bool_]:
     """Which strings have the shape of a number with a limit, unit or flag, or of a duration."""
-    return mask_of(pc.match_substring_regex(_single_spaced(texts), f"{_CELL}|{_DURATION}"))
+    found = mask_of(pc.match_substring_regex(texts, _COULD_START))
+    found &= ~mask_of(pc.match_substring_regex(texts, r"^\d+[-/]\d+[-/]"))  # spares the dates
+    cells = map(_cell, texts.filter(found).to_pylist())
+    found[found] = [bool(cell.digits or cell.unit) for cell in cells]
+    return found
 
 
+@lru_cache(2**12)
 def just_past(limit: float, side: int) -> float:
     """A short number beside a limit: a step away in its last digit, and no coarser than 0.1.
 
@@ -97,42 +120,39 @@ def just_past(limit: float, side: int) -> float:
     return float(exact + side * Decimal(1).scaleb(exponent))
 
 
-def _single_spaced(texts: pa.Array) -> pa.Array:
-    return pc.replace_substring_regex(texts, r"\pZ+", " ")
+class _Cell(NamedTuple):
+    """The parts of a cell, whichever its decimal mark. A word has none."""
+
+    digits: str = ""
+    sign: int = 1
+    seconds: float = math.nan  # of a duration
+    is_strict: bool = False  # the number is a limit that the result does not reach
+    side: int = 0
+    unit: str = ""
+    is_flagged: bool = False
+    is_bracketed: bool = False
 
 
-def _matches(texts: pa.Array, pattern: str) -> tuple[NDArray[np.bool_], dict[str, pa.Array]]:
-    """Which strings match, and the named groups of those that do."""
-    parts = pc.extract_regex(texts, pattern)
-    return mask_of(parts.is_valid()), dict(zip(parts.type.names, parts.drop_null().flatten()))
-
-
-def _read_annotated(texts: pa.Array, at: NDArray[np.intp], decimal: str, found: Read) -> None:
-    """Fill in, at the positions `at`, the numbers that have limits, brackets, units or flags."""
-    matched, parts = _matches(texts, _CELL)
-
-    def has(group: str, *spellings: str) -> NDArray[np.bool_]:
-        part = parts[group]
-        return mask_of(pc.is_in(part, pa.array(spellings)) if spellings else pc.not_equal(part, ""))
-
-    is_negative = has("sign", "-", "−", "–") | has("end", ")", "-")
-    numbers = numbers_of(parts["digits"], decimal) * np.where(is_negative, -1, 1)
-    fits = ~np.isnan(numbers) & (has("open") == has("end", ")"))
-    strict = has("above").view(np.int8) - has("below").view(np.int8)
-    for i in np.flatnonzero(strict):
-        numbers[i] = just_past(float(numbers[i]), int(strict[i]))
-    at_most, at_least = has("inclusive", "<=", "=<", *"≤≦⩽"), has("inclusive", ">=", "=>", *"≥≧⩾")
-    side = np.select([at_most, at_least | has("end", "+")], [-1, 1], strict)
-    units = pc.utf8_lower(pc.replace_substring(parts["unit"], " ", ""))
-    units = pc.replace_substring_regex(pc.replace_substring(units, "μ", "µ"), r"(\pL\pL)s$", r"\1")
-    own = numbers, side, units.to_numpy(zero_copy_only=False), has("flag"), has("end", ")", "-")
-    for whole, part in zip(found, own):
-        whole[at[matched][fits]] = part[fits]
-
-
-def _read_durations(texts: pa.Array, at: NDArray[np.intp], found: Read) -> None:
-    matched, parts = _matches(texts, _DURATION)
-    parts["seconds"] = pc.replace_substring(parts["seconds"], ",", ".")
-    amounts = np.nan_to_num([numbers_of(part) for part in parts.values()])
-    found.numbers[at[matched]] = np.dot([86400, 3600, 60, 1], amounts)
-    found.units[at[matched]] = DURATION
+@lru_cache(2**16)
+def _cell(written: str) -> _Cell:
+    """Take a cell apart. Arrow would spend longer compiling these patterns than Python matching."""
+    text = " ".join(written.split()) if len(written) <= _LONGEST else ""
+    if match := _CELL.fullmatch(text):
+        is_bracketed = bool(match["open"]) or match["end"] == "-"
+        is_above = match["above"] or match["least"] or match["end"] == "+"
+        unit = (match["unit"] or "").replace(" ", "").lower().replace("μ", "µ")
+        return _Cell(
+            digits=match["digits"],
+            sign=-1 if match["minus"] or is_bracketed else 1,
+            is_strict=bool(match["below"] or match["above"]),
+            side=-1 if match["below"] or match["most"] else int(bool(is_above)),
+            unit=unit.removesuffix("s") if unit.isalpha() and len(unit) > 2 else unit,
+            is_flagged=bool(match["flag"]),
+            is_bracketed=is_bracketed,
+        )
+    if match := _DURATION.fullmatch(text):
+        parts = (float(part.replace(",", ".")) for part in match.groups("0"))
+        return _Cell(seconds=sum(map(mul, (86400, 3600, 60, 1), parts)), unit=DURATION)
+    if match := _NAMED_LIMIT.fullmatch(text):
+        return _Cell(side=-1 if match["below"] or match["under"] else 1)
+    return _Cell()

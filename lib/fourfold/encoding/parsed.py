@@ -14,12 +14,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from fourfold.data.blocks import BLOCK_ROWS
+from fourfold.encoding.batch_profile import profile_columns
 from fourfold.encoding.cells import Cells, Parsing, cells_of
 from fourfold.encoding.column_profile import (
     Profile,
     count_distinct,
     hashes,
-    profile_columns,
     vocabularies,
 )
 from fourfold.encoding.invalid import refuse_numbers

@@ -13,7 +13,7 @@ from fourfold.encoding.column_profile import Profile
 from fourfold.encoding.design import Candidates, apply_design
 from fourfold.encoding.invalid import refuse
 from fourfold.encoding.kinds import has_zero, is_multiple_choice
-from fourfold.encoding.learning import is_declared_category, learn_rules
+from fourfold.encoding.learning import learn_rules
 from fourfold.encoding.measured import Reader, design_readers
 from fourfold.encoding.notes import reading_notes, with_blanked
 from fourfold.encoding.parsed import ParsedTable, parse
@@ -87,7 +87,7 @@ class ProfiledTable:
         """Whether a column is a number, or a category of numbers that have an order."""
         rule = self.rules[column]
         if rule.kind == "category" and rule.decimal:
-            is_declared = is_declared_category(self.table, self.roles, column)
+            is_declared = column in self.roles.categories
             return not (is_declared or self.parsed.level_codes(column))
         return rule.kind == "number"
 
@@ -167,7 +167,7 @@ def _revised(
             }
             ticks |= {name} if is_empty_or_dash else set()
         elif not kind and roles.of_column.get(name) == EXPLANATORY and is_multiple_choice(profile):
-            choices |= set() if is_declared_category(parsed.table, roles, name) else {name}
+            choices |= set() if name in roles.categories else {name}
     return replace(parsing, ticks=frozenset(ticks), items=parsing.items | choices, literal=literal)
 
 

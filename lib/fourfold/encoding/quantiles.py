@@ -60,6 +60,21 @@ def cut_points(
     return cuts
 
 
+def cut_points_of(matrix: NDArray[np.float64], shares: Sequence[Fraction]) -> list[list[float]]:
+    """`cut_points` for the rows of a matrix in memory, which is sorted in place."""
+    matrix.sort(axis=1)  # NaN last
+    known = np.count_nonzero(~np.isnan(matrix), axis=1)[:, None]
+    largest = np.take_along_axis(matrix, known - 1, axis=1)
+    numerators, denominators = np.array([share.as_integer_ratio() for share in shares]).T
+    ranks = np.maximum(1, -(-known * numerators // denominators))
+    below = np.count_nonzero(matrix < largest, axis=1)[:, None]
+    ranks = np.where((ranks[:, :1] > below) & (below > 0), below, ranks)
+    cuts = (np.take_along_axis(matrix, ranks - 1, axis=1) + 0.0).tolist()
+    return [
+        sorted(set(own)) if any_known else [] for own, any_known in zip(cuts, known[:, 0].tolist())
+    ]
+
+
 def quantiles(
     batches: Partitions[T],
     series: Callable[[T], Sequence[NDArray[np.float64]]],

@@ -9,6 +9,8 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
+import pyarrow as pa
+
 from fourfold.config import Settings, cuts_of, is_none
 from fourfold.data.dataset import (
     ADJUSTED,
@@ -71,6 +73,7 @@ class Roles:
     cuts: dict[str, tuple[float, ...]]  # from --cut, ascending
     arm: str | None  # the VALUE of --treatment COL=VALUE
     numbers: frozenset[str]  # those that --type declares to be numbers
+    categories: frozenset[str]  # those whose values --type or the schema declares to be levels
 
     @classmethod
     def of(cls, table: Table, settings: Settings) -> "Roles":
@@ -96,7 +99,17 @@ class Roles:
         needed |= lists if any(choice.role != ADJUSTED for choice in wanted) else set()
         read = {name: role for name, role in roles.items() if role != IGNORED or name in needed}
         named = frozenset(name for name, role in exact.items() if role != IGNORED)
-        return cls(read, named, tuple(choices), forced, frozenset(lists), cuts, arm, numbers)
+        return cls(
+            read,
+            named,
+            tuple(choices),
+            forced,
+            frozenset(lists),
+            cuts,
+            arm,
+            numbers,
+            _categories(table, forced),
+        )
 
     def column_of(self, role: str) -> str | None:
         """The column that has one of `SINGLE_ROLES`."""
@@ -171,6 +184,11 @@ def _forced_kinds(
         if f"{name}={kinds.pop(name)}" in settings.type:
             raise InputError(f"Column {name!r} holds lists; its --type is items or text.")
     return kinds, {name for name in lists | kinds.keys() if kinds.get(name, "items") == "items"}
+
+
+def _categories(table: Table, forced: dict[str, str]) -> frozenset[str]:
+    coded = (n for n, kind in zip(table.names, table.schema.types) if pa.types.is_dictionary(kind))
+    return frozenset([*coded, *(name for name, kind in forced.items() if kind == "category")])
 
 
 def _cuts(

@@ -74,13 +74,13 @@ class Rule:
         stored = {
             key: list(value) if isinstance(value, tuple) else value
             for key, value in vars(self).items()
-            if value and key != "_known"
+            if value and key not in ("names", "_known")
         }
         for key in stored.keys() & {"cuts", "span"}:
             stored[key] = list(map(number_label, stored[key]))  # JSON has no infinity
         return stored | {"column": self.column}
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         """The name of each term."""
         name = self.column
@@ -114,10 +114,15 @@ class Rule:
 
     def numbers(self, column: Column) -> NDArray[np.float64]:
         """Each row's number, or NaN for a blank or a code. Only this turns cells into numbers."""
+        if self.decimal in column.plain and not self.levels:
+            return column.plain[self.decimal]
         return column.lookup(self._read(column)[0], np.nan)
 
     def codes(self, column: Column) -> Indices:
         """For each entry its level, its bit, or its place in `ranges`; −1 where it has none."""
+        if self.kind == "number" and self.decimal in column.plain and not self.levels:
+            above = np.searchsorted(self.cuts, self.numbers(column)).astype(np.int32)
+            return np.where(column.blank, np.int32(-1), above)
         return column.lookup(self._codes_of_values(column).astype(np.int32, copy=False), -1)
 
     def is_code(self, value: str) -> bool:
@@ -177,18 +182,16 @@ class Rule:
 
     def _read(self, column: Column) -> tuple[NDArray[np.float64], Indices]:
         """For each distinct value of a number: the number or NaN, and which code it is or −1."""
-        values, decimal = column.values, self.decimal or "."
-        numbers, codes = numbers_of(values, decimal), np.full(len(values), -1, np.int32)
+        decimal, codes = self.decimal or ".", np.full(len(column.values), -1, np.int32)
         if self.version == 1 or self.kind != "number":
-            return numbers, codes
-        if np.isnan(numbers).any():
-            read = notation.read(values, decimal)
-            numbers = notation.placed(read, self.span)
-            if self.declared:
-                other = notation.read(values, "," if decimal == "." else ".")
-                numbers = np.where(np.isnan(numbers), other.numbers, numbers)
-            else:
-                numbers[(read.units != "") & (read.units != self.unit)] = np.nan
+            return numbers_of(column.values, decimal), codes
+        read = notation.of_column(column, decimal)
+        numbers = notation.placed(read, self.span)
+        if self.declared:
+            other = notation.of_column(column, "," if decimal == "." else ".")
+            numbers = np.where(np.isnan(numbers), other.numbers, numbers)
+        else:
+            numbers[(read.units != "") & (read.units != self.unit)] = np.nan
         if self.levels:
             codes = np.where(np.isnan(numbers), positions_in(column.labels, self._known), -1)
             for code, number in enumerate(numbers_of(self._known)):

@@ -19,12 +19,10 @@ from numpy.typing import NDArray
 
 from fourfold.encoding import notation
 from fourfold.encoding.cells import Cells
-from fourfold.encoding.column_profile import Profile
+from fourfold.encoding.column_profile import FEW_VALUES, Profile
 from fourfold.execution import Partitions
 from fourfold.io.column import Column
 from fourfold.io.values import number_label
-
-FEW_VALUES = 5  # numbers with no more distinct values than this are categories
 
 _MOST_CODES = 1000
 _ENDS = 10  # how many of the least and of the greatest numbers are counted
@@ -130,7 +128,7 @@ def _ends(counts: Mapping[Any, int], kept: int) -> Counter[Any]:
 
 def _tallies(column: Column, decimal: str) -> list[_Tally]:
     """One batch of a column under the given decimal mark, and under the other."""
-    own, other = (notation.read(column.values, mark) for mark in (decimal, _other(decimal)))
+    own, other = notation.of_column(column, decimal), notation.read(column.values, _other(decimal))
     tally = partial(_tally, column, column.counts())
     return [tally(own, other.is_number), tally(other, own.is_number)]
 

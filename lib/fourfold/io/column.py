@@ -3,9 +3,11 @@
 Costly work, such as parsing numbers or stemming words, is then done once for each distinct value.
 """
 
+import math
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -28,6 +30,8 @@ class Column:
     sizes: NDArray[np.integer] | None = None
     words: tuple[pa.Array, NDArray[np.int32]] | None = None  # `values` and `codes` before stemming
     blanked: dict[str, int] = field(default_factory=dict)  # cells that spelt a blank, such as NA
+    plain: dict[str, NDArray[np.float64]] = field(default_factory=dict)  # `numbers`, where known
+    readings: dict[str, Any] = field(default_factory=dict)  # see `notation.of_column`
 
     @classmethod
     def of(cls, array: pa.Array, na: tuple[str, ...]) -> "Column":
@@ -44,8 +48,8 @@ class Column:
                 entries.blanked,
             )
         coded = _dictionary_encoded(array)
-        written = _plain(coded.dictionary)
-        values, place = _tidied(written, na)
+        written = as_plain(coded.dictionary)
+        values, place = tidied(written, na)
         indices = coded.indices.cast(pa.int32())
         codes = (indices.fill_null(-1) if indices.null_count else indices).to_numpy()
         if place is None:
@@ -74,6 +78,8 @@ class Column:
 
     def numbers(self, decimal: str = ".") -> NDArray[np.float64]:
         """Each entry as a number, or NaN."""
+        if decimal in self.plain:
+            return self.plain[decimal]
         return self.lookup(numbers_of(self.values, decimal), np.nan)
 
     def texts(self) -> pa.Array:
@@ -151,7 +157,7 @@ def _dictionary_encoded(array: pa.Array) -> pa.DictionaryArray:
     return array.dictionary_encode()
 
 
-def _plain(values: pa.Array) -> pa.Array:
+def as_plain(values: pa.Array) -> pa.Array:
     """Values of any type as strings, int64 or float64."""
     kind = values.type
     if kind in (pa.string(), pa.int64(), pa.float64()):
@@ -170,39 +176,46 @@ def _plain(values: pa.Array) -> pa.Array:
         return pa.array(map(repr, values.to_pylist()), pa.string())
 
 
-def _tidied(values: pa.Array, na: tuple[str, ...]) -> tuple[pa.Array, NDArray[np.int32] | None]:
+def tidied(values: pa.Array, na: tuple[str, ...]) -> tuple[pa.Array, NDArray[np.int32] | None]:
     """Trim the values and drop the blank ones. Also each one's new code, or None if unchanged."""
     is_text = pa.types.is_string(values.type)
     neat = tidy(values) if is_text else values
-    blank = mask_of(pc.is_in(neat, _blank_words(na))) if is_text else np.isnan(neat.to_numpy())
-    if codes := _blank_numbers(na):
-        blank |= np.isin(numbers_of(neat), codes)
+    if is_text:
+        blank = mask_of(pc.is_in(neat, _blank_words(na)))
+    else:
+        blank = np.isnan(neat.to_numpy(zero_copy_only=False))
+    if codes := blank_numbers(na):
+        blank |= np.isin(numbers_of(neat.fill_null("" if is_text else 0)), codes)
     if not blank.any() and neat.equals(values):
         return values, None
     again = pc.if_else(blank, pa.scalar(None, neat.type), neat).dictionary_encode()
     return again.dictionary, again.indices.fill_null(-1).to_numpy()
 
 
+def spelling_of(blank: str | float | None) -> str:
+    """How a blank value was written; "" for an empty cell, a null or NaN."""
+    if isinstance(blank, str):
+        return blank.strip(INVISIBLE)
+    return "" if blank is None or math.isnan(blank) else number_label(blank)
+
+
 def _spellings(values: pa.Array, codes: NDArray[np.int32], at: NDArray[np.intp]) -> dict[str, int]:
-    """How many entries hold each of the values `at`, but for empty strings and NaN."""
+    """How many entries hold each of the blank values `at` that has a spelling."""
     found: Counter[str] = Counter()
     counts = np.bincount(codes + 1, minlength=len(values) + 1)[1:][at].tolist()
     for value, count in zip(values.take(at).to_pylist(), counts):
-        if value == value:
-            found[value.strip(INVISIBLE) if isinstance(value, str) else number_label(value)] += (
-                count
-            )
+        found[spelling_of(value)] += count
     del found[""]
     return found
 
 
 @cache
 def _blank_words(na: tuple[str, ...]) -> pa.Array:
-    return pa.array(("", *na))
+    return pa.array((None, "", *na), pa.string())
 
 
 @cache
-def _blank_numbers(na: tuple[str, ...]) -> list[float]:
+def blank_numbers(na: tuple[str, ...]) -> list[float]:
     """The numbers among `na`, such as -999, which are blank however they are spelt."""
     numbers = numbers_of(pa.array(na, pa.string()))
     return numbers[~np.isnan(numbers)].tolist()

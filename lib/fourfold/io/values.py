@@ -3,6 +3,7 @@
 import re
 import string
 from contextlib import suppress
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -81,6 +82,7 @@ def tidy(strings: pa.Array) -> pa.Array:
     return bare if is_ascii else pc.utf8_normalize(bare, "NFC")
 
 
+@lru_cache(2**12)
 def binary_word(label: str) -> tuple[tuple[str, str], int] | None:
     """The pair that a word belongs to, and its bit: (("no", "yes"), 1) for "Yes"."""
     return _MEANING.get(label[0] if _ZERO_OR_ONE.fullmatch(label) else label.lower())
@@ -112,6 +114,9 @@ def numbers_of(values: pa.Array, decimal: str = ".") -> NDArray[np.float64]:
         with suppress(pa.ArrowInvalid):
             values[:8].cast(pa.float64())  # a cast goes on after a failure, and slowly
             return values.cast(pa.float64()).to_numpy()
+    numbers = np.full(len(values), np.nan)
+    if not pc.any(pc.match_substring_regex(values, r"(?i)\d|inf")).as_py():
+        return numbers
     grouping = ("," if decimal == "." else ".") + _GROUPING
     grouped = "|".join(rf"[1-9]\d{{0,2}}([{mark}]\d{{3}})+" for mark in grouping)
     whole = rf"(\d+|{grouped})"
@@ -120,7 +125,6 @@ def numbers_of(values: pa.Array, decimal: str = ".") -> NDArray[np.float64]:
     readable = pc.match_substring_regex(values, number)
     plain = pc.replace_substring_regex(values.filter(readable), f"[{grouping}%{_CURRENCY}]", "")
     plain = pc.replace_substring(pc.replace_substring(plain, ",", "."), _MINUS, "-")
-    numbers = np.full(len(values), np.nan)
     numbers[mask_of(readable)] = plain.cast(pa.float64()).to_numpy()
     return numbers
 
@@ -133,9 +137,16 @@ def number_labels(values: pa.Array, decimal: str) -> list[str]:
     ]
 
 
+@lru_cache(2**12)
+def number_levels(labels: tuple[str, ...], decimal: str) -> tuple[str, ...]:
+    """The distinct numbers among a few labels, sorted as text, each in its shortest spelling."""
+    return tuple(sorted(set(number_labels(pa.array(labels, pa.string()), decimal))))
+
+
 def dates_among(labels: pa.Array) -> NDArray[np.bool_]:
     """Which of the strings are dates or times of day."""
-    return mask_of(pc.match_substring_regex(labels, _DATE))
+    has_digits = mask_of(pc.match_substring_regex(labels, r"\d\d"))  # far cheaper to compile
+    return mask_of(pc.match_substring_regex(labels, _DATE)) if has_digits.any() else has_digits
 
 
 def mask_of(flags: pa.Array) -> NDArray[np.bool_]:

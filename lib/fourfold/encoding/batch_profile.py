@@ -1,0 +1,189 @@
+"""Profile the columns of each batch, a whole matrix at a time, and merge the profiles."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from fourfold.data.blocks import count_bits
+from fourfold.encoding import notation
+from fourfold.encoding.cells import Cells
+from fourfold.encoding.column_profile import (
+    FEW_VALUES,
+    MOST_LABELS,
+    CellCounts,
+    Profile,
+    Vocabulary,
+)
+from fourfold.encoding.matrices import SPELLINGS, Amounts, Bytes, Levels, Mask, is_digit
+from fourfold.execution import Partitions
+from fourfold.io.column import Column
+from fourfold.io.values import binary_word, dates_among, labels_of, mask_of, numbers_of
+
+_LONGEST_BINARY_WORD = 12
+
+
+def profile_columns(cells: Partitions[Cells]) -> tuple[int, dict[str, Profile]]:
+    """The number of rows, and each column's profile."""
+
+    def merge(left: tuple[int, dict], right: tuple[int, dict]) -> tuple[int, dict]:
+        return left[0] + right[0], {name: p.merge(right[1][name]) for name, p in left[1].items()}
+
+    return cells.reduce_or_none(_profiles, merge) or (0, {})
+
+
+def _profiles(batch: Cells) -> tuple[int, dict[str, Profile]]:
+    """A batch's number of rows, and its profiles."""
+    profiles = {name: _of_column(column) for name, column in batch.coded.items()}
+    profiles.update(zip(batch.flagged, _of_flags(batch)))
+    by_matrix = defaultdict[int, dict[str, int]](dict)
+    for name, (matrix, i) in batch.stacked.items():
+        by_matrix[matrix][name] = i
+    for matrix, places in by_matrix.items():
+        own = batch.matrices[matrix]
+        found = _of_counts(own.values, own.counts) if isinstance(own, Levels) else _of_amounts(own)
+        profiles |= {name: found[i] or _of_column(own.column(i)) for name, i in places.items()}
+    for name in batch.blanked.keys() & profiles.keys():
+        profiles[name] = profiles[name]._replace(blanks=batch.blanked[name])
+    return batch.rows, profiles
+
+
+def _of_flags(batch: Cells) -> Iterator[Profile]:
+    """The profiles of flags, from their bit counts."""
+    spellings, ones, blank = batch.flags
+    known = batch.rows - count_bits(blank)
+    for spelling, filled, yeses in zip(*(x.tolist() for x in (spellings, known, count_bits(ones)))):
+        no, yes = SPELLINGS[spelling]
+        counts = {word: n for word, n in ((no, filled - yeses), (yes, yeses)) if n}
+        if filled and no[0] == "0":
+            cells = CellCounts(filled, filled, choices=filled) if no == "0" else CellCounts(filled)
+            spans = (float(filled == yeses), -float(yeses > 0)) * 2
+            yield Profile(filled, counts, cells, spans=spans)
+        else:
+            yield Profile(filled, counts, CellCounts())
+
+
+def _of_column(column: Column) -> Profile:
+    if column.sizes is None:
+        return _of_counts(column.values, column.counts()[None])[0]
+    filled = int(np.count_nonzero(~column.blank))
+    return Profile(filled, {}, CellCounts(), vocabulary=Vocabulary.of(column))
+
+
+def _of_counts(values: pa.Array, counts: NDArray[np.int64]) -> list[Profile]:
+    """The profiles of columns that hold the distinct `values`, as often as their `counts` say."""
+    point, comma, used = numbers_of(values), numbers_of(values, ","), counts > 0
+    cells = zip(*((counts @ kind).tolist() for kind in _kinds_of(values, point, comma)))
+    ends = [x for each in (point, comma) for x in (each, -each)]
+    least = [
+        np.fmin.reduce(np.where(used, x, math.inf), 1, initial=math.inf).tolist() for x in ends
+    ]
+    distinct = np.count_nonzero(used, axis=1)
+    if (distinct > MOST_LABELS).any():
+        used &= (distinct <= MOST_LABELS)[:, None] | _are_binary_words(values, point)
+    column, value = np.nonzero(used)
+    wanted, value_at = np.unique(value, return_inverse=True)
+    labels = np.array(labels_of(values.take(wanted)).to_pylist(), object)[value_at].tolist()
+    listed: list[dict[str, int]] = [{} for _ in counts]
+    for i, label, count in zip(column.tolist(), labels, counts[column, value].tolist()):
+        listed[i][label] = count
+    parts = zip(counts.sum(axis=1).tolist(), listed, cells, distinct.tolist(), zip(*least))
+    return [
+        Profile(filled, own, CellCounts(*kinds), n <= MOST_LABELS, (n, n), None, spans)
+        for filled, own, kinds, n, spans in parts
+    ]
+
+
+def _are_binary_words(values: pa.Array, point: NDArray[np.float64]) -> Mask:
+    maybe = (point == 0) | (point == 1)
+    if pa.types.is_string(values.type):
+        short = pc.binary_length(values).to_numpy() <= _LONGEST_BINARY_WORD
+        maybe |= short & mask_of(pc.match_substring_regex(values, r"^(\pL+|[01],0+)$"))
+    maybe[maybe] = [bool(binary_word(x)) for x in labels_of(values.filter(maybe)).to_pylist()]
+    return maybe
+
+
+def _kinds_of(values: pa.Array, point: NDArray, comma: NDArray) -> list[Mask]:
+    """For each field of `CellCounts`, the distinct values that it counts."""
+    plain = [~np.isnan(point), ~np.isnan(comma), np.floor(point) < point, np.floor(comma) < comma]
+    dates, annotated, none = np.zeros((3, len(values)), np.bool_)
+    if not pa.types.is_string(values.type):
+        return [*plain, none, none, none, none, _is_choice(point)]
+    numeric = plain[0] | plain[1]
+    if not numeric.all():
+        others = values.filter(~numeric)
+        dates[~numeric], annotated[~numeric] = dates_among(others), notation.has_number(others)
+    with_comma, padded, choices = (
+        mask_of(pc.match_substring_regex(values, pattern))
+        for pattern in (",", r"^0\d\d+$", r"^\d\d?([,;|] ?\d\d?)*[,;]?$")
+    )
+    return [*plain, with_comma & numeric, dates, annotated, padded, choices]
+
+
+def _is_choice(numbers: NDArray[np.float64]) -> Mask:
+    return (numbers >= 0) & (numbers < 100) & (np.floor(numbers) == numbers)
+
+
+def _of_amounts(amounts: Amounts) -> list[Profile | None]:
+    """The profiles of plain numbers, whose values are not listed.
+
+    There is none where the spellings matter: for a few values, long integers and leading zeros.
+    """
+    numbers, rows = amounts.values, amounts.values.shape[1]
+    ordered, filled = np.sort(numbers, axis=1), rows - _count(np.isnan(numbers))
+    distinct = 1 + _count(ordered[:, 1:] > ordered[:, :-1])
+    low, high = ordered[:, 0], ordered[np.arange(len(ordered)), filled - 1]
+    fits = (distinct > max(FEW_VALUES, min(4 * FEW_VALUES, rows // 2))) & (
+        np.maximum(-low, high) < 2**53
+    )
+    fractions, none = _count(np.floor(numbers) < numbers), np.zeros_like(filled)
+    own, choices = np.array([filled, fractions, low, -high]), _count(_is_choice(numbers))
+    other, marks = own, amounts.marks
+    if pa.types.is_string(amounts.written.type):
+        text = Bytes.of(amounts.written)
+        is_padded = (text.at(0) == ord("0")) & is_digit(text.at(1)) & (np.diff(text.offsets) > 2)
+        fits &= ~is_padded.reshape(-1, rows).any(axis=1)
+        other = _under_other_mark(amounts, text, own)
+        choices = np.where(amounts.mark == ".", 0, choices + marks)
+    is_comma = amounts.mark == ","
+    point, comma = np.where(is_comma, other, own), np.where(is_comma, own, other)
+    kinds = [point[0], comma[0], point[1], comma[1], marks * is_comma, none, none, none, choices]
+    cells = map(CellCounts._make, np.array(kinds, np.int64).T.tolist())
+    spans = zip(*(x.tolist() for x in (*point[2:], *comma[2:])))
+    counts = zip(
+        *(x.tolist() for x in (fits, filled, distinct, _count(numbers == 0), _count(numbers == 1)))
+    )
+    return [
+        Profile(n, {x: k for x, k in zip("01", bits) if k}, kind, False, (d, d), None, span)
+        if fit
+        else None
+        for (fit, n, d, *bits), kind, span in zip(counts, cells, spans)
+    ]
+
+
+def _under_other_mark(amounts: Amounts, text: Bytes, own: NDArray) -> NDArray:
+    """What the cells, fractions and span in `own` would be under the other decimal mark.
+
+    Under that, only a cell without a mark is a number, or one such as 1.234, which is then 1234.
+    """
+    numbers, marks = amounts.values, amounts.marks
+    is_fourth = (text.at(-4) | 2 == ord(".")) & (np.diff(text.offsets) > 4)  # a point or a comma
+    is_grouped = (
+        is_fourth.reshape(numbers.shape) & (np.abs(numbers) >= 1) & (np.abs(numbers) < 1000)
+    )
+    other = own.copy()
+    other[0] += _count(is_grouped) - marks
+    other[1] *= marks == 0
+    at = np.flatnonzero((marks > 0) & (other[0] == own[0]))
+    scaled = np.where(is_grouped[at], np.rint(numbers[at] * 1000), numbers[at])
+    other[2:, at] = np.fmin.reduce(scaled, axis=1), np.fmin.reduce(-scaled, axis=1)
+    return other
+
+
+def _count(flags: Mask) -> NDArray[np.int64]:
+    """The true flags in each row."""
+    return count_bits(np.packbits(flags, axis=1))
