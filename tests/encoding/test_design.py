@@ -35,12 +35,13 @@ def test_the_columns_of_a_design_are_measured_and_explain_nothing(loaded, small_
         Measured("age", "adjusted"),
         Measured("arm", "treatment", levels=("Placebo", "drug")),
         Measured("days", "time"),
-        Measured("status", "explanatory"),
         Measured("who", "subject"),
     )
-    assert [result.numbers[name] for name in ("age", "days", "status", "arm")] == [
-        TRIAL["age"], TRIAL["days"], TRIAL["status"], [0, 1] * 4,
+    assert [result.numbers[name] for name in ("age", "days", "arm")] == [
+        TRIAL["age"], TRIAL["days"], [0, 1] * 4,
     ]  # fmt: skip
+    (block, _) = result.dataset.with_numbers(["status", "site"]).blocks.gather()
+    assert block.values[4:].tolist() == [TRIAL["status"][:7]]
     assert result.of_role("adjusted") == ["site=a", "site=b", "site=c"]
     assert result.values["site=a"] == [1, 0, 0, -1, 1, 0, 0, 1]
     assert set(result.kinds) == {"y", "status", "site"}
@@ -49,9 +50,9 @@ def test_the_columns_of_a_design_are_measured_and_explain_nothing(loaded, small_
 @pytest.mark.parametrize(
     ("options", "roles"),
     [
-        ({}, {"age": "explanatory", "status": "explanatory"}),
+        ({}, {"age": "explanatory"}),
         ({"max_findings": 0}, {}),
-        ({"max_findings": 0, "adjust": "site"}, {"age": "explanatory", "status": "explanatory"}),
+        ({"max_findings": 0, "adjust": "site"}, {"age": "explanatory"}),
         ({"type": "status=category", "strata": "age"}, {"age": "stratum"}),
         ({"explanatory": ["age>54", "status=1"]}, {}),
         ({"ignore": ["age>50", "status"]}, {}),
@@ -254,7 +255,8 @@ def test_new_records_are_measured_alike(loaded, unpacked):
     def again(data, measured=()):
         return unpacked(load_like(data, Settings.of("check"), encoding, ["y"], measured))
 
-    new = again(TRIAL, ["status"])
+    assert again(TRIAL, ["status"]).numbers["status"] == TRIAL["status"]
+    new = again(TRIAL)
     assert (new.numbers, new.measured) == (earlier.numbers, earlier.measured)
     assert (new.design, new.of_role("adjusted")) == (earlier.design, earlier.of_role("adjusted"))
     for data in (TRIAL | {"who": range(8)}, {k: v for k, v in TRIAL.items() if k != "who"}):
@@ -274,5 +276,6 @@ def test_cuts_in_fields_and_fit(command, tmp_path):
     name = "terms" if command is fourfold.fields else "weights"
     table = pq.read_table(tmp_path / "out" / f"{name}.parquet")
     assert set(table["category"].to_pylist()) <= {"size<10", "size>=10"}
-    ranges = {"age<=3", "3<age<=17", "age>17", "score<=90", "score>90"}
-    assert set(table["term"].to_pylist()) - {None} == ranges
+    ranges = {"age<=3", "3<age<=17", "age>17"}
+    ranges |= {"score<=90", "score>90"} if command is fourfold.fields else set()  # fit has a curve
+    assert set(table["term"].to_pylist()) >= ranges

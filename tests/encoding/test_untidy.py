@@ -138,6 +138,8 @@ def test_which_values_are_codes(loaded, cells, numbers, options, codes):
 def test_a_code_among_a_few_numbers_takes_away_their_order(loaded):
     found = loaded(with_cells("99", "99", "99", numbers=range(1, 6)))
     assert (found.kinds["x"], "no order" in found.notes) == ("category", True)
+    assert found.dataset.ordered == set()
+    assert loaded(with_cells(numbers=range(1, 6))).dataset.ordered == {"x"}
 
 
 @pytest.mark.parametrize("word", ["<LOD", "BLQ", "< LLOQ", "below detection limit"])

@@ -1,6 +1,7 @@
 """An encoded table: a description of its variables on the driver, and its packed rows."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -101,8 +102,33 @@ class Dataset:
     measured: tuple[Measured, ...] = ()  # the rows of each block's `values`, by column name
     design: Design = Design()
     labels: dict[str, str] = field(default_factory=dict)  # of the columns that the file labels
+    ordered: frozenset[str] = frozenset()  # explanatory categories whose levels are numbers
 
     @cached_property
     def value_row(self) -> dict[str, int]:
         """The row of each measured column in a block's `values`."""
         return {each.column: row for row, each in enumerate(self.measured)}
+
+    def with_numbers(self, columns: Iterable[str]) -> "Dataset":
+        """The same table, with those of the columns that are `ordered` measured as well.
+
+        Their values are made from their levels when needed, as genotypes are too many to keep.
+        """
+        wanted = sorted(self.ordered.intersection(columns) - self.value_row.keys())
+        levels = dict[str, dict[int, float]]((column, {}) for column in wanted)
+        for i in np.flatnonzero(self.variables.kind == "category").tolist() if wanted else ():
+            name, column = self.variables.name[i], self.variables.column[i]
+            if column in levels and name.startswith(f"{column}="):
+                levels[column][i] = float(name.rpartition("=")[2])
+
+        def extended(block: Block) -> Block:
+            values = np.full((len(levels), block.rows), np.nan)
+            for row, own in zip(values, levels.values()):
+                for is_level, number in zip(block.to_matrix(list(own)).T == 1, own.values()):
+                    row[is_level] = number
+            return replace(block, values=np.vstack([block.numbers, values]))
+
+        measured = (*self.measured, *(Measured(column, EXPLANATORY) for column in wanted))
+        return (
+            replace(self, blocks=self.blocks.map(extended), measured=measured) if wanted else self
+        )

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fourfold.data.blocks import count_bits
+from fourfold.data.blocks import count_bits, pack
 from fourfold.encoding import notation
 from fourfold.encoding.cells import Cells
 from fourfold.encoding.column_profile import (
@@ -186,4 +186,4 @@ def _under_other_mark(amounts: Amounts, text: Bytes, own: NDArray) -> NDArray:
 
 def _count(flags: Mask) -> NDArray[np.int64]:
     """The true flags in each row."""
-    return count_bits(np.packbits(flags, axis=1))
+    return count_bits(pack(flags))

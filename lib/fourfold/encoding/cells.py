@@ -133,8 +133,9 @@ class Cells:
             place = None if rule.levels else self.stacked.get(rule.column)
             if (numbers := place and plain(place[0], rule.decimal or ".")(place[1])) is None:
                 column = self.column(rule.column)
-                numbers = rule.numbers(column) if column.sizes is None else np.nan
-            row[:] = numbers
+                row[:] = rule.numbers(column) if column.sizes is None else np.nan
+            else:
+                row[:] = numbers
         return found
 
 

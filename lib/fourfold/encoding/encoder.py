@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from fourfold.data.blocks import Block, Plane, Words, pack, words_for
-from fourfold.data.dataset import Measured
+from fourfold.data.dataset import EXPLANATORY, Measured
 from fourfold.encoding.cells import Cells, Parsing, cells_of
 from fourfold.encoding.matrices import MATRIX_CELLS, Levels
 from fourfold.encoding.measured import Reader, read_all
@@ -85,7 +85,14 @@ class Encoder:
         """For some of the variables and measured columns of a `Dataset`, from its `encoding`."""
         rules = map(Rule.of_json, encoding["columns"])
         stored = {each["column"]: each for each in encoding.get("measured", ())}
-        readers = tuple(Reader.of_json(stored[column]) for column in sorted(set(measured)))
+
+        def reader(column: str) -> Reader:
+            if column in stored:
+                return Reader.of_json(stored[column])
+            decimal = encoding["ordered"][column]  # new rows may hold a level that is new
+            return Reader(Measured(column, EXPLANATORY), Rule(column, "number", decimal=decimal))
+
+        readers = tuple(map(reader, sorted(set(measured))))
         self = cls.of(rules, names, encoding["na"], encoding["missing"])
         every = [*self.rules.values(), *(reader.rule for reader in readers)]
         return replace(self, readers=readers, parsing=Parsing.of_rules(every, encoding["na"]))

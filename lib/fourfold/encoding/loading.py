@@ -48,12 +48,16 @@ def load(data: Any, settings: Settings) -> Dataset:
         if design.time:
             refusals.refuse_non_events(catalogue)
         encoder = Encoder.of(catalogue.rules.values(), names, profiled.parsing.na, settings.missing)
+        whole = list(_used_whole(profiled, catalogue))
         if settings.max_findings or settings.expected or design.has_model:
-            readers = [*_number_readers(profiled, catalogue), *profiled.readers.values()]
+            readers = [_reader(profiled, rule) for rule in whole if rule.kind == "number"]
+            readers += profiled.readers.values()
             readers.sort(key=lambda reader: reader.measured.column)
             encoder = replace(encoder, readers=tuple(readers))
         dataset = _encode(table, profiled.cells, encoder, names, catalogue.column, catalogue.role)
-        dataset = replace(dataset, design=design, left_out=profiled.left_out)
+        ordered = {rule.column: rule.decimal for rule in whole if rule.kind == "category"}
+        left_out = profiled.left_out
+        dataset = replace(dataset, design=design, left_out=left_out, ordered=frozenset(ordered))
         refusals.refuse_unfit_for_design(dataset, table.source)
         refusals.refuse_useless(dataset, profiled)
     encoding = {
@@ -64,6 +68,7 @@ def load(data: Any, settings: Settings) -> Dataset:
         "adjusted": [name for name in names if catalogue.role[name] == ADJUSTED],
         "design": asdict(design) | {"adjust": list(design.adjust)},
         "measured": [reader.as_json() for reader in encoder.readers],
+        "ordered": ordered,
     }
     return replace(dataset, notes=(*profiled.notes, *_censoring_note(dataset)), encoding=encoding)
 
@@ -118,16 +123,23 @@ def load_like(
     return replace(dataset, notes=(*table.notes, *notes, *_censoring_note(dataset)))
 
 
-def _number_readers(profiled: ProfiledTable, catalogue: Catalogue) -> Iterator[Reader]:
-    """The readers of the numbers, and of explanatory categories of numbers, that are used whole."""
+def _used_whole(profiled: ProfiledTable, catalogue: Catalogue) -> Iterator[Rule]:
+    """The numbers, and the explanatory categories of numbers, of which no part is picked out."""
     for name, rule in catalogue.rules.items():
         role = profiled.roles.of_column[name]
         is_wanted = role == EXPLANATORY or (role != IGNORED and rule.kind == "number")
-        if is_wanted and profiled.is_numeric(name):
-            measured = Measured(name, role, profiled.roles.cuts.get(name, ()))
-            if all(catalogue.role.get(x) == role for x in {*rule.names} - {*rule.code_names}):
-                plain = Rule(name, "number", decimal=rule.decimal)
-                yield Reader(measured, rule if rule.kind == "number" else plain)
+        parts = rule.names[: len(rule.names) - len(rule.code_names)]
+        if (
+            is_wanted
+            and profiled.is_numeric(name)
+            and all(catalogue.role.get(x) == role for x in parts)
+        ):
+            yield rule
+
+
+def _reader(profiled: ProfiledTable, rule: Rule) -> Reader:
+    name, roles = rule.column, profiled.roles
+    return Reader(Measured(name, roles.of_column[name], roles.cuts.get(name, ())), rule)
 
 
 def _design_in(table: Table, encoding: Mapping[str, Any]) -> Design:

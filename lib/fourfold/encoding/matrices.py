@@ -127,8 +127,8 @@ class _LazyColumn(Column):
     def _encoded(self) -> Column:
         return Column.of(*self.__dict__["_source"])
 
-    values = property(lambda self: self._encoded.values)  # type: ignore[assignment]
-    codes = property(lambda self: self._encoded.codes)  # type: ignore[assignment]
+    values = property(lambda self: self._encoded.values)
+    codes = property(lambda self: self._encoded.codes)
 
 
 def number_flags(flat: pa.Array, rows: int) -> tuple[Mask, Flags]:
@@ -164,8 +164,8 @@ def levels_of(flat: pa.Array, rows: int, na: tuple[str, ...]) -> tuple[Levels, B
         return None
     raw = coded.indices.to_numpy().astype(np.min_scalar_type(size)).reshape(columns, rows)
     written = as_plain(coded.dictionary)
-    values, place = tidied(written, na)
-    place = np.arange(1, size + 1) if place is None else place + 1
+    values, moved = tidied(written, na)
+    place = 1 + (np.arange(size) if moved is None else moved)
     counts, merged = _counts(raw, size), np.zeros((len(values) + 1, columns), np.int64)
     np.add.at(merged, place, counts.T)
     blanks = np.flatnonzero(place == 0)
@@ -215,7 +215,7 @@ class Bytes(NamedTuple):
         starts = self.offsets[:-1] if position >= 0 else self.offsets[1:]
         return self.data.take(starts + position, mode="clip")
 
-    def count(self, character: str, rows: int) -> NDArray[np.int64]:
+    def occurrences(self, character: str, rows: int) -> NDArray[np.int64]:
         """How often a character occurs in each run of `rows` strings."""
         found, bounds = self.data == ord(character), self.offsets[::rows].tolist()
         return np.array([np.count_nonzero(found[a:b]) for a, b in pairwise(bounds)])
@@ -248,7 +248,7 @@ def _parsed(
     first = text.at(0) - np.uint8(ord("+"))  # the signs, the marks and the digits are neighbours
     is_simple = is_filled & (first <= ord("9") - ord("+")) & is_digit(text.at(-1))
     fits, blanked = _blanks_among(flat, np.flatnonzero(is_filled & ~is_simple), rows, na)
-    points, commas = text.count(".", rows), text.count(",", rows)
+    points, commas = text.occurrences(".", rows), text.occurrences(",", rows)
     for i, word, cells in blanked:
         points[i] -= cells * word.count(".")
     fits &= (points == 0) | (commas == 0)

@@ -65,9 +65,9 @@ class Read(NamedTuple):
 
 def read(values: pa.Array, decimal: str) -> Read:
     """Read distinct, trimmed values. Only those that are not plain numbers cost much."""
-    size = len(values)
-    numbers, units = np.array(numbers_of(values, decimal)), np.full(size, "", object)
-    found = Read(numbers, np.zeros(size, np.int8), units, *np.zeros((2, size), np.bool_))
+    length = len(values)
+    numbers, units = np.array(numbers_of(values, decimal)), np.full(length, "", object)
+    found = Read(numbers, np.zeros(length, np.int8), units, *np.zeros((2, length), np.bool_))
     rest = np.flatnonzero(np.isnan(numbers))
     cells = [_cell(text) for text in values.take(rest).to_pylist()] if len(rest) else []
     digits = [cell.digits for cell in cells if cell.digits]

@@ -123,7 +123,7 @@ def _code_notes(codes: Mapping[str, Counts], blanks: Mapping[str, Counts]) -> li
     return [
         *per_column("Codes in {}: {}.", {name: counted(own) for name, own in codes.items()}),
         "Each code is a variable of its own, and the number is unknown there. To read them as "
-        f"blank, give {' '.join(map(na_option, [*commonest, *usual]))}.",
+        f"blank, give `{' '.join(map(na_option, [*commonest, *usual]))}`.",
     ]
 
 

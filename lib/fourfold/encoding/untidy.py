@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Mapping
 from functools import partial
 from itertools import takewhile
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,7 +60,7 @@ class _Tally(NamedTuple):
     ends: Counter[float]
 
     def merge(self, other: "_Tally") -> "_Tally":
-        return _Tally(*(_ends(a + b, n) for a, b, n in zip(self, other, _KEPT)))
+        return _Tally(*map(_ends, map(add, self, other), _KEPT))
 
 
 _KEPT = (_ENDS, _MOST_CODES, _ENDS, _ENDS, _ENDS)

@@ -161,5 +161,6 @@ def plain_tables(
 
 def count_in(dataset: Dataset, pairs: Sequence[Pair], contrast: str) -> NDArray[np.int64]:
     """The cells of each pair over all the rows of a table."""
+    dataset = dataset.with_numbers(x.column for x in conditions_in(pairs) if not x.variable)
     evaluator = Evaluator.of(conditions_in(pairs), dataset)
     return plain_tables(pairs, dataset.blocks.map(evaluator), contrast)

@@ -221,6 +221,7 @@ class _Line:
         """A variable or a number; for an explanatory one, also `not x`, `g!=a` or any cut."""
         variables = self.dataset.variables
         numbers = {each.column for each in self.dataset.measured if each.role == role}
+        numbers |= self.dataset.ordered if role == EXPLANATORY else set()
         if role == EXPLANATORY and (cut := _CUT.fullmatch(name)) and cut[1] in numbers:
             value = float(np.nextafter(float(cut[3]), -np.inf) if cut[2] in ("<", ">=") else cut[3])
             return Condition(name, cut[1], None, value, cut[2].startswith(">"))

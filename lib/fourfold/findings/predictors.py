@@ -275,7 +275,8 @@ class _Maker:
             pair = Predictor(column, FLAG, _level_shares(1, 0.5), (levels[0],))
             return replace(pair, opposite=levels[1], is_two_levels=True)
         unequal = 0.25 if negated or not self.one_sided else 0.0
-        if not is_whole or column not in self.measured or self.is_check:
+        is_ordered = column in self.dataset.ordered or column in self.measured
+        if not is_whole or not is_ordered or self.is_check:
             return Predictor(column, CATEGORY, _level_shares(len(levels), unequal), tuple(levels))
         by_value = sorted((float(variables.name[i].rpartition("=")[2]), i) for i in levels)
         values, ordered = zip(*by_value)
