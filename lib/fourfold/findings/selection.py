@@ -216,6 +216,8 @@ def _oriented(model: Model, rules: list[Rule]) -> list[Rule]:
                 rules[at] = turned if operator == UNEQUAL else rule
             elif not is_part:
                 fitted = model.views[0].fitted(model.terms(rules))
-                usual = 1 if model.treatment is None else fitted.coefficient(TREATMENT)
-                rules[at] = turned if fitted.coefficient(rule) * usual < 0 else rule
+                own = fitted.coefficient(rule)
+                # The treatment's effect midway between the sides, as on one of them it may be 0.
+                usual = 1 if model.treatment is None else fitted.coefficient(TREATMENT) + own / 2
+                rules[at] = turned if own * usual < 0 else rule
     return rules
