@@ -20,7 +20,8 @@ from fourfold.config import Settings
 from fourfold.encoding.loading import load
 from fourfold.execution import driver_cores, running
 from fourfold.execution.threads import Threads
-from fourfold.mining import growth, prefixes
+from fourfold.mining import prefixes
+from fourfold.mining import search as stage
 from fourfold.mining.search import search
 from measure import best_of, header, row, timed
 from mining import available, job
@@ -117,7 +118,7 @@ def shuffled(words: list[str]) -> None:
 
 def _on_a_cluster(run) -> tuple:
     """The seconds and result of a search, and the figures of its prefixes and tasks."""
-    counted, tasks, supports, batches = [], [], prefixes._supports, growth._batches
+    counted, tasks, supports, batches = [], [], prefixes._supports, stage._batches
 
     def counting(table, nodes, parents):
         counted.append(len(nodes))
@@ -132,7 +133,7 @@ def _on_a_cluster(run) -> tuple:
         run()  # loads the kernels
         with (
             mock.patch.object(prefixes, "_supports", counting),
-            mock.patch.object(growth, "_batches", searching),
+            mock.patch.object(stage, "_batches", searching),
         ):
             seconds, found = timed(run)
     megabytes, rows, times = np.array(tasks or [(0.0, 0, 0)]).T

@@ -148,6 +148,14 @@ def test_any_division_by_prefix_gives_the_broadcast_patterns(seed, monkeypatch):
     assert min_support.tolist() == supports.tolist()
 
 
+def test_a_table_of_rare_variables_is_divided_by_prefix():
+    matrix = random_matrix(0, 3000, 40, 0.004)
+    matrix[:36] = random_matrix(1, 36, 40, 0.3)
+    found, _ = mined(matrix, 2, 0.004, min_support=3)
+    assert len(found) > 30
+    assert found == mined(matrix, 2, min_support=3)[0]
+
+
 def test_a_large_cluster_gets_a_small_task_for_each_core(monkeypatch):
     matrix, shuffle, sent = random_matrix(0, 3000, 40, 0.2), prefixes.shuffle, []
     monkeypatch.setattr(Threads, "cores", 200)
@@ -207,7 +215,7 @@ def test_a_result_of_exactly_max_patterns_is_whole():
 
 
 def test_patterns_too_long_for_the_driver_are_refused(monkeypatch):
-    monkeypatch.setattr("fourfold.mining.growth.memory_bytes", lambda: 1000)
+    monkeypatch.setattr("fourfold.mining.search.memory_bytes", lambda: 1000)
     matrix = awkward(1)
     with pytest.raises(InputError, match="driver's memory"):
         mined(matrix, 3, min_support=1, max_patterns=len(oracle.closed_patterns(matrix, 3, 1)))

@@ -54,7 +54,6 @@ class Table(NamedTuple):
 
     chunks: Partitions[ItemRows]
     scope: Scope
-    ones: NDArray[np.int64]  # of each item, in the whole table
     rows: int  # at most
     most_rows: float  # that one task may hold
 
@@ -75,11 +74,10 @@ def split(
 
     A search that has more than `most` nodes keeps those with the highest supports.
     """
-    branches, items = [branch for each in searches for branch in each], len(table.ones)
+    branches, items = [branch for each in searches for branch in each], len(table.scope.variables)
     floors, nodes = np.zeros(len(searches), np.int64), np.zeros(len(branches), _NODE)
     nodes["branch"], nodes["item"] = range(len(branches)), [each.seed for each in branches]
     nodes["search"] = np.repeat(np.arange(len(searches)), [len(each) for each in searches])
-    nodes["support"] = table.ones[nodes["item"]]
     shares = np.array([each.threshold for each in branches]) / table.rows
     in_place = (shares * IN_PLACE >= 1) & (items <= IN_PLACE)
     closed, sets = np.zeros(1, _NODE), Sets.of([[]])  # first, the parent of every seed
@@ -109,7 +107,8 @@ def _expand(
 ) -> tuple[Nodes, Sets, Nodes]:
     """The nodes that pass LCM's test, their closed sets, and their frequent children."""
     scope, supports = table.scope, _supports(table, nodes, parents)
-    is_open = np.arange(len(table.ones)) >= nodes["first"][:, None]
+    nodes["support"] = supports[np.arange(len(nodes)), nodes["item"]]  # a seed's is new
+    is_open = np.arange(len(table.scope.variables)) >= nodes["first"][:, None]
     thresholds = np.zeros(len(nodes), np.int64)
     for branch in np.unique(nodes["branch"]):
         own = nodes["branch"] == branch
@@ -133,7 +132,7 @@ def _expand(
 
 def _supports(table: Table, nodes: Nodes, parents: Sets) -> NDArray[np.int64]:
     """[nodes, items]: `add_supports` over all the rows."""
-    shape = len(nodes), len(table.ones)
+    shape = len(nodes), len(table.scope.variables)
 
     def count(_: int, chunks: Iterator[ItemRows]) -> list[NDArray[np.int64]]:
         supports, (sets, last, first) = np.zeros(shape, np.int64), sent.value
@@ -188,7 +187,7 @@ def _patterns(closed: Nodes, sets: Sets, responses: int) -> dict[int, PatternBat
 
 def shuffle(parts: Sequence[Part], table: Table) -> Partitions[list[tuple[Part, ItemRows]]]:
     """Each part's rows, in partitions of about equal numbers of rows."""
-    items, count = len(table.ones), min(len(parts), _TASKS_PER_CORE * engine().cores)
+    items, count = len(table.scope.variables), min(len(parts), _TASKS_PER_CORE * engine().cores)
     loads, placed = [(0, partition) for partition in range(count)], []
     for i, part in enumerate(sorted(parts, key=lambda part: -part.rows)):
         load, partition = loads[0]

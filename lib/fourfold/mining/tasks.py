@@ -18,6 +18,8 @@ from fourfold.data.blocks import Block, Words, pack, unpack
 from fourfold.data.dataset import EXPLANATORY, RESPONSE, Dataset
 from fourfold.execution import Partitions, engine
 from fourfold.mining import prefixes, rows
+from fourfold.mining.counting_kernels import core_sizes, count_indexed
+from fourfold.mining.indexing import IndexedBlock, index_blocks
 from fourfold.mining.item_rows import ItemRows, chunks_of
 from fourfold.mining.tree import Branch, PatternBatch, Scope, Share, TreeSearch
 
@@ -33,10 +35,27 @@ class SearchTask:
     scope: Scope
     share: Share
     branches: dict[int, Sequence[Branch]]  # by the number of their search
+    has_all_rows: bool = False
 
     @cached_property
     def tree(self) -> TreeSearch:
         return TreeSearch(self.blocks, self.scope)
+
+    def within_limit(self, found: PatternBatch) -> PatternBatch:
+        """Drop the patterns whose explanatory core exceeds the limit, if the task can tell.
+
+        The walk prunes by a lower bound on that size, and most of what it leaves may be too long.
+        """
+        limit, patterns = self.scope.max_explanatory, found.patterns
+        if limit is None or not self.has_all_rows:
+            return found
+        in_core = count_indexed(self._indexed, patterns, pure=False).in_core
+        fits = np.flatnonzero(core_sizes(patterns.explanatory, in_core) <= limit)
+        return PatternBatch(patterns.take(fits), found.support[fits], found.steps[fits])
+
+    @cached_property
+    def _indexed(self) -> list[IndexedBlock]:
+        return index_blocks(self.blocks, self.scope.variables, pure=False)
 
 
 class Plan(NamedTuple):
@@ -85,14 +104,14 @@ def planning(dataset: Dataset, scope: Scope, settings: Settings) -> Iterator[Pla
                 parts = engine().cores  # no more, as each task builds its own bitsets to search
                 tasks = engine().distribute([Share(part, parts) for part in range(parts)])
                 branches, sizes = dict(enumerate(searches)), np.full(len(searches), parts)
-                made = tasks.map(lambda share: SearchTask(sent.value, scope, share, branches))
+                made = tasks.map(lambda share: SearchTask(sent.value, scope, share, branches, fits))
                 return Plan(made, sizes, {}, 0 * sizes)
 
             yield shared
         return
     chunks = chunks_of(engine().adopt(dataset.blocks), scope, ones / dataset.rows).cache()
     most_rows = limit * dataset.rows / dataset.nbytes
-    yield partial(_shuffled, prefixes.Table(chunks, scope, ones, kept, most_rows))
+    yield partial(_shuffled, prefixes.Table(chunks, scope, kept, most_rows))
     chunks.release()
 
 

@@ -73,12 +73,12 @@ class Histogram:
     long: tuple[Patterns, ...] = ()  # those of them whose cores may exceed a limit
 
     @classmethod
-    def of(cls, found: PatternBatch, scope: Scope) -> "Histogram":
-        """The histogram of a batch."""
+    def of(cls, found: PatternBatch, scope: Scope, is_checked: bool = False) -> "Histogram":
+        """The histogram of a batch, which may have been checked against the limits on cores."""
         if scope.unclosed:
             return cls(0, found.support, found.frequent_sets)
         supports, counts = np.unique(found.support, return_counts=True)
-        if not (scope.max_explanatory or scope.max_responses):
+        if is_checked or not (scope.max_explanatory or scope.max_responses):
             return cls(0, supports, counts.astype(np.float64))
         patterns = found.patterns
         is_long = patterns.explanatory.sizes > (scope.max_explanatory or np.inf)
@@ -190,7 +190,7 @@ def _one_pass(
     for branch in branches:
         start = branch._replace(threshold=max(branch.threshold, seen.floor))
         for found in task.tree.batches(start, task.share, size=int(cap) // 4 + 64):
-            seen = seen.merge(Histogram.of(found, task.scope))
+            seen = seen.merge(Histogram.of(task.within_limit(found), task.scope, task.has_all_rows))
             seen = replace(seen, floor=max(seen.floor, seen.lowest_within(cap)))
             task.tree.raise_threshold(max(branch.threshold, seen.floor))
     return seen
