@@ -104,14 +104,7 @@ def load_like(
         columns = [*encoder.columns, *filter(None, [design.weight])]
         cells = parse(table, columns, replace(encoder.parsing, na=na))
         cells, design, encoder, notes = _with_design(table, cells, design, encoder)
-        column = {
-            name: rule.column
-            for rule in encoder.rules.values()
-            for name in (rule.column + IS_BLANK, *(NOT + each for each in rule.names))
-        } | {name: rule.column for rule in encoder.rules.values() for name in rule.names}
-        role = {n: STRATUM if encoder.rules[column[n]].stratum else EXPLANATORY for n in ordered}
-        role |= dict.fromkeys(encoding["responses"], RESPONSE)
-        role |= dict.fromkeys(encoding.get("adjusted", ()), ADJUSTED)
+        column, role = _columns_and_roles(encoder, encoding, ordered)
         readers = [x for x in encoder.readers if x.rule.kind != "category"]
         responses = {column[name] for name in encoding["responses"] if name in column}
         responses |= {x.rule.column for x in readers if x.measured.role == RESPONSE}
@@ -140,6 +133,21 @@ def _used_whole(profiled: ProfiledTable, catalogue: Catalogue) -> Iterator[Rule]
 def _reader(profiled: ProfiledTable, rule: Rule) -> Reader:
     name, roles = rule.column, profiled.roles
     return Reader(Measured(name, roles.of_column[name], roles.cuts.get(name, ())), rule)
+
+
+def _columns_and_roles(
+    encoder: Encoder, encoding: Mapping[str, Any], names: Sequence[str]
+) -> tuple[dict[str, str], dict[str, str]]:
+    """The column and the role of each of an earlier run's variables."""
+    column = {
+        name: rule.column
+        for rule in encoder.rules.values()
+        for name in (rule.column + IS_BLANK, *(NOT + each for each in rule.names))
+    } | {name: rule.column for rule in encoder.rules.values() for name in rule.names}
+    role = {n: STRATUM if encoder.rules[column[n]].stratum else EXPLANATORY for n in names}
+    role |= dict.fromkeys(encoding["responses"], RESPONSE)
+    role |= dict.fromkeys(encoding.get("adjusted", ()), ADJUSTED)
+    return column, role
 
 
 def _design_in(table: Table, encoding: Mapping[str, Any]) -> Design:

@@ -22,8 +22,9 @@ from fourfold.io.values import mask_of, numbers_of
 DURATION = "h:mm:ss"
 """The unit of a duration, whose number is in seconds (or in minutes, for `h:mm`)."""
 
-_BELOW, _ABOVE = "[<＜]|less than|under|below", "[>＞]|(?:more|greater) than|over|above"
+_BELOW, _ABOVE = "<|less than|under|below", ">|(?:more|greater) than|over|above"
 _AT_MOST, _AT_LEAST = "<=|=<|[≤≦⩽]", ">=|=>|[≥≧⩾]"
+_ABOUT = r"[=~≈]|about|approx\.?|ca\.?"
 _MONEY = r"R\$|US\$|USD|EUR|GBP|CHF|[$€£¥₹]"
 _LETTER = r"[^\W\d_]"
 # Without a space before it, a unit must be a known one: 12b is a name, and 12kg a weight.
@@ -34,7 +35,7 @@ _UNIT = (
 )
 _CELL = re.compile(
     rf"(?i)(?:(?P<below>{_BELOW})|(?P<above>{_ABOVE})|(?P<most>{_AT_MOST})|(?P<least>{_AT_LEAST})"
-    rf"|[=~≈])? ?(?:{_MONEY})? ?(?P<open>\()?(?:\+|(?P<minus>[\-−–]))? ?(?:{_MONEY})? ?"
+    rf"|{_ABOUT})? ?(?:{_MONEY})? ?(?P<open>\()?(?:\+|(?P<minus>[\-−–]))? ?(?:{_MONEY})? ?"
     r"(?P<digits>[.,]?\d(?:[\d.,'’ ]*?\d)??(?:e[+-]?\d+)?)(?: ?[%$€£¥])?"
     rf"(?(open)\)|(?P<end>[+-])?)(?P<unit>{_UNIT})?? ?"
     r"(?P<flag>[(\[]?(?:(?-i:HH?|LL?)|high|low|\*+|!+|[↑↓]+)[)\]]?)?"
@@ -45,7 +46,8 @@ _NAMED_LIMIT = re.compile(
     r"([lu]?lo[dq]|[lmu]?[dqr]l|nwg|bg|min|max|(\w+ ){0,3}(limit|range)( of \w+)?)"
     r"|(?P<under>bl?l?o?q|bql|bdl|blo?d|undetectable)|alo?q|aql|tntc"
 )
-_COULD_START = rf"(?i)^([^a-z]|{_BELOW}|{_ABOVE}|{_MONEY})"
+_COULD_START = rf"(?i)^([^a-z]|{_BELOW}|{_ABOVE}|{_ABOUT}|{_MONEY})"
+_NARROW = {code + 0xFEE0: code for code in range(0x21, 0x7F)}  # from the full-width forms
 _LONGEST = 40  # characters
 
 
@@ -136,7 +138,7 @@ class _Cell(NamedTuple):
 @lru_cache(2**16)
 def _cell(written: str) -> _Cell:
     """Take a cell apart. Arrow would spend longer compiling these patterns than Python matching."""
-    text = " ".join(written.split()) if len(written) <= _LONGEST else ""
+    text = " ".join(written.translate(_NARROW).split()) if len(written) <= _LONGEST else ""
     if match := _CELL.fullmatch(text):
         is_bracketed = bool(match["open"]) or match["end"] == "-"
         is_above = match["above"] or match["least"] or match["end"] == "+"

@@ -16,7 +16,8 @@ from fourfold.results.stored import REPORT, SUMMARY
 
 def renderers(command: str) -> dict[str, Callable[[Computed], str]]:
     """The function that makes each of a command's files for people to read."""
-    return {SUMMARY: _summary} | ({} if command == "score" else {REPORT: _report, CHARTS: _charts})
+    has_report = command not in ("score", "describe")
+    return {SUMMARY: _summary} | ({REPORT: _report, CHARTS: _charts} if has_report else {})
 
 
 def _module(result: Computed) -> ModuleType:
