@@ -4,8 +4,10 @@ A model has a weight for each term, and for a number at each point of its curve.
 a basis times fewer coefficients, which keeps a curve smooth.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +15,6 @@ from numpy.typing import NDArray
 from scipy import sparse, special
 from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
-from fourfold.execution import in_threads
 from fourfold.records.terms import Field, Finding, presence, term_starts
 from fourfold.records.validation import Sample
 from fourfold.stats import transforms
@@ -31,6 +32,7 @@ _FIRST = (2, 5)  # the penalties that are tried first
 _LEAST, _MOST = -4, 10  # and their limits
 _GAIN = 0.5  # in summed log loss, that a step must make
 _FOUND, _UNUSED = 1.0, 1e12  # the penalties of what a search found, and of another set's findings
+_FEWEST_ROWS, _MOST_PARTS = 8192, 16  # of a part of the sample, and of the parts
 _ROUGH, _FINE = 0.05, 1e-4  # tolerances of the optimiser
 
 
@@ -76,15 +78,11 @@ def fit_logistic(
     `ordered` names the categories whose levels are numbers. `found` has, for each training set, the
     names of the fields and findings that its own search found: these are hardly penalised.
     """
-    parts = in_threads(
-        lambda x: presence(fields, map(x.records.find, fields), len(x.fold)), sample.batches
-    )
-    examples = Examples(sparse.vstack(parts), sample.category, sample.fold, sample.mass)
-    del parts
-    records = examples.features.sum(axis=0)
-    basis = _Basis.of(fields, ordered, records, sample.mass @ examples.features)
-    ridge = Ridge(examples, basis.centred, sample.categories, sample.folds)
-    del examples
+    parts = list(_examples(fields, sample))
+    records = reduce(add, (each.features.sum(axis=0) for each in parts))
+    mass = reduce(add, (each.mass @ each.features for each in parts))
+    basis = _Basis.of(fields, ordered, records, mass)
+    ridge = Ridge(parts, basis.centred, sample.categories, sample.folds)
     is_found = np.array(
         [[f.name in own for f in fields] for own in found or [()] * ridge.regressions]
     )
@@ -99,6 +97,22 @@ def fit_logistic(
     best = fit(powers, best, _FINE)
     best.coefficients[:, :-1][is_unused] = 0
     return Fitted(fields, records, _coefficients(ridge, best), powers, best.held_out_loss)
+
+
+def _examples(fields: Sequence[Field | Finding], sample: Sample) -> Iterator[Examples]:
+    """The sample in equal parts, so that sums over it round alike however its batches lie."""
+    rows = len(sample.fold)
+    size = max(_FEWEST_ROWS, -(-rows // _MOST_PARTS))
+    start, waiting = 0, sparse.csr_array((0, term_starts(fields)[-1]))
+    for records, fold in sample.batches:
+        present = presence(fields, map(records.find, fields), len(fold))
+        waiting = sparse.vstack([waiting, present], format="csr")
+        while 0 < (length := min(size, rows - start)) <= waiting.shape[0]:
+            own = slice(start, start + length)
+            yield Examples(
+                waiting[:length], sample.category[own], sample.fold[own], sample.mass[own]
+            )
+            start, waiting = own.stop, waiting[length:]
 
 
 def _descend(fit: Callable[..., Solution], directions: list[Powers]) -> tuple[Powers, Solution]:

@@ -6,7 +6,6 @@ features, so that one pass over those serves them all.
 
 from collections.abc import Callable
 from functools import cached_property, reduce
-from itertools import pairwise
 from operator import add
 from typing import Any, NamedTuple
 
@@ -22,7 +21,6 @@ from fourfold.stats.measures import Floats
 _INTERCEPT_PENALTY = 1e-3  # bounds the intercept of a category that a fold lacks
 _MOST_COEFFICIENTS = 2**21  # in one call of the optimiser, which holds some twenty copies of them
 _DENSE_WIDTH, _DENSE_ROWS = 400, 3000  # of the cross products that precondition the optimiser
-_WORK_FOR_A_THREAD, _MOST_PARTS = 2**19, 8
 
 
 class Examples(NamedTuple):
@@ -45,20 +43,18 @@ class Solution(NamedTuple):
 class Ridge:
     """Minimises the summed log loss plus half of each penalty times its squared coefficient.
 
-    The covariates are `features @ basis`, which is never formed.
+    The covariates are `features @ basis`, which is never formed. The rows come in `parts`, which
+    the threads share out.
     """
 
-    def __init__(self, examples: Examples, basis: LinearOperator, categories: int, folds: int):
+    def __init__(self, parts: list[Examples], basis: LinearOperator, categories: int, folds: int):
         self.basis, self.regressions = basis, folds + 1
         self.outputs = 1 if categories == 2 else categories
-        self.mass = examples.mass.sum()
-        self.means = examples.mass @ examples.features / self.mass
-        self._shares = (np.bincount(examples.category, examples.mass, categories) + 0.1) / self.mass
-        rows = len(examples.fold)
-        work = examples.features.nnz + 4 * rows * self.outputs
-        ends = np.linspace(0, rows, 2 + min(_MOST_PARTS - 1, work // _WORK_FOR_A_THREAD), dtype=int)
-        self._parts = [Examples._make(x[a:b] for x in examples) for a, b in pairwise(ends)]
-        self._few = examples.features[:: -(-rows // _DENSE_ROWS)]
+        self.mass = sum(each.mass.sum() for each in parts)
+        self.means = sum(each.mass @ each.features for each in parts) / self.mass
+        sizes = sum(np.bincount(each.category, each.mass, categories) for each in parts)
+        self._shares = (sizes + np.full(categories, 0.1)) / self.mass
+        self._parts = parts
 
     def fit(self, penalties: Floats, start: Solution | None, tolerance: float) -> Solution:
         """With `penalties` [regressions, covariates], until a step gains under `tolerance`."""
@@ -134,7 +130,10 @@ class Ridge:
             spread = np.sqrt(np.abs(self.means * (1 - self.means)))[:, None]
             return np.append(np.mean(self.basis.rmatmat(signs * spread) ** 2, axis=1), 1)
         matrix = self.basis @ np.eye(width)
-        centred = self._few @ matrix - self.means @ matrix
+        step = -(-sum(len(each.fold) for each in self._parts) // _DENSE_ROWS)
+        centred: Floats = (
+            np.vstack([x.features[::step] @ matrix for x in self._parts]) - self.means @ matrix
+        )
         return linalg.block_diag(centred.T @ centred / len(centred), 1)
 
 
