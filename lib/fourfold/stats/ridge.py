@@ -134,7 +134,7 @@ class Ridge:
         centred: Floats = (
             np.vstack([x.features[::step] @ matrix for x in self._parts]) - self.means @ matrix
         )
-        return linalg.block_diag(centred.T @ centred / len(centred), 1)
+        return linalg.block_diag(centred.T @ centred / centred.shape[0], 1)
 
 
 def _log_loss(
