@@ -216,8 +216,8 @@ def rows_as_lists(blocks: Sequence[Block], kept: list[Words], variables: NDArray
     item_of[variables] = np.arange(len(variables))
     parts = []
     for block, bits in zip(blocks, kept):
-        wanted = unpack(bits, block.rows)
-        variable, row = block.ones.only(variables).pairs()
+        wanted, plane = unpack(bits, block.rows), block.ones.only(variables)
+        variable, row = plane._replace(bits=plane.bits & bits).pairs()
         number, used = np.cumsum(wanted, dtype=np.int32) - 1, wanted[row]
         parts.append(grouped(number[row[used]], item_of[variable[used]], int(count_bits(bits))))
     return Sets.concatenate(parts)
