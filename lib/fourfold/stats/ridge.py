@@ -126,7 +126,7 @@ class Ridge:
         width = self.basis.shape[1]
         if width > _DENSE_WIDTH:
             # The mean square of a few random combinations of the features estimates each variance.
-            signs = np.random.default_rng(0).choice([-1.0, 1.0], (len(self.means), 16))
+            signs = np.random.default_rng(0).choice([-1.0, 1.0], (self.basis.shape[0], 16))
             spread = np.sqrt(np.abs(self.means * (1 - self.means)))[:, None]
             return np.append(np.mean(self.basis.rmatmat(signs * spread) ** 2, axis=1), 1)
         matrix = self.basis @ np.eye(width)
