@@ -30,7 +30,9 @@ else:
         """Import on first use, so that `import fourfold` costs nothing on a driver or a worker."""
         if name not in __all__:
             raise AttributeError(f"module 'fourfold' has no attribute {name!r}")
-        home = "fourfold.api" if name in (*_FUNCTIONS, "DescribeResult") else "fourfold.results.result"
+        home = (
+            "fourfold.api" if name in (*_FUNCTIONS, "DescribeResult") else "fourfold.results.result"
+        )
         return getattr(import_module(home), name)
 
     def __dir__() -> list[str]:

@@ -11,9 +11,7 @@ import pytest
 import fourfold
 from fourfold import InputError
 
-pytestmark = pytest.mark.filterwarnings(
-    "error::RuntimeWarning", "default::RuntimeWarning:fourfold.encoding.column_profile"
-)
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 _OPTIONS = [
     (0.3, "adjust", [["z"], ["site"], ["z", "twin"], ["same", "site"], ["void"], ["spike"]]),
@@ -152,3 +150,18 @@ def test_a_table_of_a_few_rows(rows, options):
     assert not re.search(r"\bnan\b", result.summary())
     for row in result.to_arrow("findings").to_pylist():
         assert_sensible(row)
+
+
+@pytest.mark.parametrize(("shift", "is_found"), [(2.2, True), (0.0, False)])
+def test_a_code_is_compared_with_all_the_rows_that_have_a_number(shift, is_found):
+    rng = np.random.default_rng(5)
+    crp, refused = rng.gamma(2, 4, 4000).round(1), rng.random(4000) < 0.1
+    y = rng.random(4000) < 1 / (1 + np.exp(2 - 2 * (crp > 8) - shift * refused))
+    table = pd.DataFrame({"y": y, "crp": np.where(refused, "refused", crp.astype(str))})
+    found = fourfold.mine(table, response="y").findings
+    effects = {" + ".join(rule): effect for rule, effect in zip(found.explanatory, found.effect)}
+    assert ("crp=refused" in effects) == is_found
+    assert sum(name.startswith("crp>") for name in effects) == 1
+    if is_found:
+        odds = [y[rows].mean() / (1 - y[rows].mean()) for rows in (refused, ~refused)]
+        assert effects["crp=refused"] == pytest.approx(odds[0] / odds[1], rel=1e-4)

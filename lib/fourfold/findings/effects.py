@@ -68,6 +68,7 @@ class Estimate:
 def estimate(model: Model, claim: Claim, given: Sequence[Rule]) -> Estimate:
     """The effect of a claim, in the model that also holds the `given` rules."""
     sample, on = model.sample, model.cohort.holds(claim.step)
+    given = model.comparable(claim.rule, given)
     final = _Final(model.views[0], model.terms([*given, claim.step]))
     if model.treatment is not None:
         return _of_subgroup(model, claim.step, final, on)

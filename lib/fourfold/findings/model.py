@@ -143,7 +143,24 @@ class Model:
 
     def terms(self, rules: Sequence[Rule]) -> Terms:
         """All the columns that the rules bring into the model. A rule's own has it as its key."""
-        return {key: x for rule in rules for part in self.parts(rule) for key, x in part.items()}
+        terms = {key: x for rule in rules for part in self.parts(rule) for key, x in part.items()}
+        for rule in filter(self.is_marker, rules):  # it may be the very blanks of another rule
+            terms.pop(np.packbits(self.cohort.holds(rule)).tobytes(), None)
+        return terms
+
+    def is_marker(self, rule: Rule) -> bool:
+        """Whether a rule only says that a column is blank, or holds a code such as ND."""
+        return len(rule) == 1 and self.cohort.predictors.has_marker(rule)
+
+    def comparable(self, rule: Rule, given: Sequence[Rule]) -> Sequence[Rule]:
+        """The `given` rules that a rule can be tested beside.
+
+        A marker's rows have no value in its column, so they are compared with all that have one.
+        """
+        if not self.is_marker(rule):
+            return given
+        columns = self.cohort.predictors.columns
+        return [x for x in given if self.is_marker(x) or not columns(x) & columns(rule)]
 
     def parts(self, rule: Rule) -> tuple[Terms, Terms]:
         """The columns that come with a rule but are not what it claims, and then its own."""
@@ -178,7 +195,7 @@ class Model:
 
     def deviate(self, rule: Rule, given: Sequence[Rule]) -> Deviate:
         """What a rule adds to the `given` ones, in the view where it is weakest."""
-        beside, own = self.parts(rule)
+        (beside, own), given = self.parts(rule), self.comparable(rule, given)
         fits = [view.fitted(self.terms(given) | beside) for view in self.views_for(rule)]
         found = [(*each.score(own[rule], not is_trend(rule)), each.null) for each in fits]
         z, information, null = min(found, key=lambda each: abs(each[0]))
@@ -199,7 +216,7 @@ class Model:
 
     def is_estimable(self, rule: Rule, given: Sequence[Rule]) -> bool:
         """Whether a rule says anything of these rows that the model and the others do not."""
-        beside, own = self.parts(rule)
+        (beside, own), given = self.parts(rule), self.comparable(rule, given)
         return self.views[0].fitted(self.terms(given) | beside).score(own[rule], False)[1] > 0
 
     def _can_show(self, rule: Rule, z: float) -> bool:
@@ -235,6 +252,7 @@ class Model:
     def worth(self, rules: Sequence[Rule]) -> float:
         """The log-likelihood that the rules' own columns add, less their prices."""
         beside = {key: x for rule in rules for key, x in self.parts(rule)[0].items()}
+        beside |= self.terms(list(filter(self.is_marker, rules)))  # they do not compete
         terms = self.terms(rules)
         fitted = self.strictest.fitted(terms)
         gain = min(
@@ -242,7 +260,9 @@ class Model:
             for view in self.searched_views
         )
         flaws = sum(self._flaws(rule, fitted.coefficient(rule)) for rule in rules if len(rule) > 1)
-        return gain - sum(map(self.price, rules)) - _READABILITY * flaws
+        return (
+            gain - sum(self.price(x) for x in rules if not self.is_marker(x)) - _READABILITY * flaws
+        )
 
     def _flaws(self, rule: Rule, beta: float) -> int:
         """The ways in which a combination reads badly: its coefficient points against its own plain

@@ -79,7 +79,8 @@ def strongest(model: Model, candidates: Sequence[Rule], given: Sequence[Rule]) -
     terms = model.terms(given)
 
     def screened(rule: Rule) -> float:
-        nulls = (view.fitted(terms).null for view in model.views_for(rule))
+        held = model.terms(model.comparable(rule, given)) if model.is_marker(rule) else terms
+        nulls = (view.fitted(held).null for view in model.views_for(rule))
         return min((model.screen(rule, null) for null in nulls), key=abs)
 
     costs = [model.cohort.predictors.rule_cost(rule) + model.log_responses for rule in rules]
@@ -107,10 +108,16 @@ def pruned(model: Model, rules: Sequence[Rule]) -> list[Rule]:
 
 
 def _markers(model: Model) -> list[Rule]:
-    """The variables of blanks and codes, which a search adjusted for blanks would pass over."""
+    """The variables of blanks and codes, which are hidden from a search that adjusts for blanks."""
     predictors = model.cohort.predictors
     marking = (j for j, each in enumerate(predictors.each) if each.is_marker)
-    return [(predictors.condition(j, EQUAL, FIRST),) for j in marking if model.given_blanks]
+    return [(predictors.condition(j, EQUAL, FIRST),) for j in marking]
+
+
+def _is_exempt(model: Model, rule: Rule) -> bool:
+    """Whether a rule's worth cannot be told, as the blanks in the model account for it."""
+    has_marker = model.cohort.predictors.has_marker(rule)
+    return has_marker and (len(rule) == 1 or model.given_blanks is not None)
 
 
 def _are_related(model: Model, one: Rule, other: Rule) -> bool:
@@ -128,7 +135,7 @@ def _restated(model: Model, search: Search, rules: list[Rule], stale: list[Rule]
         if not waiting:
             break
         rule = waiting.pop(0)
-        if model.given_blanks and model.cohort.predictors.has_marker(rule):
+        if _is_exempt(model, rule):
             continue
         options = {frozenset(each): each for each in _statements(model, search, rules, rule)}
         worth = model.worth(rules)
@@ -181,7 +188,7 @@ def _thinned(model: Model, rules: list[Rule]) -> list[Rule]:
         fitted = model.strictest.fitted(model.terms(kept))
         variances = fitted.fit.inverse.diagonal() * fitted.fit.scale**2
         wald = fitted.fit.beta**2 / (2 * variances)  # about the log-likelihood that each adds
-        able = [rule for rule in kept if not (model.given_blanks and predictors.has_marker(rule))]
+        able = [rule for rule in kept if not _is_exempt(model, rule)]
         gains = [(wald[fitted.place(rule)] - model.price(rule), rule) for rule in able]
         gain, weakest = min(gains, default=(math.inf, ()))
         if gain > 0 or model.worth(others(kept, weakest)) < model.worth(kept):
