@@ -34,6 +34,7 @@ _NO_RESULT = re.compile(
 )
 _UNIT = re.compile(
     r"(?i)[(\[].+[)\]]|.*[%°µμ].*|\S+/\S+|[kmnc]?[glms]|mm ?hg|bpm|min|(year|yr|month|week|day)s?"
+    r"|\w{0,2}[$€£¥₹]|usd|eur|gbp|chf"
 )
 _TOTAL = re.compile(
     r"(?i)\W*((grand |overall |sub-?)?tota(l|ls|le|li|les|ux|al)( g[eé]n[eé]ral)?|sum|summe|somme"
