@@ -4,7 +4,8 @@
 OLDEST = $$($(PYTHON) tests/lowest_versions.py)
 NEWEST = 'pandas>=3'
 QUICK := tests/test_engines.py tests/test_api.py tests/test_ml.py tests/io/test_forms.py \
-	tests/execution/test_frames.py tests/execution/test_spark.py -k 'not spark_submit'
+	tests/execution/test_frames.py tests/execution/test_spark.py \
+	-k 'not spark_submit and not a_catalog_table'  # that test makes its table in a way new in Spark 4
 
 .PHONY: connect-test versions-test oldest-test newest-test
 
