@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -49,6 +49,8 @@ def search(dataset: Dataset, settings: Settings) -> SearchResult:
         floors = np.full(scope.responses, least)
         if settings.auto_support:
             scope, floors = narrowed(dataset, scope)
+        if is_wide := bool(any(floors > least)):  # its commonest patterns are long, and say little
+            settings = replace(settings, auto_patterns=-(-settings.auto_patterns // 10))
         counted, thresholds = Counted.concatenate([]), floors
         if 0 < scope.responses < len(scope.variables):
             alone = settings.correction == "permutation" or dataset.design.has_model
@@ -58,7 +60,7 @@ def search(dataset: Dataset, settings: Settings) -> SearchResult:
     fits = counted.has_cores_within(settings.max_responses, settings.max_explanatory)
     min_support = np.zeros(len(dataset.variables), np.int64)
     min_support[scope.variables[: scope.responses]] = thresholds
-    notes = (_WIDE_NOTE.format(len(scope.variables) - scope.responses),) * bool(any(floors > least))
+    notes = (_WIDE_NOTE.format(len(scope.variables) - scope.responses),) * is_wide
     return SearchResult(
         counted if fits.all() else counted.take(np.flatnonzero(fits)), min_support, notes
     )
