@@ -28,6 +28,7 @@ from fourfold.io.listing import Part
 WHOLE_BYTES = 2**25
 """A file of up to this size is fetched as one array. A larger one is streamed."""
 
+_FILES_PER_RDD = 128  # Spark takes time in the square of the number of files in a task
 _UNPACKED = (".gz", ".bz2")  # which Hadoop decompresses as it streams them
 _NOT_STREAMED = (
     ".lz4",
@@ -100,7 +101,9 @@ def _whole(parts: list[Part]) -> Partitions[Chunk]:
         return served.chunks(str(part.place) for part in parts).map(lambda x: (_path(x[0]), *x[1:]))
     # Hadoop splits the list at commas outside braces, whether or not either is escaped.
     paths = [re.sub(r"\\?[{},]", "?", _literal(part)) for part in parts]
-    files = session.context().binaryFiles(",".join(paths))
+    lists = (paths[i : i + _FILES_PER_RDD] for i in range(0, len(paths), _FILES_PER_RDD))
+    context = session.context()
+    files = context.union([context.binaryFiles(",".join(some)) for some in lists])
     return SparkPartitions(files.map(lambda file: (_path(file[0]), 0, file[1])))
 
 
