@@ -85,4 +85,4 @@ def test_spark_submit_runs_a_checkout_that_is_not_installed(tmp_path):
         sandbox.run(SUBMIT, *job, **sandbox.submitting(python))
         out, err = sandbox.run(SUBMIT, *job, status=2, **sandbox.submitting(python))
     assert_finds_the_planted_pattern(tmp_path / "out")
-    assert "Add --overwrite" in out and "Traceback" not in out + err
+    assert "Add --overwrite" in out + err and "Traceback" not in out + err

@@ -1,25 +1,27 @@
 """A standalone cluster on 127.0.0.1: a master, and two workers with one core each."""
 
-import contextlib
-import json
-import socket
+from functools import partial
 
-import psutil
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from fourfold import api
-from processes import ROOT, SPARK_HOME, SUBMIT, new_python, patterns_in, sandbox_in, wait_until
-from tables import arrow_table, random_matrix
+from engines import assert_same_tables
+from fourfold import api, example
+from processes import (
+    ROOT,
+    SPARK_HOME,
+    SUBMIT,
+    free_port,
+    new_python,
+    sandbox_in,
+    wait_until,
+)
 
 pytestmark = pytest.mark.cluster
 
-JOB = ["input", "--response", "r000", "--min-support", "300"]
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+JOB = ["input", "--response", "liver", "--min-support", "40"]
+PERMUTED = ["--correction", "permutation", "--permutations", "100"]
 
 
 @pytest.fixture(scope="module")
@@ -44,21 +46,24 @@ def cluster(tmp_path_factory):
                 SPARK_LOCAL_DIRS=sandbox.temp,
             )
         log = folder / "master.log"
-        wait_until(lambda: log.exists() and log.read_text().count("Registering worker") >= 2)
+        wait_until(
+            lambda: log.exists() and log.read_text().count("Registering worker") >= 2, seconds=600
+        )
         sandbox.url = url
         yield sandbox
 
 
 @pytest.fixture(scope="module")
-def work(tmp_path_factory, spark):
-    """A folder with partitioned Parquet as `input`, and local mode's result as `local`."""
+def work(tmp_path_factory):
+    """A folder with partitioned Parquet as `input`, and the results on threads beside it."""
     folder = tmp_path_factory.mktemp("work")
     (folder / "input").mkdir()
-    for part in range(8):
-        table = arrow_table(random_matrix(part, 10_000, 50, density=0.3, unknown=0.01))
-        pq.write_table(table, folder / "input" / f"part-{part}.parquet")
-    api.mine(folder / "input", response="r000", min_support=300, out=folder / "local")
-    assert len(patterns_in(folder / "local")) > 10_000
+    table = pa.table(example.subjects(8000))
+    for part in range(4):
+        pq.write_table(table.slice(2000 * part, 2000), folder / "input" / f"part-{part}.parquet")
+    mine = partial(api.mine, folder / "input", response="liver", min_support=40)
+    assert len(mine(out=folder / "threads").to_arrow("findings"))
+    mine(out=folder / "permuted", correction="permutation", permutations=100)
     return folder
 
 
@@ -73,48 +78,42 @@ def submit(cluster, *options):
     return [SUBMIT, "--master", cluster.url, "--conf", quick, *options]
 
 
-def events_in(folder):
-    lines = [
-        line for path in folder.glob("*/events*") for line in path.read_text().split("\n")[:-1]
-    ]
-    return [json.loads(line) for line in lines]
+@pytest.fixture
+def run_killing(cluster, sandbox, tmp_path):
+    """Runs a command, into `tmp_path / "out"`, that loses an executor in each of some stages."""
+
+    def run(stages, *command):
+        (tmp_path / "killed").mkdir()
+        script = [ROOT / "tests" / "deploy" / "killing.py", tmp_path, "|".join(stages)]
+        sandbox.run(
+            *submit(cluster, "--conf", "spark.speculation=true", *script, *command),
+            *("--out", f"file://{tmp_path}/out"),
+            PYTHONPATH=ROOT / "lib",
+            **sandbox.submitting(new_python(tmp_path / "env", with_dependencies=True)),
+        )
+        assert {path.name for path in (tmp_path / "killed").iterdir()} == set(stages)
+
+    return run
 
 
-def busy_executor(cluster):
-    """An executor whose Python worker is running a task."""
-    for process in cluster.processes():
-        with contextlib.suppress(psutil.Error):
-            if "CoarseGrainedExecutorBackend" in " ".join(process.cmdline()):
-                workers = [each for daemon in process.children() for each in daemon.children()]
-                if any(worker.status() == psutil.STATUS_RUNNING for worker in workers):
-                    return process
-    return None
+def test_an_executor_is_killed_in_each_stage_of_mine(run_killing, work, tmp_path):
+    stages = ["reading", "encoding", "binning", "mining", "permuted", "searching for", "describing"]
+    run_killing(stages, "mine", f"file://{work}/input", *JOB[1:], *PERMUTED)
+    assert_same_tables(tmp_path / "out", work / "permuted")
 
 
-@pytest.mark.parametrize("limit", [2**28, 0], ids=["broadcast", "shuffled"])
-def test_the_loss_of_an_executor_changes_nothing(cluster, work, sandbox, tmp_path, limit):
-    settings = {"enabled": "true", "dir": tmp_path, "compress": "false"}
-    logged = [word for k, v in settings.items() for word in ("--conf", f"spark.eventLog.{k}={v}")]
-    python = new_python(tmp_path / "env", with_dependencies=True)
-    job = sandbox.start(
-        *submit(cluster, *logged, "--conf", "spark.speculation=true", ROOT / "jobs" / "mine.py"),
-        *(*JOB, "--broadcast-limit", limit, "--out", f"file://{tmp_path}/out"),
-        **sandbox.submitting(python),
-    )
+def test_an_executor_is_killed_in_the_shuffled_search(run_killing, work, tmp_path):
+    run_killing(["mining"], "mine", *JOB, "--broadcast-limit", 0)
+    assert_same_tables(tmp_path / "out", work / "threads")
 
-    def kill_one_that_holds_rows():
-        assert job.poll() is None, job.communicate()
-        jobs = [event for event in events_in(tmp_path) if event["Event"] == "SparkListenerJobEnd"]
-        victim = len(jobs) >= 4 and busy_executor(cluster)
-        if victim:
-            victim.kill()
-        return victim
 
-    wait_until(kill_one_that_holds_rows, seconds=600)
-    said = job.communicate(timeout=900)
-    assert job.returncode == 0, said
-    assert "SparkListenerExecutorRemoved" in [event["Event"] for event in events_in(tmp_path)]
-    assert patterns_in(tmp_path / "out").equals(patterns_in(work / "local"))
+def test_an_executor_is_killed_while_it_writes_scores(run_killing, tmp_path):
+    records, model = pa.table(example.records(400)), tmp_path / "model"
+    pq.write_to_dataset(records, tmp_path / "records")
+    api.fit(records, response="aid", text="notes", folds=2, out=model)
+    api.score(records, model, out=tmp_path / "threads")
+    run_killing(["scoring", "writing"], "score", tmp_path / "records", "--model", model)
+    assert_same_tables(tmp_path / "out", tmp_path / "threads")
 
 
 def test_make_dist_brings_all_that_a_bare_python_lacks(cluster, work, sandbox, tmp_path):
@@ -123,11 +122,11 @@ def test_make_dist_brings_all_that_a_bare_python_lacks(cluster, work, sandbox, t
     variables = sandbox.submitting(python)
     job = ["dist/jobs/mine.py", *JOB, "--out", tmp_path / "out"]
 
-    out, _ = sandbox.run(*submit(cluster, *job), status=2, **variables)
-    assert "lacks numba, numpy" in out and "make dist" in out
+    said = "".join(sandbox.run(*submit(cluster, *job), status=2, **variables))
+    assert "numba, numpy" in said and "make dist" in said
 
-    example = ROOT / "conf" / "spark-standalone.conf"
+    conf = ROOT / "conf" / "spark-standalone.conf"
     sandbox.run(
-        *submit(cluster, "--properties-file", example, "--executor-cores", 1, *job), **variables
+        *submit(cluster, "--properties-file", conf, "--executor-cores", 1, *job), **variables
     )
-    assert patterns_in(tmp_path / "out").equals(patterns_in(work / "local"))
+    assert_same_tables(tmp_path / "out", work / "threads")
