@@ -8,6 +8,7 @@ from dataclasses import replace
 import openpyxl
 import pytest
 
+import fourfold
 from fourfold.config import Settings
 from fourfold.io.reading import read
 
@@ -186,3 +187,9 @@ def test_a_dat_file_is_a_table_if_it_has_a_header(write):
     assert opened(write("x\ty\n3\t1\n4\t0\n", "t.dat"), response="y")[0].names == ["x", "y"]
     for baskets in ("1 2\n3 4\n5 6\n", "x y\ny z\nz x\n", "x y\na\nb c d\n"):
         assert opened(write(baskets, "t.dat"), response="y")[0].names == ["items"]
+
+
+def test_a_currency_among_dashes_is_a_row_of_units(write):
+    rows = "".join(f"{i % 2},{i}.5,{'ab'[i % 3 > 0]}\n" for i in range(30))
+    described = fourfold.describe(write("y,cost,ward\n-,$,-\n" + rows))
+    assert described.run["rows"] == 30

@@ -29,7 +29,7 @@ _REMARK = re.compile(
     r"#+ |#[a-z]|[*†‡©]+ ?\w|-- |https?://|\(?\d+ (rows?|records?)\b|[^\W\d][\w .]*(: |:$|：)"
 )
 _NO_RESULT = re.compile(
-    r"(?i)[^\w%°]*|#(?-i:[A-Z/0]+[!?]?)|\.[a-z]|<?n\.?/?[ad]\.?>?|k\.? ?a\.?|nan|null"
+    r"(?i)[^\w%°$€£¥₹]*|#(?-i:[A-Z/0]+[!?]?)|\.[a-z]|<?n\.?/?[ad]\.?>?|k\.? ?a\.?|nan|null"
     r"|none|missing|unknown|refused|pending|not .*|ha?emoly[sz]ed"
 )
 _UNIT = re.compile(
