@@ -12,7 +12,7 @@ def assert_described(described, table):
     for row in described.itertuples():
         column = table[row.column]
         assert (row.rows, row.known) == (len(table), column.count())
-        if row.variable is None:
+        if pd.isna(row.variable):
             expected = [column.mean(), column.std(), *column.quantile([0.25, 0.5, 0.75])]
             assert [row.mean, row.sd, row.q1, row.median, row.q3] == pytest.approx(expected)
         else:
@@ -31,7 +31,7 @@ def assert_described(described, table):
 def test_each_group_is_described(studied, kind, groups):
     table, result = studied(kind)
     described = result.to_pandas("cohort")
-    assert set(described["group"]) == {None, *groups}
+    assert set(described["group"].fillna("everyone")) == {"everyone", *groups}
     assert set(described["column"]) == set(table) - {"patient", "relapse", described["by"][0]}
     assert_described(described[described["group"].isna()], table)
     for name, query in groups.items():
@@ -57,7 +57,7 @@ def test_no_single_row_is_spelt_out():
     table = pd.DataFrame({"y": rows < 2, "x": rows * 1.5, "town": ["a", "b"] * 29 + ["b", "Lone"]})
     result = fourfold.mine(table, response="y")
     described = result.to_pandas("cohort")
-    assert set(described["group"]) == {None}
+    assert described["group"].isna().all()
     assert described.query("column == 'town'")["count"].tolist() == [29, 30, 1]
     assert "Lone" not in result.report()
     assert "a group is too small to be shown" in result.report()

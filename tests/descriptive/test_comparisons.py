@@ -38,7 +38,7 @@ def compared(table, result):
     for _, row in result.to_pandas("comparisons").iterrows():
         finding = None if pd.isna(row["rank"]) else findings.loc[row["rank"]]
         inside, outside = holds(table, [] if finding is None else finding["explanatory"])
-        if row["within"]:
+        if pd.notna(row["within"]):
             rows = outside if row["within"] == "outside" else inside
             inside, outside = (rows & (table["arm"] == arm) for arm in ("drug", "placebo"))
         assert (row["rows_with"], row["rows_without"]) == (inside.sum(), outside.sum())
@@ -50,7 +50,7 @@ def interval(row, name):
 
 
 def is_step(row, finding):
-    return row["within"] or finding["shape"] == "step"
+    return pd.notna(row["within"]) or finding["shape"] == "step"
 
 
 @pytest.mark.parametrize("kind", ["flags", "binary", "strata", "trial"])
@@ -122,7 +122,7 @@ def test_survival(studied, kind, time):
             fit = sm.PHReg(both[time].to_numpy(), first[:, None], both["event"].to_numpy()).fit()
             assert [*np.exp([*fit.params, *fit.conf_int()[0]])] == interval(row, "crude_effect")
         own = curves[(curves["rank"] == np.nan_to_num(row["rank"]))]
-        own = own[own["within"] == (row["within"] or "")]
+        own = own[own["within"] == (row["within"] if pd.notna(row["within"]) else "")]
         for name, rows in zip(("with", "without"), groups):
             curve = own[own["group"] == name]
             assert np.diff(curve["x"]) == pytest.approx(np.diff(curve["x"])[0])

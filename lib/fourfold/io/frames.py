@@ -152,9 +152,11 @@ def _of_pandas(frame: Any) -> pa.Table:
 
 def _plain(series: Any) -> Any:
     """A Series without the types that only pandas knows, such as the intervals of `cut`."""
-    inner = getattr(series.dtype, "categories", series).dtype
-    kind = type(inner).__name__
+    categories = getattr(series.dtype, "categories", None)
+    kind = type((series if categories is None else categories).dtype).__name__
     if kind in ("IntervalDtype", "PeriodDtype"):
+        if categories is not None:  # as values, whole bounds would gain ".0" beside a blank
+            series = series.cat.rename_categories(categories.astype(str))
         return series.astype(str).where(series.notna())
     return series.sparse.to_dense() if kind == "SparseDtype" else series
 

@@ -2,6 +2,7 @@
 
 import re
 import string
+import unicodedata
 from contextlib import suppress
 from functools import lru_cache
 
@@ -79,7 +80,12 @@ def tidy(strings: pa.Array) -> pa.Array:
     """Strings without surrounding white space, in Unicode normal form C."""
     bare = trimmed(strings)
     is_ascii = pc.all(pc.string_is_ascii(bare), min_count=0).as_py()
-    return bare if is_ascii else pc.utf8_normalize(bare, "NFC")
+    if is_ascii:
+        return bare
+    # Not pc.utf8_normalize: before pyarrow 26 it leaves accents decomposed.
+    distinct = pc.drop_null(pc.unique(bare))
+    composed = [unicodedata.normalize("NFC", text) for text in distinct.to_pylist()]
+    return pa.array(composed, bare.type).take(pc.index_in(bare, distinct))
 
 
 @lru_cache(2**12)
