@@ -104,7 +104,7 @@ def holds(table, conditions):
             sign = next(each for each in ("<=", ">", "!=", "=") if each in name)
             column, value = name.split(sign)
             x = table[column]
-            value = value if x.dtype == object else float(value)
+            value = float(value) if x.dtype.kind in "biuf" else value
             compare = {"<=": x.le, ">": x.gt, "!=": x.ne, "=": x.eq}[sign]
             on &= (compare(value) & x.notna()).to_numpy()
     return on

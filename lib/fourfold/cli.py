@@ -5,7 +5,6 @@ import io
 import re
 import sys
 import traceback
-import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
@@ -23,8 +22,6 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run one command as the whole of this process."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # names may not fit its encoding
-    # The commands are tested with pandas 3, and their users could not act on this.
-    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas", FutureWarning)
     lifetime.live(lambda: execute(sys.argv[1:] if arguments is None else arguments))
 
 

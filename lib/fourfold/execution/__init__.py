@@ -4,6 +4,8 @@ Stages are written against `Partitions` and `Engine`. `choose` picks the engine 
 `running` makes it the one that `engine()` returns.
 """
 
+import warnings
+
 from fourfold.execution.choice import choose, engine, running
 from fourfold.execution.partitions import Broadcast, Engine, Partitions
 from fourfold.execution.threads import driver_cores, in_threads, memory_bytes, on_driver
@@ -20,3 +22,6 @@ __all__ = [
     "on_driver",
     "running",
 ]
+
+# What fourfold asks of PySpark is tested with pandas 3.
+warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas", FutureWarning)
