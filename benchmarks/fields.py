@@ -76,7 +76,7 @@ def check(found: pd.DataFrame, wanted: pd.DataFrame) -> None:
 def _counts(column: pd.Series, response: pd.Series, labels: pd.DataFrame) -> pd.DataFrame:
     if column.name == TEXT:
         return _stem_counts(column, labels)
-    if column.dtype == object:
+    if not pd.api.types.is_numeric_dtype(column):
         return pd.crosstab(column, response)
     median = np.quantile(column, 0.5, method="inverted_cdf")
     halves = {False: f"{column.name}<={median:g}", True: f"{column.name}>{median:g}"}

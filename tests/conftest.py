@@ -1,3 +1,4 @@
+import signal
 from pathlib import Path
 
 import pytest
@@ -24,6 +25,14 @@ def on_spark(spark):
     """Stages that a test calls directly run on Spark. For a whole command, give `master`."""
     with execution.running(Spark()):
         yield
+
+
+@pytest.fixture
+def ctrl_c():
+    """SIGINT raises KeyboardInterrupt, also in a background job, which starts by ignoring it."""
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, handler)
 
 
 @pytest.fixture(scope="session")

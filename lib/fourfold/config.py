@@ -86,7 +86,7 @@ class Settings:
     missing: str = option("unknown", o.choice("unknown", "absent", "flag"), _READ, "HOW",
         "a blank is unknown, is absent (0), or is unknown and sets a flag 'column is blank'")
     na: tuple[str, ...] = option((), o.strings, _ALL, "TEXT",
-        "what counts as blank besides an empty cell, in place of NA, N/A, NaN, null and ?")
+        "what counts as blank besides an empty cell, in place of NA, ?, a dot, #N/A and the like")
 
     _search = Heading("The search")
     min_support: int | Decimal | str = option("auto", o.support, "mine", "N",

@@ -88,7 +88,7 @@ def test_an_input_error_in_a_retried_task_comes_out_as_itself(message):
     assert str(raised.value) == message
 
 
-def test_progress_counts_tasks_and_ctrl_c_cancels_them(remote):
+def test_progress_counts_tasks_and_ctrl_c_cancels_them(remote, ctrl_c):
     clock, main, seen = progress.Clock(), threading.get_ident(), []
 
     def interrupt():

@@ -100,7 +100,7 @@ def test_a_failed_run_releases_its_rdds_and_broadcasts(spark):
     assert numbers.gather() == [0, 1]
 
 
-def test_progress_counts_tasks_and_ctrl_c_cancels_them(spark):
+def test_progress_counts_tasks_and_ctrl_c_cancels_them(spark, ctrl_c):
     clock, main = progress.Clock(), threading.get_ident()
 
     def interrupt():
@@ -111,12 +111,8 @@ def test_progress_counts_tasks_and_ctrl_c_cancels_them(spark):
 
     seen = []
     threading.Thread(target=interrupt).start()
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with clock.running(), pytest.raises(KeyboardInterrupt):
-            engine().run(time.sleep, [0, 600])
-    finally:
-        signal.signal(signal.SIGINT, handler)
+    with clock.running(), pytest.raises(KeyboardInterrupt):
+        engine().run(time.sleep, [0, 600])
 
     assert "1 of 2 tasks" in seen
     wait_until(lambda: not spark.sparkContext.statusTracker().getActiveJobsIds())

@@ -29,7 +29,7 @@ def test_the_first_error_comes_out_as_itself():
 
 
 @pytest.mark.parametrize("nested", [False, True])
-def test_ctrl_c_stops_the_threads(nested):
+def test_ctrl_c_stops_the_threads(nested, ctrl_c):
     main, working, first = threading.get_ident(), set(), threading.Lock()
 
     def endless(_):
@@ -40,10 +40,6 @@ def test_ctrl_c_stops_the_threads(nested):
         while True:
             threading.Event().wait(0.01)
 
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            engine().run(lambda n: in_threads(endless, [1, 2]) if nested else endless(n), range(9))
-    finally:
-        signal.signal(signal.SIGINT, handler)
+    with pytest.raises(KeyboardInterrupt):
+        engine().run(lambda n: in_threads(endless, [1, 2]) if nested else endless(n), range(9))
     wait_until(lambda: not any(thread.is_alive() for thread in working), seconds=30)
