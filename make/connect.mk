@@ -3,9 +3,10 @@
 # The lowest versions that pyproject.toml declares, and the latest ones with pandas 3.
 OLDEST = $$($(PYTHON) tests/lowest_versions.py)
 NEWEST = 'pandas>=3'
+# Left out: a test that makes its catalog table in a way new in Spark 4, and one that needs ruff.
 QUICK := tests/test_engines.py tests/test_api.py tests/test_ml.py tests/io/test_forms.py \
 	tests/execution/test_frames.py tests/execution/test_spark.py \
-	-k 'not spark_submit and not a_catalog_table'  # that test makes its table in a way new in Spark 4
+	-k 'not spark_submit and not a_catalog_table and not generated_files'
 
 .PHONY: connect-test versions-test oldest-test newest-test
 
