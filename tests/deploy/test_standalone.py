@@ -63,7 +63,8 @@ def work(tmp_path_factory):
         pq.write_table(table.slice(2000 * part, 2000), folder / "input" / f"part-{part}.parquet")
     mine = partial(api.mine, folder / "input", response="liver", min_support=40)
     assert len(mine(out=folder / "threads").to_arrow("findings"))
-    mine(out=folder / "permuted", correction="permutation", permutations=100)
+    both = ["liver", "kidney"]  # as the findings of one response need no executor
+    mine(out=folder / "permuted", response=both, correction="permutation", permutations=100)
     return folder
 
 
@@ -98,7 +99,7 @@ def run_killing(cluster, sandbox, tmp_path):
 
 def test_an_executor_is_killed_in_each_stage_of_mine(run_killing, work, tmp_path):
     stages = ["reading", "encoding", "binning", "mining", "permuted", "searching for", "describing"]
-    run_killing(stages, "mine", f"file://{work}/input", *JOB[1:], *PERMUTED)
+    run_killing(stages, "mine", f"file://{work}/input", *JOB[1:], "--response", "kidney", *PERMUTED)
     assert_same_tables(tmp_path / "out", work / "permuted")
 
 

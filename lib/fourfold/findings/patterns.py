@@ -12,7 +12,6 @@ from fourfold.data.blocks import pack
 from fourfold.data.patterns import Counted
 from fourfold.data.sets import Sets
 from fourfold.encoding.encoder import NOT
-from fourfold.execution import engine
 from fourfold.findings.cohort_kernels import Floats, Integers
 from fourfold.findings.model import Model
 from fourfold.findings.responses import Response
@@ -69,7 +68,7 @@ def tested_by_model(counted: Counted, study: Study, is_search: bool = True) -> C
 
     with (
         progress.stage("test", "testing the patterns in the model"),
-        engine().broadcast((response, rules, counted.core_size, reach)) as sent,
+        study.engine.broadcast((response, rules, counted.core_size, reach)) as sent,
     ):
 
         def test(context: Context, own: Response) -> tuple[Integers, Floats]:

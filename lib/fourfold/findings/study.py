@@ -10,7 +10,8 @@ import numpy as np
 from fourfold import progress
 from fourfold.config import Settings
 from fourfold.data.dataset import SUBJECT, TREATMENT, Dataset
-from fourfold.execution import Partitions, engine, in_threads
+from fourfold.execution import Engine, Partitions, engine, in_threads
+from fourfold.execution.threads import Threads
 from fourfold.findings.cohort import Cohort
 from fourfold.findings.layout import BLANKS, Layout, Narrowing
 from fourfold.findings.model import Model
@@ -90,11 +91,16 @@ class Study:
         """Those of the rules that a treatment is adjusted for."""
         return {c for rules in self.context.covariates.values() for rule in rules for c in rule}
 
+    @property
+    def engine(self) -> Engine:
+        """Where the models are fitted. One response would be one task, so it stays on threads."""
+        return engine() if len(self.responses) > 1 else Threads()
+
     def by_response(
         self, work: Callable[[Context, Response], T], context: Context | None = None
     ) -> list[T]:
         """Do some work for each response, on the engine. If they are few, each may use threads."""
-        running, responses = engine(), self.responses
+        running, responses = self.engine, self.responses
         tasks = min(len(responses), 4 * running.cores)
         shares = [responses[first::tasks] for first in range(tasks)]
         in_parallel = running.distribute([]).is_on_driver and len(responses) < running.cores
