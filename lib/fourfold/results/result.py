@@ -1,17 +1,15 @@
 """The result classes. A result has the same members whether it is new or was loaded."""
 
-import html
 import os
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, overload
 
-import numpy as np
 import pyarrow as pa
 
 from fourfold import text
 from fourfold.errors import InputError, nearest
-from fourfold.results import store
+from fourfold.results import notebook, store
 from fourfold.results.computed import CHARTS, Computed
 from fourfold.results.stored import REPORT, SUMMARY, Stored
 from fourfold.results.tables import Table
@@ -23,7 +21,6 @@ if TYPE_CHECKING:
 
     from fourfold.records.model import Model
 
-_NOTEBOOK_ROWS = 20
 _EFFECT = "rows observed expected effect_kind effect effect_low effect_high effect_elsewhere"
 
 
@@ -44,10 +41,7 @@ class Result:
     command: ClassVar[str]
     main_table: ClassVar[str]
     _headline: ClassVar[tuple[str, ...]] = ("rows",)  # the counts that the repr shows
-    _notebook: ClassVar[tuple[str, str]] = (
-        "",
-        "",
-    )  # its table and columns, if not all the main one
+    _notebook: ClassVar[tuple[str, str]] = "", ""  # its table and columns, if not all the main one
 
     def __init__(self, contents: Computed | Stored) -> None:
         self.contents = contents
@@ -171,19 +165,9 @@ class Result:
 
     def _repr_html_(self) -> str:
         """For a notebook: the first rows of the table that matters most, above the summary."""
-        name, wanted = self._notebook
-        table = self._table(name or None)
-        columns = [
-            each for each in wanted.split() or table.schema.names if each in table.schema.names
-        ]
-        shown = table.to_pandas(_NOTEBOOK_ROWS + 1)[columns].dropna(axis=1, how="all")
-        cells = shown[:_NOTEBOOK_ROWS].map(_cell).to_html(index=False, border=0) * bool(len(shown))
-        more = f"<p>The first {_NOTEBOOK_ROWS} rows of {name or self.main_table}.</p>"
-        summary = f'<pre style="white-space:pre-wrap">{html.escape(self.summary())}</pre>'
-        details = f"<details{' open' * (not cells)}><summary>Summary</summary>{summary}</details>"
-        # Without the class, Jupyter reads a formula between two dollar signs.
-        parts = cells, more * (len(shown) > _NOTEBOOK_ROWS), details
-        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+        name, columns = self._notebook
+        name = name or self.main_table
+        return notebook.to_html(name, self._table(name), columns.split(), self.summary())
 
     def _table(self, name: str | None) -> Table:
         name = name or self.main_table
@@ -335,14 +319,6 @@ class CheckResult(_WithReport):
     def checks(self) -> "pd.DataFrame":
         """Each finding's table on the new data, and whether it replicates."""
         return self.to_pandas("checks")
-
-
-def _cell(value: Any) -> str:
-    """A value of a table, for a notebook."""
-    if isinstance(value, float):
-        return text.measure(value)
-    is_list = isinstance(value, np.ndarray)
-    return text.plain(", ".join(map(str, value)) if is_list else "" if value is None else value)
 
 
 def open_result(source: Any, command: str | None = None) -> Result:
