@@ -76,8 +76,8 @@ def assert_same_result(uri, expected):
 class Hadoop:
     """A running mini cluster. `conf` is its HADOOP_CONF_DIR."""
 
-    def __init__(self, sandbox, port):
-        self.sandbox, self.folder = sandbox, sandbox.cwd
+    def __init__(self, server, folder, port):
+        self.server, self.folder = server, folder
         self.conf, self.uri = self.folder / "conf", f"hdfs://localhost:{port}"
 
     def log(self):
@@ -85,7 +85,7 @@ class Hadoop:
 
     def wait(self, up):
         def is_ready():
-            assert self.sandbox.processes(), self.log()
+            assert self.server.poll() is None, self.log()
             return (self.folder / "up").exists() == up
 
         wait_until(is_ready, self.log, seconds=600)
@@ -109,14 +109,14 @@ def hadoop_in(folder):
         (folder / "server" / name).write_text(site_xml(_SERVER))
     jars = [folder / "server", JARS / "cluster" / "*", SPARK_HOME / "jars" / "*"]
     with sandbox_in(folder) as sandbox:
-        sandbox.start(
+        server = sandbox.start(
             *("sh", "-c", 'exec "$@" > log 2>&1', "sh", "java", *QUICK_JVM.split(), "-Xmx1g"),
             *("--add-opens=java.base/java.lang=ALL-UNNAMED", f"-Djava.io.tmpdir={sandbox.temp}"),
             *("-cp", ":".join(map(str, jars)), Path(__file__).parent / "services/MiniCluster.java"),
             *(port, *_CLIENT),
             NUMBA_CACHE_DIR=kernel_cache.root().parent,  # containers have no home of their own
         )
-        cluster = Hadoop(sandbox, port)
+        cluster = Hadoop(server, folder, port)
         cluster.wait(up=True)
         assert_only_loopback(sandbox.processes())
         yield cluster
