@@ -93,13 +93,15 @@ def test_progress_counts_tasks_and_ctrl_c_cancels_them(remote, ctrl_c):
 
     def interrupt():
         try:
-            wait_until(lambda: seen.append(clock.detail) or "1 of 2 tasks" in seen, seconds=60)
+            wait_until(
+                lambda: seen.append(clock.state()) or "1 of 2 tasks" in str(seen), seconds=60
+            )
         finally:
             signal.pthread_kill(main, signal.SIGINT)
 
     threading.Thread(target=interrupt).start()
     with clock.running(), pytest.raises(KeyboardInterrupt):
         engine().run(time.sleep, [0, 600])
-    assert "1 of 2 tasks" in seen
+    assert "1 of 2 tasks" in str(seen)
     assert not remote.getTags()
     assert engine().run(abs, [-1, -2]) == [1, 2]

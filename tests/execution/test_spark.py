@@ -105,7 +105,9 @@ def test_progress_counts_tasks_and_ctrl_c_cancels_them(spark, ctrl_c):
 
     def interrupt():
         try:
-            wait_until(lambda: seen.append(clock.detail) or "1 of 2 tasks" in seen, seconds=60)
+            wait_until(
+                lambda: seen.append(clock.state()) or "1 of 2 tasks" in str(seen), seconds=60
+            )
         finally:
             signal.pthread_kill(main, signal.SIGINT)
 
@@ -114,7 +116,7 @@ def test_progress_counts_tasks_and_ctrl_c_cancels_them(spark, ctrl_c):
     with clock.running(), pytest.raises(KeyboardInterrupt):
         engine().run(time.sleep, [0, 600])
 
-    assert "1 of 2 tasks" in seen
+    assert "1 of 2 tasks" in str(seen)
     wait_until(lambda: not spark.sparkContext.statusTracker().getActiveJobsIds())
     assert list(spark.sparkContext.getJobTags()) == []
     assert engine().run(abs, [-1]) == [1]

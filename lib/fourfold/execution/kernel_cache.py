@@ -111,11 +111,7 @@ def read(sources: str) -> Kernels:
 @contextmanager
 def compiling() -> Iterator[None]:
     """Wait for the turn to compile, among all processes that share the cache, and say so."""
-    clock = progress.clock()
-    with ExitStack() as cleanup:
-        cleanup.enter_context(_thread_lock)
-        cleanup.callback(setattr, clock, "detail", clock.detail)
-        clock.detail = COMPILING
+    with _thread_lock, progress.delayed(COMPILING), ExitStack() as cleanup:
         if folder := root():
             with suppress(OSError):  # some file systems have no locks
                 file = cleanup.enter_context((folder / "compiling").open("a"))

@@ -18,6 +18,7 @@ from typing import TypeVar
 
 import psutil
 
+from fourfold import progress
 from fourfold.execution.partitions import Broadcast, Engine, Key, Partitions, grouped, in_parts
 
 T = TypeVar("T")
@@ -137,6 +138,7 @@ def _in_order(function: Callable[[T], U], items: Sequence[T], ahead: int) -> Ite
             if future.set_running_or_notify_cancel():
                 try:
                     future.set_result(caller.copy().run(function, item))
+                    finished.advance()
                 except BaseException as error:
                     future.set_exception(error)
 
@@ -149,7 +151,7 @@ def _in_order(function: Callable[[T], U], items: Sequence[T], ahead: int) -> Ite
     pending = deque(islice(submitted, ahead))
     count = min(len(items), driver_cores())
     threads = [threading.Thread(target=work, daemon=True) for _ in range(count)]
-    with _running(threads):
+    with progress.counting(len(items), "tasks") as finished, _running(threads):
         try:
             while pending:
                 while not wait([pending[0]], 0.1).done:  # a waiting thread cannot be interrupted

@@ -5,6 +5,7 @@ import threading
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import copy_context
 from typing import TYPE_CHECKING, Any
 
 from fourfold import progress
@@ -38,20 +39,23 @@ def input_errors() -> Iterator[None]:
 @contextmanager
 def watched() -> Iterator[None]:
     """Show the progress of the enclosed jobs, and cancel them, and no others, on Ctrl-C."""
-    context, clock, done = session.context(), progress.clock(), threading.Event()
-    tag, before = f"fourfold-{uuid.uuid4().hex}", clock.detail
-    group = context.getLocalProperty("spark.jobGroup.id")
+    context, done = session.context(), threading.Event()
+    tag, group = f"fourfold-{uuid.uuid4().hex}", context.getLocalProperty("spark.jobGroup.id")
 
     def watch() -> None:
-        with suppress(Exception):  # if Spark is gone, the job itself says so
+        # If Spark is gone, the job itself says so.
+        with suppress(Exception), progress.counting(0, "tasks") as count:
             while not done.wait(_INTERVAL):
-                state = _state_of(context, group)
-                clock.detail = f"{before}, {state}" if before and state else before or state
+                if cache.is_compiling():
+                    with progress.delayed(cache.COMPILING):
+                        while cache.is_compiling() and not done.wait(_INTERVAL):
+                            pass
+                _update(count, *_tasks_of(context, group))
 
-    watcher = threading.Thread(target=watch, daemon=True)
+    watcher = threading.Thread(target=copy_context().run, args=(watch,), daemon=True)
     context.addJobTag(tag)
     try:
-        if not clock.quiet:
+        if not progress.clock().quiet:
             watcher.start()
         with input_errors():
             yield
@@ -62,7 +66,6 @@ def watched() -> Iterator[None]:
         done.set()
         if watcher.is_alive():
             watcher.join()
-        clock.detail = before
         with suppress(Exception):
             context.removeJobTag(tag)
 
@@ -70,17 +73,14 @@ def watched() -> Iterator[None]:
 @contextmanager
 def watched_on(spark: "SparkSession") -> Iterator[None]:
     """`watched` for the queries of a Spark Connect session."""
-    clock, tag, thread = progress.clock(), f"fourfold-{uuid.uuid4().hex}", threading.get_ident()
-    before = clock.detail
+    tag, thread = f"fourfold-{uuid.uuid4().hex}", threading.get_ident()
 
     def show(stages: Any, **_: Any) -> None:
         if stages and threading.get_ident() == thread:
             finished = sum(stage.num_completed_tasks for stage in stages)
-            state = f"{finished} of {sum(stage.num_tasks for stage in stages)} tasks"
-            clock.detail = f"{before}, {state}" if before else state
+            _update(count, finished, sum(stage.num_tasks for stage in stages))
 
-    with ExitStack() as cleanup, input_errors():
-        cleanup.callback(setattr, clock, "detail", before)
+    with progress.counting(0, "tasks") as count, ExitStack() as cleanup, input_errors():
         spark.addTag(tag)
         cleanup.callback(spark.removeTag, tag)
         if hasattr(spark, "registerProgressHandler"):  # since Spark 4
@@ -94,14 +94,20 @@ def watched_on(spark: "SparkSession") -> Iterator[None]:
             raise
 
 
-def _state_of(context: "SparkContext", group: str | None) -> str:
-    """How far the running stages of a job group have come."""
-    if cache.is_compiling():
-        return cache.COMPILING
+def _update(count: progress.Count, finished: int, tasks: int) -> None:
+    """Take over Spark's figures. Each of its stages has a pace of its own."""
+    is_new_stage = count.total and (tasks != count.total or finished < count.done)
+    count.total = tasks
+    count.advance(finished - count.done)
+    if is_new_stage:
+        count.restart()
+
+
+def _tasks_of(context: "SparkContext", group: str | None) -> tuple[int, int]:
+    """The finished tasks of a job group's running stages, and all their tasks."""
     tracker = context.statusTracker()
     running = set(tracker.getActiveJobsIds()) & set(tracker.getJobIdsForGroup(group))
     jobs, active = map(tracker.getJobInfo, running), tracker.getActiveStageIds()
     numbers = [number for job in jobs if job for number in job.stageIds if number in active]
     stages = [stage for stage in map(tracker.getStageInfo, numbers) if stage]
-    finished = sum(stage.numCompletedTasks for stage in stages)
-    return f"{finished} of {sum(stage.numTasks for stage in stages)} tasks" if stages else ""
+    return sum(x.numCompletedTasks for x in stages), sum(x.numTasks for x in stages)
