@@ -57,7 +57,7 @@ def watched() -> Iterator[None]:
     try:
         if not progress.clock().quiet:
             watcher.start()
-        with input_errors():
+        with input_errors(), _interrupts():
             yield
     except KeyboardInterrupt:
         context.cancelJobsWithTag(tag)
@@ -92,6 +92,20 @@ def watched_on(spark: "SparkSession") -> Iterator[None]:
         except KeyboardInterrupt:
             spark.interruptTag(tag)
             raise
+
+
+@contextmanager
+def _interrupts() -> Iterator[None]:
+    """Ctrl-C closes Py4J's connections, and PySpark's next call may fail in its place."""
+    try:
+        yield
+    except Exception as error:
+        cause = error.__context__
+        while isinstance(cause, Exception):
+            cause = cause.__context__
+        if isinstance(cause, KeyboardInterrupt):
+            raise cause from None
+        raise
 
 
 def _update(count: progress.Count, finished: int, tasks: int) -> None:
