@@ -29,6 +29,8 @@ def execute(arguments: Sequence[str]) -> int:
     """Run one command, and return its exit status."""
     try:
         settings, inputs = parse(arguments)
+        if settings.command == "mine":  # the others may have no task for Spark
+            session.start_early()
         from fourfold import pipeline  # only now, so that --help stays quick
 
         summary = pipeline.run(settings, *inputs).summary()

@@ -52,7 +52,7 @@ def live(command: Callable[[], int]) -> NoReturn:
     finally:
         for number in _SIGNALS:
             signal.signal(number, signal.SIG_IGN)
-        _stop_spark()
+        _stop_spark(completed=status == 0)
     if received and status:
         print("\nfourfold: interrupted.", file=sys.stderr)
         status = 128 + received[0]
@@ -79,9 +79,9 @@ def _end_with_parent(parent: int) -> None:
     os.kill(os.getpid(), signal.SIGTERM)
 
 
-def _stop_spark() -> None:
+def _stop_spark(completed: bool) -> None:
     """Stop our session. Its JVM, which may be only half started, would outlive us by a moment."""
-    session.stop()
+    session.stop(completed)
     for child in psutil.Process().children(recursive=True):
         with suppress(psutil.NoSuchProcess):
             child.kill()

@@ -81,14 +81,25 @@ def is_connect() -> bool:
 
 def context() -> "SparkContext":
     """The context, started now if need be, with workers that can import fourfold."""
-    with _state.starting:
-        running = _running()
-        if running is None or running not in _state.ready:
-            with progress.stage("start", "starting Spark"):
-                running = running or _start()
-                _prepare_workers(running)
+    if (running := _running()) is not None and running in _state.ready:
+        return running
+    with progress.stage("start", "starting Spark"), _state.starting:
+        running = _running() or _start()
+        if running not in _state.ready:
+            _prepare_workers(running)
             _state.ready[running] = set()
         return running
+
+
+def start_early() -> None:
+    """Start spark-submit's local context while the driver reads. A cluster is not kept waiting."""
+
+    def start() -> None:
+        with suppress(Exception):  # `context` meets the same fault, and reports it
+            context()
+
+    if is_submitted() and not is_connect() and startup.submitted_locally():
+        threading.Thread(target=start, daemon=True).start()
 
 
 def get() -> "SparkSession":
@@ -140,9 +151,16 @@ def driver_is_in_cluster() -> bool:
     return is_submitted() and any(mark in os.environ for mark in marks)
 
 
-def stop() -> None:
-    """Stop the session if we started it. A caller's session is left alone."""
-    for own in filter(None, [_state.own, *_state.connected.values()]):
+def stop(completed: bool = False) -> None:
+    """Stop the session if we started it. A caller's session is left alone.
+
+    After a `completed` local run, spark-submit does it on exit, half a second sooner than PySpark.
+    """
+    with _state.starting:
+        started = [_state.own, *_state.connected.values()]
+    if completed and is_submitted() and _state.own and _is_local(_state.own):
+        return
+    for own in filter(None, started):
         with suppress(Exception):  # its JVM may be gone, and the run is over
             own.stop()
 
@@ -200,7 +218,7 @@ def _is_open(remote: Any) -> bool:
 
 def _start() -> "SparkContext":
     handler = signal.getsignal(signal.SIGINT)
-    _state.own = startup.start(_state.master, is_submitted(), shows_detail()).sparkContext
+    _state.own = startup.start(_state.master, is_submitted(), shows_detail())
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGINT, handler)  # PySpark's would cancel other threads' jobs too
     return _state.own

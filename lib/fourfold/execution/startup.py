@@ -24,6 +24,7 @@ from fourfold.execution import scratch
 from fourfold.execution.threads import driver_cores, memory_bytes
 
 if TYPE_CHECKING:
+    from pyspark import SparkContext
     from pyspark.sql import SparkSession
 
 _CONNECT_PORT = 15002
@@ -42,9 +43,12 @@ _FLAGS = {"--master": "spark.master", "--name": "spark.app.name"}
 _LONGEST_SOCKET_FOLDER = 60  # a socket's whole path stops at 104 bytes on macOS
 
 
-def start(master: str | None, submitted: bool, show_log: bool) -> "SparkSession":
-    """A new session: in spark-submit's JVM if `submitted`, and otherwise in one of its own."""
-    from pyspark.sql import SparkSession
+def start(master: str | None, submitted: bool, show_log: bool) -> "SparkContext":
+    """A new context: in spark-submit's JVM if `submitted`, and otherwise in one of its own.
+
+    A session would take a second longer, and only DataFrames need one.
+    """
+    from pyspark import SparkConf, SparkContext
 
     given = _user_settings(submitted) | ({"spark.master": master} if master else {})
     local = given["spark.master"].startswith("local")
@@ -53,14 +57,19 @@ def start(master: str | None, submitted: bool, show_log: bool) -> "SparkSession"
         defaults["spark.app.name"] = "fourfold"
     elif not show_log:
         quieten()
-    builder = SparkSession.builder.config(map={k: v for k, v in defaults.items() if k not in given})
+    conf = SparkConf().setAll([(k, v) for k, v in defaults.items() if k not in given])
     with ExitStack() as launching:
         if not submitted:
             launching.enter_context(_jvm_environment(local))
             check_java()
             if local and not show_log:
                 launching.enter_context(_hidden_log())
-        return (builder.master(master) if master else builder).getOrCreate()
+        return SparkContext.getOrCreate(conf.setMaster(master) if master else conf)
+
+
+def submitted_locally() -> bool:
+    """Whether spark-submit was given a local master, or none."""
+    return _user_settings(submitted=True)["spark.master"].startswith("local")
 
 
 def connect(url: str) -> "SparkSession":
@@ -92,6 +101,9 @@ def connect(url: str) -> "SparkSession":
 @functools.cache
 def submit_jvm() -> Any:
     """The JVM of spark-submit, which is there before any context."""
+    # Python compiles a zipped PySpark on each import. pip's has the same files around the zip.
+    unpacked = {os.path.join(path, "pyspark/python/lib/pyspark.zip") for path in sys.path}
+    sys.path[:] = [path for path in sys.path if path not in unpacked]
     from pyspark.java_gateway import launch_gateway
 
     return launch_gateway().jvm
