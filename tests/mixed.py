@@ -42,11 +42,11 @@ def terms_of(column, learnt_from):
     return [None if pd.isna(cell) else terms(cell) for cell in column]
 
 
-def cells_of(frame, response="aid"):
-    """{(field, term, category): (a, b, c, d)}."""
+def cells_of(frame, response="aid", whole=None):
+    """{(field, term, category): (a, b, c, d)}. Numbers are cut as in `whole`, if it is given."""
     frame, found = frame.dropna(subset=response), {}
     for field in frame.columns.drop(response):
-        pairs = zip(terms_of(frame[field], frame), frame[response])
+        pairs = zip(terms_of(frame[field], frame if whole is None else whole), frame[response])
         pairs = [(terms, label) for terms, label in pairs if terms is not None]
         for term in set().union(*(terms for terms, _ in pairs)):
             for category in {label for _, label in pairs}:

@@ -161,7 +161,7 @@ def fields(data: Any, settings: Settings) -> "Result":
 
     study = read_study(data, settings)
     with stage("count", "counting the terms"):
-        counts = count_terms(study, settings)
+        counts = count_terms(study)
         clustering = Clustering.of(study, counts) if study.subject else None
     with stage("test", "testing the fields"):
         by_field = field_table(study, counts, clustering, settings)
@@ -182,9 +182,10 @@ def fields(data: Any, settings: Settings) -> "Result":
 def fit(data: Any, settings: Settings) -> "Result":
     """Fit and cross-validate both kinds of model, and keep the one that was asked for."""
     from fourfold.records import fitting
+    from fourfold.records.folds import assign_folds
     from fourfold.records.model import prior_of
     from fourfold.records.study import read_study
-    from fourfold.records.validation import assign_folds, cross_validate
+    from fourfold.records.validation import cross_validate
 
     study = read_study(data, settings)
     prior = prior_of(settings.prior, study.categories, study.is_flag)

@@ -17,9 +17,9 @@ from fourfold.config import Settings
 from fourfold.errors import InputError
 from fourfold.pipeline import fit
 from fourfold.records import fitting
+from fourfold.records.folds import assign_folds
 from fourfold.records.model import Model
 from fourfold.records.study import read_study
-from fourfold.records.validation import assign_folds
 from mixed import cells_of, mixed_records, terms_of
 
 FIELDS = ["age", "clinic", "smoker", "notes"]
@@ -34,9 +34,9 @@ def folds_of(data, settings):
     return np.concatenate([piece.fold for piece in pieces])
 
 
-def sets_of(frame, training):
+def sets_of(frame, whole):
     by_field = [
-        [{(f, t) for t in terms or ()} for terms in terms_of(frame[f], training)] for f in FIELDS
+        [{(f, t) for t in terms or ()} for terms in terms_of(frame[f], whole)] for f in FIELDS
     ]
     return [set().union(*each) for each in zip(*by_field)]
 
@@ -61,8 +61,9 @@ def by_scikit_learn(training, frame, whole, penalty):
     return pd.DataFrame(model.predict_proba(indicators(frame)), frame.index, model.classes_)
 
 
-def by_likelihood_ratios(training, frame):
-    cells, ratios = cells_of(training), {}
+def by_likelihood_ratios(training, frame, whole):
+    """Numbers are cut at the median of the `whole` table."""
+    cells, ratios = cells_of(training, whole=whole), {}
     tests = Counter(field for field, _, _ in cells)
     for (field, term, category), table in cells.items():
         if stats.fisher_exact(np.reshape(table, (2, 2))).pvalue * tests[field] <= 0.05:
@@ -75,7 +76,7 @@ def by_likelihood_ratios(training, frame):
                 k: p / (1 - p) * math.prod(ratios.get((t, k), 1) for t in terms)
                 for k, p in shares.items()
             }
-            for terms in sets_of(frame, training)
+            for terms in sets_of(frame, whole)
         ],
         frame.index,
     )
@@ -127,9 +128,11 @@ def test_many_categories_and_one_of_a_single_record():
     frame, new = mixed_records(3, 240, ("BTE", "CIC", "ITE")), mixed_records(4, 50)
     frame.loc[7, "aid"] = "RIC"
     fitted = fit(frame, settings_of(model_kind="evidence"))
-    wanted = by_likelihood_ratios(frame.dropna(subset="aid"), new)
+    known = frame.dropna(subset="aid")
+    oracle = partial(by_likelihood_ratios, whole=known)
+    wanted = oracle(known, new)
     pd.testing.assert_frame_equal(probabilities(fitted, new), wanted, check_like=True)
-    check_validation(fitted, frame, folds_of(frame, settings_of()), evidence=by_likelihood_ratios)
+    check_validation(fitted, frame, folds_of(frame, settings_of()), evidence=oracle)
     assert "too few to learn much from: RIC." in fitted.summary()
 
 

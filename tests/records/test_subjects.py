@@ -9,7 +9,7 @@ from scipy import stats
 import fourfold
 from fourfold.config import Settings
 from fourfold.errors import InputError
-from fourfold.records import subjects, validation
+from fourfold.records import folds, subjects
 from fourfold.records.study import read_study
 from mixed import mixed_records
 
@@ -81,9 +81,9 @@ def test_executors_give_the_same_tests(spark, monkeypatch):
 
 @pytest.mark.parametrize("balanced", [20, 1000])
 def test_folds_keep_a_subject_whole(balanced, monkeypatch):
-    monkeypatch.setattr(validation, "_BALANCED", balanced)
+    monkeypatch.setattr(folds, "_BALANCED", balanced)
     frame, settings = visits(4), Settings.of("fit", response="y", text="notes")
-    batches = validation.assign_folds(read_study(frame, settings), settings).gather()
+    batches = folds.assign_folds(read_study(frame, settings), settings).gather()
     frame["fold"] = np.concatenate([batch.fold for batch in batches])
     assert (frame.groupby("id")["fold"].nunique() == 1).all()
     people = frame.drop_duplicates("id")

@@ -1,28 +1,30 @@
 import numpy as np
 import pytest
 from scipy import sparse
-from scipy.sparse.linalg import aslinearoperator
 from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
 
 from fourfold.stats import ridge
-from fourfold.stats.ridge import Examples, Ridge
+from fourfold.stats.ridge import Basis, Ridge
+
+
+def plain(columns):
+    features = len(columns)
+    return Basis(sparse.csr_array(columns), sparse.csr_array((features, 1)), np.zeros(features))
 
 
 @pytest.mark.parametrize("categories", [2, 3])
 @pytest.mark.parametrize("is_large", [False, True])
 def test_each_fold_is_scikit_learns(categories, is_large, monkeypatch):
-    for name in ("_MOST_COEFFICIENTS", "_DENSE_WIDTH") * is_large:
+    for name in ("_MOST_COEFFICIENTS", "_DENSE_WIDTH", "_LEAST_WORK") * is_large:
         monkeypatch.setattr(ridge, name, 1)
     rng = np.random.default_rng(0)
     x = 1.0 * (rng.random((300, 5)) < [0.02, 0.3, 0.5, 0.97, 1])
     y = (x[:, 1].astype(int) + (rng.random(300) < 0.3) * rng.integers(3, size=300)) % categories
     fold, mass, basis = np.arange(300) % 3, rng.uniform(0.5, 2, 300), rng.normal(size=(5, 4))
-    halves = np.split(np.arange(300), 2)
-    examples = [Examples(sparse.csr_array(x[at]), y[at], fold[at], mass[at]) for at in halves]
-    model = Ridge(examples, aslinearoperator(basis), categories, folds=3)
+    model = Ridge(sparse.csr_array(x), plain(basis), y, fold, mass, (3, categories))
     penalties, loss = [0.5, 1, 2, 4], 0
-    found = model.fit(np.outer(penalties, np.ones(4)), None, 1e-9)
+    found = model.fit(np.outer(penalties, np.ones(4)), model.at(model.intercepts_only()), 1e-9)
     for i, penalty in enumerate(penalties):
         wanted = LogisticRegression(C=1 / penalty, tol=1e-10, max_iter=2000)
         wanted.fit(x[fold != i] @ basis, y[fold != i], mass[fold != i])
@@ -38,7 +40,8 @@ def test_each_fold_is_scikit_learns(categories, is_large, monkeypatch):
 
 
 def test_no_covariate_and_an_absent_category():
-    examples = Examples(sparse.csr_array((4, 1)), np.array([0, 1, 1, 1]), np.zeros(4), np.ones(4))
-    model = Ridge([examples], aslinearoperator(np.empty((1, 0))), 3, folds=1)
-    odds = np.exp(model.fit(np.empty((2, 0)), None, 1e-9).coefficients[-1, 0])
+    y, fold = np.array([0, 1, 1, 1]), np.zeros(4)
+    model = Ridge(sparse.csr_array((4, 1)), plain(np.empty((1, 0))), y, fold, np.ones(4), (1, 3))
+    found = model.fit(np.empty((2, 0)), model.at(model.intercepts_only()), 1e-9)
+    odds = np.exp(found.coefficients[-1, :, 0])
     assert odds / odds.sum() == pytest.approx([0.25, 0.75, 0], abs=0.003)

@@ -28,9 +28,9 @@ from fourfold.findings.responses import Response
 from fourfold.findings.search import Search
 from fourfold.findings.selection import select
 from fourfold.findings.study import prepare
-from fourfold.records.logistic import Fitted
-from fourfold.records.terms import Condition, Field, Finding, presence, term_name
-from fourfold.records.validation import Sample
+from fourfold.records.folds import Sample
+from fourfold.records.logistic import Features, Fitted
+from fourfold.records.terms import Condition, Field, Finding, term_name
 from fourfold.stats.measures import Floats
 
 SEARCHED_RECORDS = 16_000
@@ -43,21 +43,18 @@ _FOLD, _SCORE = "fold", "score"  # roles of further values that the search's row
 
 
 def search_training_sets(
-    fields: Sequence[Field],
-    ordered: Collection[str],
-    sample: Sample,
-    plain: Fitted,
-    settings: Settings,
+    features: Features, plain: Fitted, settings: Settings
 ) -> tuple[list[Finding], list[set[str]]]:
     """The findings of all the training sets, and the names of what each set found.
 
     A trend, or a single condition on a level, is no new term: the name is then its field's.
     """
+    sample, fields = features.sample, [f for f in features.fields if isinstance(f, Field)]
     searched = [f for f in fields if not f.has_many and len(f.terms) <= _MOST_LEVELS]
     searched = [replace(f, missing="unknown") if f.missing == "flag" else f for f in searched]
     if not searched:
         return [], []
-    encoded = _Encoded.of(searched, ordered, sample, _held_out_scores(plain, sample))
+    encoded = _Encoded.of(searched, features.ordered, sample, _held_out_scores(plain, features))
     study = prepare(encoded.dataset, settings)
     context = replace(study.context, in_parallel=True)
 
@@ -90,16 +87,13 @@ def _narrow_search(model: Model) -> Search:
     return Search(model.cohort, None, work, lambda function, items: [*map(function, items)])
 
 
-def _held_out_scores(plain: Fitted, sample: Sample) -> Floats:
+def _held_out_scores(plain: Fitted, features: Features) -> Floats:
     """Each record's scores [records, categories] under the regression that left it out."""
-    fields, scores = plain.fields, np.empty((len(sample.fold), sample.categories))
-    start = 0
-    for records, fold in sample.batches:
-        present = presence(fields, map(records.find, fields), len(fold))
-        for i, (weights, intercept) in enumerate(plain.coefficients[:-1]):
-            rows = np.flatnonzero(fold == i)
-            scores[start + rows] = present[rows] @ weights + intercept
-        start += len(fold)
+    sample = features.sample
+    scores = np.empty((len(sample.fold), sample.categories))
+    for fold, (weights, intercept) in enumerate(plain.weights[:-1]):
+        rows = np.flatnonzero(sample.fold == fold)
+        scores[rows] = features.matrix[rows] @ weights + intercept
     return scores - scores.mean(axis=1, keepdims=True)
 
 
@@ -122,14 +116,15 @@ class _Encoded:
             name = f"\0{k}"  # which no field has
             states[name, name, "binary", RESPONSE] = sample.category == k
             values[Measured(name, _SCORE)] = scores[:, k]
+        numbers = [f for f in fields if f.kind == "number" or f.name in ordered]
+        for field, own in zip(numbers, sample.numbers(numbers)):
+            values[Measured(field.name, EXPLANATORY, field.rule.cuts * field.rule.fixed)] = own
         for field in fields:
-            if field.kind == "number" or field.name in ordered:
-                cuts = field.rule.cuts * field.rule.fixed
-                values[Measured(field.name, EXPLANATORY, cuts)] = sample.numbers(field)
             if field.kind != "number":
-                term = sample.terms(field)
+                term = sample.places(field)
+                is_unknown = (term < 0) | (term >= len(field.terms))  # a blank may have a term
                 for i, name in enumerate(_names(field)):
-                    state = np.where(term < 0, -1, term == i).astype(np.int8)
+                    state = np.where(is_unknown, -1, term == i).astype(np.int8)
                     states[name, field.name, "category", EXPLANATORY] = state
         if (subject := sample.subject) is not None:
             values[Measured("\0", SUBJECT)] = subject

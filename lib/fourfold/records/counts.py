@@ -17,8 +17,9 @@ from scipy import special
 
 from fourfold.config import Settings
 from fourfold.mining.table import is_significant
-from fourfold.records.study import Records, Study, recut
-from fourfold.records.terms import Field, term_starts
+from fourfold.records.batch import Batch
+from fourfold.records.study import Study
+from fourfold.records.terms import UNKNOWN, Field, Found, term_starts
 from fourfold.stats import tests
 from fourfold.stats.measures import Floats
 
@@ -94,22 +95,27 @@ class TermCounts:
         return TermTests(term, category, cells, log_p, log_q, is_significant(log_q, settings.alpha))
 
 
-def count_terms(study: Study, settings: Settings) -> TermCounts:
+def count_terms(study: Study) -> TermCounts:
     """Count all the records of a study."""
     fields, categories = study.fields, len(study.categories)
-    if study.used < study.rows:  # a median is that of the records which have a category
-        [fields] = recut(fields, study.records, lambda batch: [batch], 1, settings.bins)
-    return TermCounts(fields, study.records.reduce(lambda x: count(x, fields, categories), add))
+    counts = study.records.reduce(lambda x: count(x.batch, fields, x.category, categories), add)
+    return TermCounts(fields, counts)
 
 
-def count(records: Records, fields: Sequence[Field], categories: int) -> Counts:
-    """One batch's part of `TermCounts.counts`."""
-    slot, slots = (records.category + 1).astype(np.intp), categories + 1  # slot 0: not used
+def count(batch: Batch, fields: Sequence[Field], group: NDArray[np.integer], groups: int) -> Counts:
+    """One batch's part of `TermCounts.counts`, by any grouping. Group −1 is not counted."""
+    slot, slots = group.astype(np.intp) + 1, groups + 1
+    first_key = slot - UNKNOWN * slots
     by_term, by_field = [], []
-    for field in fields:
-        terms, rows, known, _ = records.find(field)
-        keys = slot.take(rows) + terms * slots
-        by_term.append(np.bincount(keys, minlength=len(field.terms) * slots))
-        by_field.append(np.bincount(slot[known], minlength=slots))
     overall = np.bincount(slot, minlength=slots)
+    for field, found in zip(fields, batch.terms(fields)):
+        size = len(field.terms) * slots
+        if isinstance(found, Found):
+            by_term.append(np.bincount(slot.take(found.rows) + found.terms * slots, minlength=size))
+            by_field.append(np.bincount(slot[found.known], minlength=slots))
+        else:  # the unknown records come first, and then those with no term
+            keys = np.multiply(found, slots, dtype=np.intp) + first_key
+            counts = np.bincount(keys, minlength=2 * slots + size)
+            by_term.append(counts[2 * slots :])
+            by_field.append(overall - counts[:slots])
     return np.concatenate([*by_term, *by_field, overall]).reshape(-1, slots)[:, 1:]

@@ -4,6 +4,7 @@ Lists here run over the training sets: one for each held-out fold, and last the 
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from operator import add
 from typing import Any, NamedTuple
 
@@ -17,12 +18,12 @@ from fourfold.config import Settings
 from fourfold.execution import Partitions
 from fourfold.records import schemas
 from fourfold.records.combinations import SEARCHED_RECORDS, search_training_sets
-from fourfold.records.counts import TermCounts, count
-from fourfold.records.logistic import fit_logistic, with_curves
+from fourfold.records.counts import Counts, TermCounts, count
+from fourfold.records.folds import Folded, Sample
+from fourfold.records.logistic import Features, fit_logistic
 from fourfold.records.model import Model
-from fourfold.records.study import Records, Study, recut
+from fourfold.records.study import Study
 from fourfold.records.terms import Field, Finding, labels, term_starts
-from fourfold.records.validation import Folded, Sample
 from fourfold.stats import measures
 from fourfold.stats.measures import Floats
 
@@ -50,18 +51,19 @@ def fit_regression(folds: Partitions[Folded], study: Study, settings: Settings) 
     """The logistic model, with findings if those lower its loss on the folds held out."""
     most = _most_records(study)
     sample = Sample.of(folds, study, most, settings)
-    fields = with_curves(study.fields, sample)
     with threadpool_limits(1, "blas"):  # whose idle threads would spin, and slow ours
-        fitted = fit_logistic(fields, study.ordered, sample)
+        features = Features.of(study.fields, study.ordered, sample)
+        fitted = fit_logistic(features)
         if settings.max_findings:
-            few = sample
+            few = features
             if min(most, study.used) > SEARCHED_RECORDS:
-                few = Sample.of(folds, study, SEARCHED_RECORDS, settings)
-            findings, found = search_training_sets(fields, study.ordered, few, fitted, settings)
+                drawn = Sample.of(folds, study, SEARCHED_RECORDS, settings)
+                few = replace(features, sample=drawn, matrix=drawn.presence(features.fields))
+            findings, found = search_training_sets(few, fitted, settings)
             if found and found[-1]:
-                richer = fit_logistic([*fields, *findings], study.ordered, sample, found)
+                richer = fit_logistic(features.with_findings(findings), found)
                 fitted = min(fitted, richer, key=lambda each: each.held_out_loss)
-    models = [_model("logistic", study, fitted.fields, x, settings) for x in fitted.coefficients]
+    models = [_model("logistic", study, fitted.fields, x, settings) for x in fitted.weights]
     note = (
         f"The table is large, so the logistic model learnt from a seeded sample of "
         f"{len(sample.fold):,} records that favours the rarer categories, and was validated on all."
@@ -71,7 +73,9 @@ def fit_regression(folds: Partitions[Folded], study: Study, settings: Settings) 
 
 def _most_records(study: Study) -> int:
     """How many records the driver may hold, for the terms and categories that each brings."""
-    words = study.records.reduce(lambda x: sum(len(each.rows) for each in x.many.values()), add)
+    words = study.records.reduce(
+        lambda x: sum(len(each.rows) for each in x.batch.many.values()), add
+    )
     entries = words / study.rows + sum(1 + field.has_learnt_cuts for field in study.fields)
     return max(_FEWEST_RECORDS, int(_MOST_ENTRIES / (entries + 4 * len(study.categories))))
 
@@ -90,18 +94,17 @@ def _model(
 def _count_training_sets(
     folds: Partitions[Folded], study: Study, settings: Settings
 ) -> list[TermCounts]:
-    """Count each training set's terms, with numbers cut at that set's own quantiles."""
-    sets, categories = range(settings.folds + 1), len(study.categories)
+    """Count each fold's terms, and take them from those of all the folds."""
+    fields, number, categories = study.fields, settings.folds, len(study.categories)
 
-    def training(batch: Folded) -> list[Records]:
-        return [batch.training(i) for i in sets]
+    def by_fold(batch: Folded) -> Counts:
+        records, fold = batch
+        group = np.where(fold < 0, -1, fold * categories + records.category)
+        return count(records.batch, fields, group, number * categories)
 
-    fields = recut(study.fields, folds, training, len(sets), settings.bins)
-    counts = folds.reduce(
-        lambda batch: [count(*each, categories) for each in zip(training(batch), fields)],
-        lambda left, right: list(map(np.add, left, right)),
-    )
-    return list(map(TermCounts, fields, counts))
+    held_out = np.hsplit(folds.reduce(by_fold, add), number)
+    whole = np.sum(held_out, axis=0)
+    return [TermCounts(fields, whole - own) for own in (*held_out, 0)]
 
 
 def weight_table(model: Model, records: Floats) -> pa.Table:

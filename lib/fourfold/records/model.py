@@ -18,9 +18,10 @@ from fourfold.errors import InputError, nearest
 from fourfold.execution import Partitions
 from fourfold.io.frames import arrow_of
 from fourfold.io.table import Table, quoted
+from fourfold.records.batch import Batch
 from fourfold.records.reasons import Labels, reasons
 from fourfold.records.schemas import SCORE_COLUMNS, schema_of
-from fourfold.records.terms import Field, Finding, presence, term_name, term_starts
+from fourfold.records.terms import Field, Finding, term_name, term_starts
 from fourfold.stats.measures import Floats
 from fourfold.version import FORMAT_VERSION
 
@@ -119,7 +120,7 @@ class Model:
 
     def present(self, cells: Cells) -> sparse.csr_array:
         """The `presence` of the model's terms in a batch."""
-        return presence(self.fields, (field.find(cells) for field in self.fields), cells.rows)
+        return Batch(cells).presence(self.fields)
 
     def parse(self, batch: pa.RecordBatch) -> Cells:
         """The model's columns of a batch, read as they were in the fit."""

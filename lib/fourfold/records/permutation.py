@@ -57,12 +57,15 @@ def permuted_chi2(
 
 def _used(records: Records, field: Field, pooled: Pooled) -> NDArray[np.bool_]:
     """Which records the pooled table counts."""
-    return records.find(field).known & np.append(pooled.column >= 0, False)[records.category]
+    return (
+        records.batch.many[field.name].known
+        & np.append(pooled.column >= 0, False)[records.category]
+    )
 
 
 def _rows_of_terms(records: Records, field: Field, pooled: Pooled) -> Sets:
     """For each record that the table counts, the table's row for each of its terms."""
-    terms, owners, _, _ = records.find(field)
+    terms, owners, _ = records.batch.many[field.name]
     used, rows = _used(records, field, pooled), pooled.row.take(terms)
     if not used.all() or rows.min(initial=0) < 0:
         kept = used[owners] & (rows >= 0)

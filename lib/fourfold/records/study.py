@@ -1,6 +1,6 @@
 """The input of `fields` and `fit`: the response's categories, the other fields, and the records."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
@@ -22,7 +22,8 @@ from fourfold.encoding.rules import Indices
 from fourfold.errors import InputError
 from fourfold.execution import Partitions
 from fourfold.io.table import quoted
-from fourfold.records.terms import Field, Finding, Found, term_starts
+from fourfold.records.batch import Batch
+from fourfold.records.terms import UNKNOWN, Field, term_starts
 from fourfold.stats.measures import Floats
 from fourfold.text import count
 
@@ -66,10 +67,14 @@ class Response:
 
     def codes(self, cells: Cells) -> Indices:
         """Each record's category, or −1."""
-        found = self.field.find(cells)
-        codes = found.known.astype(np.int32) * self.has_rest - 1
-        codes[found.rows] = found.terms + self.has_rest
-        return np.where(codes < len(self.categories), codes, np.int32(-1))
+        if self.field.has_many:
+            _, rows, known = self.field.find(cells)
+            codes = known.astype(np.int32) - 1
+            codes[rows] = 1
+            return codes
+        places = self.field.places(cells).astype(np.int32)
+        codes = places + self.has_rest
+        return np.where((places == UNKNOWN) | (codes >= len(self.categories)), np.int32(-1), codes)
 
     def sizes(self, cells: Cells) -> NDArray[np.int64]:
         return np.bincount(self.codes(cells) + 1, minlength=len(self.categories) + 1)[1:]
@@ -77,36 +82,27 @@ class Response:
 
 @dataclass(frozen=True)
 class Records:
-    """A batch of records. The terms of text and items are costly to find, so they are stored."""
+    """A batch of records, with the category and the subject of each."""
 
-    cells: Cells
-    many: dict[str, Found]
+    batch: Batch
     category: Indices  # −1: the record is not used
     subject: Floats | None = None  # a whole number, where subjects have several records
-
-    def find(self, field: Field | Finding) -> Found:
-        """The terms of a field in each record."""
-        return self.many.get(field.name) or field.find(self.cells)
 
     def sizes(self, categories: int) -> NDArray[np.int64]:
         """The number of records in each category."""
         return np.bincount(self.category + 1, minlength=categories + 1)[1:]
 
-    def only(self, used: NDArray[np.bool_]) -> "Records":
-        return replace(self, category=np.where(used, self.category, -1))
-
     def take(self, kept: NDArray[np.bool_]) -> "Records":
-        """A smaller batch."""
+        """Some of the records."""
         if kept.all():
             return self
-        many = {name: found.only(kept) for name, found in self.many.items()}
         subject = None if self.subject is None else self.subject[kept]
-        return Records(self.cells.take(np.flatnonzero(kept), 0), many, self.category[kept], subject)
+        return Records(self.batch.take(kept), self.category[kept], subject)
 
 
 @dataclass(frozen=True)
 class Study:
-    """A table that was read. Numbers are cut at the whole table's quantiles: see `recut`."""
+    """A table that was read. Numbers are cut at the quantiles of the records that are used."""
 
     rows: int
     response: str
@@ -147,13 +143,13 @@ def read_study(data: Any, settings: Settings) -> Study:
         code = np.full(len(sizes) + 1, -1, np.int32)
         code[order] = np.arange(len(order))
         records = profiled.cells.map(
-            lambda cells: _records(cells, fields, code[response.codes(cells)])
+            lambda cells: Records(Batch.of(cells, fields), code[response.codes(cells)])
         )
         if profiled.subjects:
             numbered = records.with_offsets(lambda some: len(some.category))
             records = numbered.map(partial(_with_subjects, profiled.subjects))
         records = records.cache()
-    unused = profiled.rows - sum(categories.values())
+        unused = profiled.rows - sum(categories.values())
     note = f"{count(unused, 'row')} without a category of the response: not used."
     return Study(
         rows=profiled.rows,
@@ -161,7 +157,7 @@ def read_study(data: Any, settings: Settings) -> Study:
         categories=categories,
         is_flag=response.outcome is not None,
         subject=profiled.design.subject,
-        fields=fields,
+        fields=_cut_again(fields, records, settings.bins) if unused else fields,
         ordered=frozenset(
             f.name for f in fields if f.kind == "category" and profiled.is_numeric(f.name)
         ),
@@ -172,27 +168,17 @@ def read_study(data: Any, settings: Settings) -> Study:
     )
 
 
-def recut(
-    fields: list[Field],
-    batches: Partitions[Any],
-    subsets: Callable[[Any], Sequence[Records]],
-    number: int,
-    bins: int,
-) -> list[list[Field]]:
-    """For each of `number` subsets of the records, the fields with numbers cut at its quantiles."""
+def _cut_again(fields: list[Field], records: Partitions[Records], bins: int) -> list[Field]:
+    """The fields, with numbers cut at the quantiles of only the records that have a category."""
     numbers = [field for field in fields if field.has_learnt_cuts]
 
-    def series(batch: Any) -> list[Floats]:
-        chosen = subsets(batch)
-        values = [field.numbers(chosen[0].cells) for field in numbers]
-        return [each[some.category >= 0] for some in chosen for each in values]
+    def series(some: Records) -> list[Floats]:
+        used = some.category >= 0
+        return [values[used] for values in some.batch.numbers(numbers)]
 
     shares = [Fraction(i, bins) for i in range(1, bins)]
-    cuts = iter(cut_points(batches, series, shares) if numbers else ())
-    return [
-        [field.cut_at(next(cuts)) if field.has_learnt_cuts else field for field in fields]
-        for _ in range(number)
-    ]
+    cuts = iter(cut_points(records, series, shares) if numbers else ())
+    return [field.cut_at(next(cuts)) if field.has_learnt_cuts else field for field in fields]
 
 
 def _response_column(profiled: ProfiledTable, catalogue: Catalogue, settings: Settings) -> str:
@@ -214,16 +200,10 @@ def _response_column(profiled: ProfiledTable, catalogue: Catalogue, settings: Se
     return columns[0]
 
 
-def _records(cells: Cells, fields: list[Field], category: Indices) -> Records:
-    many = {f.name: f.find(cells) for f in fields if f.has_many}
-    coded = {name: column for name, column in cells.coded.items() if name not in many}
-    return Records(replace(cells, coded=coded), many, category)
-
-
 def _with_subjects(subjects: Callable[[Cells], Floats], batch: tuple[int, Records]) -> Records:
     """A record whose subject is blank is a subject of its own, with a negative code."""
     before, records = batch
-    codes = subjects(records.cells)
+    codes = subjects(records.batch.cells)
     own = -1 - before - np.arange(len(codes))
     return replace(records, subject=np.where(np.isnan(codes), own, codes))
 

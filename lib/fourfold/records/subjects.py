@@ -20,7 +20,6 @@ from fourfold.execution import Partitions
 from fourfold.execution.partitions import Key
 from fourfold.records.counts import TermCounts
 from fourfold.records.study import Records, Study
-from fourfold.records.terms import presence
 from fourfold.stats.measures import Floats
 
 _BUCKET_CELLS = 2**22  # records × fields of the subjects that one task works on
@@ -118,9 +117,8 @@ def _tallies(study: Study, counts: TermCounts) -> Partitions[Tally]:
 
     def scatter(records: Records) -> Iterator[tuple[Key, Tally]]:
         assert records.subject is not None
-        found, rows = [records.find(field) for field in fields], len(records.category)
-        known = sparse.csr_array(np.transpose([each.known for each in found]))
-        every = sparse.hstack([presence(fields, found, rows), known], format="csr")
+        known = sparse.csr_array(records.batch.known(fields))
+        every = sparse.hstack([records.batch.presence(fields), known], format="csr")
         bucket = np.where(records.category < 0, -1, records.subject % buckets).astype(np.int64)
         for at in np.unique(bucket[bucket >= 0]).tolist():
             own = np.flatnonzero(bucket == at)

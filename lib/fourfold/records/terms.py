@@ -1,6 +1,6 @@
 """Fields and their terms: which records of a column have which value, range, item or word stem."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
@@ -9,34 +9,33 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from scipy import sparse
 
 from fourfold.encoding.cells import Cells
 from fourfold.encoding.encoder import IS_BLANK, NOT
 from fourfold.encoding.rules import Indices, Rule
-from fourfold.io.column import Column
 from fourfold.io.values import number_label
 from fourfold.stats.measures import Floats
 
+Places = NDArray[Any]
+"""Each record's one term of a field, or `NO_TERM` or `UNKNOWN`.
+
+On a curve, 2.25 is three quarters of term 2 and a quarter of term 3.
+"""
+
+NO_TERM, UNKNOWN = -1, -2  # the field counts a record with no term, but not one that is unknown
+
 
 class Found(NamedTuple):
-    """Term `terms[i]` is in record `rows[i]` of a batch. The rows ascend, and no pair repeats."""
+    """The words or items of a batch: record `rows[i]` has term `terms[i]`, in ascending order."""
 
     terms: Indices
     rows: Indices
     known: NDArray[np.bool_]  # for each record, whether the field counts it
-    shares: Floats | None = None  # of each term in its record, where that is not 1
 
-    def only(self, kept: NDArray[np.bool_]) -> "Found":
+    def take(self, kept: NDArray[np.bool_]) -> "Found":
         """Of the same batch with only some of its records."""
         entries, row = kept[self.rows], np.cumsum(kept, dtype=np.int32) - 1
         return Found(self.terms[entries], row[self.rows[entries]], self.known[kept])
-
-    def single(self) -> Indices:
-        """Each record's one term, or −1."""
-        term = np.full(len(self.known), -1, np.int32)
-        term[self.rows] = self.terms
-        return term
 
 
 @dataclass(frozen=True)
@@ -103,49 +102,46 @@ class Field:
     def cut_at(self, cuts: Sequence[float]) -> "Field":
         return replace(self, rule=replace(self.rule, cuts=tuple(sorted(set(cuts)))))
 
-    def numbers(self, cells: Cells) -> Floats:
-        """Each record's number, or NaN."""
-        return self.rule.numbers(cells.column(self.name))
-
     def find(self, cells: Cells) -> Found:
-        """The terms of each record of a batch."""
-        column, shares = cells.column(self.name), None
-        if self.has_many:
-            terms, rows = self.rule.pairs(column)
-        elif self.points:
-            terms, rows, shares = self._on_curve(column)
-        else:
-            codes = self.rule.codes(column)
-            rows = np.flatnonzero(codes >= 0).astype(np.int32)
-            terms = codes if len(rows) == len(codes) else codes[rows]
-        if self.missing == "unknown" and self.rule.kind != "items":  # no list is an empty one
-            return Found(terms, rows, ~column.blank, shares)
-        if self.missing == "flag" or self.rule.kind == "binary":
+        """The terms of each record of a batch, where a record can hold several."""
+        column = cells.column(self.name)
+        terms, rows = self.rule.pairs(column)
+        if self.missing == "unknown" and self.kind == "text":  # a blank among items is no items
+            return Found(terms, rows, ~column.blank)
+        if self.missing == "flag":
             blank = np.flatnonzero(column.blank).astype(np.int32)
-            term = len(self.terms) - 1 if self.missing == "flag" else 0
             at = np.searchsorted(rows, blank)
-            terms, rows = np.insert(terms, at, term), np.insert(rows, at, blank)
-            shares = None if shares is None else np.insert(shares, at, 1)
-        return Found(terms, rows, np.ones_like(column.blank), shares)
+            terms, rows = np.insert(terms, at, self._place_of_blank), np.insert(rows, at, blank)
+        return Found(terms, rows, np.ones_like(column.blank))
 
-    def _on_curve(self, column: Column) -> tuple[Indices, Indices, Floats]:
-        """The points on either side of each number, or its code; their rows; and their shares."""
-        numbers, points = self.rule.numbers(column), len(self.points)
-        place = np.where(np.isnan(numbers), -1, np.interp(numbers, self.points, np.arange(points)))
-        if self.rule.levels:
-            code = self.rule.codes(column) - len(self.rule.cuts) - 1
-            place = np.where(code < 0, place, points + code)
-        rows = np.flatnonzero(place >= 0).astype(np.int32)
-        place = place[rows]
-        below = place.astype(np.int32)
-        terms = np.column_stack([below, below + 1]).ravel()
-        shares = (
-            np.column_stack([below + 1 - place, place - below])
-            .ravel()
-            .astype(np.float64, copy=False)
-        )
-        kept = np.flatnonzero(shares)
-        return terms[kept], rows[kept // 2], shares[kept]
+    def places(self, cells: Cells) -> Places:
+        """The term of each record of a batch, where a record has one at most."""
+        if self.kind == "number":
+            return self.places_of_numbers(cells.numbers([self.rule])[0], cells)
+        column = cells.column(self.name)
+        places = self.rule.codes(column).astype(np.min_scalar_type(UNKNOWN - len(self.terms)))
+        places[column.blank] = self._place_of_blank
+        return places
+
+    def places_of_numbers(self, numbers: Floats, cells: Cells) -> Places:
+        """`places`, given the field's numbers. Those of many fields are quicker read together."""
+        points, cuts = self.points, self.rule.cuts
+        places: Places
+        if points:
+            places = np.interp(numbers, points, np.arange(len(points)))
+        else:
+            places = np.searchsorted(cuts, numbers)
+        places[np.isnan(numbers)] = self._place_of_blank
+        if not self.rule.levels:
+            return places
+        code = self.rule.codes(cells.column(self.name)) - (len(cuts) + 1)
+        return np.where(code < 0, places, (len(points) or len(cuts) + 1) + code)
+
+    @property
+    def _place_of_blank(self) -> int:
+        if self.missing == "absent":
+            return 0 if self.kind == "binary" else NO_TERM
+        return len(self.terms) - 1 if self.missing == "flag" else UNKNOWN
 
     def _flagged(self, labels: Sequence[str]) -> list[str]:
         return [*labels, self.name + IS_BLANK] if self.missing == "flag" else list(labels)
@@ -200,15 +196,14 @@ class Finding:
 
     spellings = terms
 
-    def find(self, cells: Cells) -> Found:
+    def places(self, cells: Cells) -> Places:
         """The term of each record of a batch."""
         fails, unknown = np.zeros((2, cells.rows), np.bool_)
         for _, field, terms in self.conditions:
-            term = field.find(cells).single()
+            term = field.places(cells)
             fails |= (term >= 0) & ~np.isin(term, terms)
             unknown |= term < 0
-        rows = np.flatnonzero(known := fails | ~unknown).astype(np.int32)
-        return Found((~fails[rows]).astype(np.int32), rows, known)
+        return np.where(fails, 0, np.where(unknown, UNKNOWN, 1))
 
 
 def term_name(field: str, kind: str, spelling: str) -> str:
@@ -226,19 +221,6 @@ def labels(fields: Sequence[Field | Finding], term: NDArray[np.intp]) -> dict[st
         "spelling": [each for field in fields for each in field.spellings],
     }
     return {name: pa.array(values, pa.string()).take(term) for name, values in every.items()}
-
-
-def presence(
-    fields: Sequence[Field | Finding], found: Iterable[Found], rows: int
-) -> sparse.csr_array:
-    """[records, terms]: each term's share in each record, with the terms numbered across fields."""
-    starts, none = term_starts(fields).tolist(), np.empty(0, np.int32)
-    entries = [
-        (np.ones(len(x.rows)) if x.shares is None else x.shares, x.rows, x.terms + start)
-        for x, start in zip(found, starts)
-    ]
-    shares, *places = map(np.concatenate, zip((np.empty(0), none, none), *entries))
-    return sparse.csr_array((shares, places), shape=(rows, starts[-1]))
 
 
 def term_starts(fields: Sequence[Field | Finding]) -> NDArray[np.int64]:

@@ -1,23 +1,18 @@
-"""Cross-validation: stratified folds, and the performance of models on the records held out."""
+"""Cross-validation: the performance of models on the records that they did not learn from."""
 
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from fourfold import text
-from fourfold.config import Settings
-from fourfold.errors import InputError
 from fourfold.execution import Partitions
 from fourfold.records import schemas
+from fourfold.records.folds import Folded
 from fourfold.records.model import Model
-from fourfold.records.study import Records, Study
-from fourfold.records.terms import Field, presence
 from fourfold.stats.measures import Floats
 
 BANDS = np.array([0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 1])
@@ -26,167 +21,23 @@ BANDS = np.array([0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 1]
 _REACH, _FINEST, _ALL_BINS = 4.4, 2**14, 2**19
 _CURVES, _CURVE_STEPS = 8, 199
 _LEAST_LOG = -36.0  # of a probability, as a fold's model may give a category none
-_BALANCED = 2**14  # subjects
-_PERIOD = 2**14  # groups of records after which the same orders of the folds come again
-
-
-class Folded(NamedTuple):
-    """A batch of records, and the fold of each: −1 for a record with no category."""
-
-    records: Records
-    fold: NDArray[np.int32]
-
-    def training(self, held_out: int) -> Records:
-        """The records of the other folds: all of them, if `held_out` is past the last."""
-        return self.records.only(self.fold != held_out)
-
-
-@dataclass(frozen=True)
-class Sample:
-    """Records that have a category, on the driver. Its arrays run over all the batches."""
-
-    batches: list[Folded]
-    rates: Floats  # the share of each category's records that was drawn
-    folds: int
-
-    @classmethod
-    def of(cls, folds: Partitions[Folded], study: Study, most: int, settings: Settings) -> "Sample":
-        """All the records or else about `most`, drawn from the largest categories first."""
-        sizes = np.array([*study.categories.values()])
-        caps = np.sort(np.append(0, sizes))
-        cap = np.interp(most, np.minimum(caps[:, None], sizes).sum(axis=1), caps)
-        rates, seed = np.minimum(1, cap / sizes), settings.seed
-
-        def drawn(batch: tuple[int, Folded]) -> list[Folded]:
-            before, (records, fold) = batch
-            numbers = before + np.arange(len(fold), dtype=np.float64)
-            kept = (fold >= 0) & (draws(numbers, seed) < rates[records.category])
-            return [Folded(records.take(kept), fold[kept])] if kept.any() else []
-
-        numbered = folds.with_offsets(lambda batch: len(batch.fold))
-        return cls(numbered.flat_map(drawn).gather(), rates, settings.folds)
-
-    @property
-    def categories(self) -> int:
-        return len(self.rates)
-
-    @cached_property
-    def category(self) -> NDArray[np.int32]:
-        return self._joined(lambda records: records.category)
-
-    @cached_property
-    def fold(self) -> NDArray[np.int32]:
-        return np.concatenate([batch.fold for batch in self.batches])
-
-    @cached_property
-    def mass(self) -> Floats:
-        """Weights that undo the unequal rates, and average 1."""
-        inverse = 1 / self.rates[self.category]
-        return inverse / inverse.mean()
-
-    @property
-    def subject(self) -> Floats | None:
-        has_none = self.batches[0].records.subject is None
-        return None if has_none else self._joined(lambda records: records.subject)
-
-    def numbers(self, field: Field) -> Floats:
-        return self._joined(lambda records: field.numbers(records.cells))
-
-    def terms(self, field: Field) -> NDArray[np.int32]:
-        """Each record's one term, or −1."""
-        return self._joined(lambda records: records.find(field).single())
-
-    def _joined(self, of_batch: Callable[[Records], Any]) -> NDArray:
-        return np.concatenate([of_batch(batch.records) for batch in self.batches])
-
-
-def assign_folds(study: Study, settings: Settings) -> Partitions[Folded]:
-    """Divide each category evenly among the folds, the same way under any partitioning.
-
-    The records are sorted by category, and each group of `folds` gets the folds in a random order.
-    """
-    if study.subject:
-        return _folds_of_subjects(study, settings)
-    folds, seed, sizes = settings.folds, settings.seed, np.array(list(study.categories.values()))
-    _refuse_too_few(study.used, "record", folds)
-    groups = min(_PERIOD, -(-study.used // folds))
-
-    def by_category(records: Records) -> NDArray[np.int64]:
-        return records.sizes(len(sizes))
-
-    def assign(batch: tuple[NDArray[np.int64], Records]) -> Folded:
-        earlier, records = batch
-        here = by_category(records)
-        in_order = np.argsort(records.category, kind="stable")[len(records.category) - here.sum() :]
-        firsts = np.cumsum(sizes) - sizes + earlier - (np.cumsum(here) - here)
-        places = np.repeat(firsts, here) + np.arange(len(in_order))
-        orders = np.random.default_rng(seed).random((groups, folds)).argsort(axis=1)
-        fold = np.full(len(records.category), -1, np.int32)
-        fold[in_order] = orders.take(places % orders.size)
-        return Folded(records, fold)
-
-    return study.records.with_offsets(by_category).map(assign).cache()
-
-
-def draws(keys: Floats, seed: int) -> Floats:
-    """For each whole number, a uniform one below 1 that depends only on it and the seed."""
-    mixed = keys.astype(np.int64).view(np.uint64)
-    for odd in np.random.default_rng(seed).integers(2**64, size=3, dtype=np.uint64) | np.uint64(1):
-        mixed = (mixed ^ mixed >> np.uint64(31)) * odd
-    return (mixed >> np.uint64(11)) * 2.0**-53
-
-
-def _folds_of_subjects(study: Study, settings: Settings) -> Partitions[Folded]:
-    """Each subject goes whole to a fold: in turn, sorted by their last category and then at random.
-
-    Beyond `_BALANCED` subjects, the driver sees no more, and chance balances the rest.
-    """
-    folds, seed = settings.folds, settings.seed
-
-    def least(*pairs: Floats) -> Floats:
-        """Of some [draws, categories], the least distinct draws with their last categories."""
-        draw, category = both = np.hstack(pairs)
-        order = np.lexsort((-category, draw))
-        return both[:, order[np.unique(draw[order], return_index=True)[1][:_BALANCED]]]
-
-    def drawn(records: Records) -> Floats:
-        assert records.subject is not None
-        return np.array([draws(records.subject, seed), records.category])
-
-    known, last = study.records.reduce(lambda x: least(drawn(x)[:, x.category >= 0]), least)
-    _refuse_too_few(len(known), "subject", folds)
-    in_turn = np.argsort(np.argsort(last, kind="stable")) % folds
-
-    def assign(records: Records) -> Folded:
-        draw = drawn(records)[0]
-        balanced = in_turn.take(np.searchsorted(known, draw), mode="clip")
-        fold = np.where(draw <= known[-1], balanced, draw * 2**24 % folds)
-        return Folded(records, np.where(records.category < 0, -1, fold).astype(np.int32))
-
-    return study.records.map(assign).cache()
-
-
-def _refuse_too_few(number: int, noun: str, folds: int) -> None:
-    if number < folds:
-        raise InputError(
-            f"{text.count(number, noun)} cannot fill {folds:,} folds. "
-            f"Give more {noun}s, or fewer --folds."
-        )
 
 
 def cross_validate(
     folds: Partitions[Folded], models: Mapping[str, Sequence[Model]]
 ) -> dict[str, pa.Table]:
-    """The tables validation, roc and calibration, from the models that `fit_models` gives."""
-    *by_fold, whole = models["logistic"]
+    """The tables validation, roc and calibration.
 
-    def held_out(batch: Folded, fold: int) -> dict[str, Performance]:
-        records, found = batch.records.take(batch.fold == fold), {}
-        for kind, each in models.items():
-            fields = each[fold].fields
-            present = presence(fields, map(records.find, fields), len(records.category))
-            found[kind] = Performance.of(each[fold].log_probabilities(present), records.category)
-        return found
+    Each kind has a model for each fold that was held out, and last one for all the records.
+    """
+    categories = list(models["logistic"][-1].categories)
+
+    def performance(batch: Folded) -> dict[str, Performance]:
+        used = batch.fold >= 0
+        truth = batch.records.category[used]
+        return {
+            kind: Performance.of(_held_out(x, batch)[used], truth) for kind, x in models.items()
+        }
 
     def add(left: dict[str, Performance], right: dict[str, Performance]) -> dict[str, Performance]:
         return {kind: left[kind] + right[kind] for kind in left}
@@ -195,12 +46,23 @@ def cross_validate(
         rows = [{"model": kind} | row for kind in totals for row in rows_of(totals[kind])]
         return schemas.table_of_rows(columns, rows)
 
-    totals = folds.reduce(lambda x: reduce(add, (held_out(x, i) for i in range(len(by_fold)))), add)
+    totals = folds.reduce(performance, add)
     return {
         "validation": table(schemas.VALIDATION_COLUMNS, lambda each: [each.figures()]),
-        "roc": table(schemas.ROC_COLUMNS, lambda each: each.roc(list(whole.categories))),
+        "roc": table(schemas.ROC_COLUMNS, lambda each: each.roc(categories)),
         "calibration": table(schemas.CALIBRATION_COLUMNS, Performance.calibration),
     }
+
+
+def _held_out(models: Sequence[Model], batch: Folded) -> Floats:
+    """Each record's log probabilities under its fold's model. The models share their fields."""
+    *by_fold, whole = models
+    present = batch.records.batch.presence(whole.fields, np.float32)
+    logs = np.zeros((len(batch.fold), len(whole.categories)))
+    for fold, model in enumerate(by_fold):
+        rows = np.flatnonzero(batch.fold == fold)
+        logs[rows] = model.log_probabilities(present[rows])
+    return logs
 
 
 @dataclass(frozen=True)

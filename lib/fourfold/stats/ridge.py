@@ -4,162 +4,261 @@ Regression i leaves out the rows of fold i, and the last one leaves out none. Th
 features, so that one pass over those serves them all.
 """
 
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Sequence
 from functools import cached_property, reduce
+from itertools import pairwise
 from operator import add
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg, sparse
-from scipy.optimize import minimize
-from scipy.sparse.linalg import LinearOperator
 
 from fourfold.execution import in_threads
 from fourfold.stats.measures import Floats
+from fourfold.stats.ridge_kernels import RUN, Examples, Regressions, Sums, add_log_loss
 
 _INTERCEPT_PENALTY = 1e-3  # bounds the intercept of a category that a fold lacks
-_MOST_COEFFICIENTS = 2**21  # in one call of the optimiser, which holds some twenty copies of them
+_MOST_COEFFICIENTS = 2**21  # that are optimised together, with some twenty copies of them
 _DENSE_WIDTH, _DENSE_ROWS = 400, 3000  # of the cross products that precondition the optimiser
+_LEAST_WORK, _MOST_PARTS = 2**18, 16  # entries of a part of the rows, and the parts for threads
+_MEMORY, _MOST_STEPS = 6, 1000  # of L-BFGS
+_FLAT = 1e-100  # a curvature that tells nothing, as of a regression that has not moved
 
 
-class Examples(NamedTuple):
-    """Some rows of the sample."""
+class Basis:
+    """Coefficients give the weights `columns @ coefficients`, each less the mean of its group."""
 
-    features: sparse.csr_array  # [rows, features], from 0 to 1
-    category: NDArray[np.integer]
-    fold: NDArray[np.integer]
-    mass: Floats  # what each row counts for in the likelihood
+    def __init__(
+        self, columns: sparse.csr_array, members: sparse.csr_array, shares: Floats
+    ) -> None:
+        """`members` is [features, groups], and `shares` is each feature's part in its group."""
+        self.columns, self.width = columns, columns.shape[1]
+        means = members.multiply(shares[:, None]).T @ columns
+        # Their product is dense in a group of many features, so it is never formed.
+        self._factors = (
+            sparse.hstack([columns, -members], format="csr"),
+            sparse.vstack([sparse.eye_array(self.width), means], format="csr"),
+        )
+        self._transposed = [each.T for each in self._factors]
+
+    def weights(self, coefficients: Floats) -> Floats:
+        return self._factors[0] @ (self._factors[1] @ coefficients)
+
+    def gradient(self, of_weights: Floats) -> Floats:
+        """The gradient in the coefficients, from that in the weights."""
+        return self._transposed[1] @ (self._transposed[0] @ of_weights)
 
 
 class Solution(NamedTuple):
-    """The regressions under one choice of penalties. Two categories have one output."""
+    """Regressions, and their loss without the penalty. Two categories have one output."""
 
-    coefficients: Floats  # [regressions, covariates + 1, outputs]; the intercept is last
-    held_out_loss: float  # the summed log loss of each row under the regression that left it out
-    variance: float  # the mean p (1 − p) of the fitted probabilities
+    coefficients: Floats  # [regressions, outputs, covariates + 1]; the intercept is last
+    gradient: Floats
+    losses: Floats  # [regressions, of the rows learnt from or of those left out]
+    variances: Floats  # each row's mean p(1 − p) under the last regression
+
+    @property
+    def held_out_loss(self) -> float:
+        """The summed log loss of each row under the regression that left it out."""
+        return float(self.losses[:, 1].sum())
+
+    def take(self, some: NDArray[np.intp]) -> "Solution":
+        return Solution(
+            self.coefficients[some], self.gradient[some], self.losses[some], self.variances
+        )
 
 
 class Ridge:
     """Minimises the summed log loss plus half of each penalty times its squared coefficient.
 
-    The covariates are `features @ basis`, which is never formed. The rows come in `parts`, which
-    the threads share out.
+    The covariates are the `features` [rows, features], which are from 0 to 1, times the basis.
+    Each row counts for its `mass` in the likelihood.
     """
 
-    def __init__(self, parts: list[Examples], basis: LinearOperator, categories: int, folds: int):
-        self.basis, self.regressions = basis, folds + 1
+    def __init__(
+        self,
+        features: sparse.csr_array,
+        basis: Basis,
+        category: NDArray[np.integer],
+        fold: NDArray[np.integer],
+        mass: Floats,
+        shape: tuple[int, int],
+    ) -> None:
+        """`shape` is the number of folds, and that of categories."""
+        folds, categories = shape
+        self.features, self.basis, self.regressions = features, basis, folds + 1
         self.outputs = 1 if categories == 2 else categories
-        self.mass = sum(each.mass.sum() for each in parts)
-        self.means = sum(each.mass @ each.features for each in parts) / self.mass
-        sizes = sum(np.bincount(each.category, each.mass, categories) for each in parts)
-        self._shares = (sizes + np.full(categories, 0.1)) / self.mass
-        self._parts = parts
+        self._means = mass.astype(features.dtype) @ features / mass.sum()
+        self._shares = (np.bincount(category, mass, categories) + 0.1) / mass.sum()
+        self._examples = Examples(
+            features.indptr.astype(np.int64),
+            features.indices.astype(np.int32, copy=False).view(np.uint32),
+            features.data.astype(np.float32, copy=False),
+            category.astype(np.int32),
+            fold.astype(np.int32),
+            mass,
+        )
+        # The parts do not depend on the cores, so that sums round alike everywhere.
+        worth = (features.nnz + 32 * len(fold)) // max(_LEAST_WORK, 4 * features.shape[1])
+        parts = min(_MOST_PARTS, 2 ** max(0, worth.bit_length() - 1))
+        self._parts = list(pairwise(len(fold) * i // parts for i in range(parts + 1)))
 
-    def fit(self, penalties: Floats, start: Solution | None, tolerance: float) -> Solution:
-        """With `penalties` [regressions, covariates], until a step gains under `tolerance`."""
-        start = start or self._intercepts_only()
+    def intercepts_only(self) -> Floats:
+        """Coefficients to start from."""
+        coefficients = np.zeros((self.regressions, self.outputs, self.basis.width + 1))
+        logs = np.log(self._shares)
+        coefficients[..., -1] = logs[1] - logs[0] if self.outputs == 1 else logs - logs.mean()
+        return coefficients
+
+    def at(self, coefficients: Floats) -> Solution:
+        """The loss of all the regressions with the given coefficients."""
+        return _joined([self._evaluate(some, coefficients[some]) for some in self._groups])
+
+    def fit(self, penalties: Floats, start: Solution, tolerance: float) -> Solution:
+        """With `penalties` [regressions, covariates], until about `tolerance` is left to gain."""
         penalties = np.pad(penalties, [(0, 0), (0, 1)], constant_values=_INTERCEPT_PENALTY)
-        step = max(1, _MOST_COEFFICIENTS // start.coefficients[0].size)
-        groups = np.split(np.arange(self.regressions), range(step, self.regressions, step))
-        found = [self._minimise(some, penalties[some], start, tolerance) for some in groups]
-        coefficients, losses, variances = zip(*found)
-        return Solution(np.concatenate(coefficients), sum(losses), variances[-1])
+        hessian, found = self._hessian(start.variances), []
+        for some in self._groups:
+            own = start.take(some)
+            solve = _solver(hessian, penalties[some])
+            found.append(self._minimise(some, penalties[some, None], own, solve, tolerance))
+        return _joined(found)
 
     def weights(self, coefficients: Floats) -> tuple[Floats, Floats]:
         """The weights [features, regressions × outputs] and the intercepts, for raw features."""
-        columns = np.hstack(list(coefficients))
-        weights = self.basis @ columns[:-1]
-        return weights, columns[-1] - self.means @ weights
+        columns = coefficients.reshape(-1, coefficients.shape[-1]).T
+        weights = self.basis.weights(columns[:-1])
+        return weights, columns[-1] - self._means @ weights
 
-    def _intercepts_only(self) -> Solution:
-        coefficients = np.zeros((self.regressions, self.basis.shape[1] + 1, self.outputs))
-        logs = np.log(self._shares)
-        coefficients[:, -1] = logs[1] - logs[0] if self.outputs == 1 else logs - logs.mean()
-        return Solution(coefficients, np.inf, float(np.mean(self._shares * (1 - self._shares))))
+    @property
+    def _groups(self) -> list[NDArray[np.intp]]:
+        step = max(1, _MOST_COEFFICIENTS // (self.outputs * (self.basis.width + 1)))
+        return np.split(np.arange(self.regressions), range(step, self.regressions, step))
+
+    def _evaluate(self, numbers: NDArray[np.intp], coefficients: Floats) -> Solution:
+        """The loss of some of the regressions."""
+        width = len(numbers) * self.outputs
+        weights = np.zeros((len(self._means) + 1, width + -width % RUN))
+        weights[:-1, :width], weights[-1, :width] = self.weights(coefficients)
+        models = Regressions(numbers, self.outputs, weights)
+        variances = np.empty(len(self._examples.fold))
+
+        def of_part(rows: tuple[int, int]) -> Sums:
+            sums = Sums(np.zeros((2, len(numbers))), np.zeros(weights.shape), variances)
+            add_log_loss(self._examples, rows, models, sums, np.empty(weights.shape[1]))
+            return sums
+
+        losses, gradients, _ = zip(*in_threads(of_part, self._parts))
+        of_weights = reduce(add, gradients)[:, :width]
+        gradient = np.empty((width, self.basis.width + 1))
+        gradient[:, -1] = of_weights[-1]
+        gradient[:, :-1] = self.basis.gradient(of_weights[:-1]).T
+        gradient[:, :-1] -= np.outer(of_weights[-1], self._covariate_means)
+        return Solution(
+            coefficients, gradient.reshape(coefficients.shape), reduce(add, losses).T, variances
+        )
 
     def _minimise(
-        self, numbers: NDArray[np.intp], penalties: Floats, start: Solution, tolerance: float
+        self,
+        numbers: NDArray[np.intp],
+        penalties: Floats,
+        at: Solution,
+        solve: Callable[[Floats], Floats],
+        tolerance: float,
     ) -> Solution:
-        """Some regressions by L-BFGS, in coordinates where the curvature is about the identity."""
-        origin, latest = start.coefficients[numbers], start
-        scaled = self._preconditioner(penalties, start.variance)
+        """L-BFGS (Nocedal and Wright, Numerical Optimization, 7.2), for each regression apart.
 
-        def objective(moved: Floats) -> tuple[float, Floats]:
-            nonlocal latest
-            coefficients = origin + scaled(moved.reshape(origin.shape), False)
-            weights, intercepts = self.weights(coefficients)
-            sums: list[Any] = in_threads(
-                lambda x: _log_loss(x, numbers, weights, intercepts), self._parts
+        SciPy's would join them in one problem, and takes twice as many passes over the rows.
+        """
+        pairs: deque[tuple[Floats, Floats]] = deque(maxlen=_MEMORY)
+        length = np.ones((len(numbers), 1, 1))
+        for _ in range(_MOST_STEPS):
+            gradient = at.gradient + penalties * at.coefficients
+            step = -_inverse_hessian_times(gradient, pairs, solve)
+            if -_dot(gradient, step).sum() / 2 < tolerance:
+                break
+            step *= length
+            tried = self._evaluate(numbers, at.coefficients + step)
+            pull = penalties * step
+            pairs.append((step, tried.gradient - at.gradient + pull))
+            change = (tried.losses - at.losses)[:, :1, None] + _dot(
+                pull, at.coefficients + step / 2
             )
-            totals = (reduce(add, each) for each in zip(*sums))
-            loss, held_out, variance, of_weights, of_intercepts = totals
-            of_weights -= np.outer(self.means, of_intercepts)
-            columns = np.vstack([self.basis.rmatmat(of_weights), of_intercepts])
-            pull = penalties[..., None] * coefficients
-            gradient = np.array(np.hsplit(columns, len(numbers))) + pull
-            latest = Solution(coefficients, held_out, variance / self.mass)
-            return loss + np.sum(pull * coefficients) / 2, scaled(gradient, True).ravel()
+            is_worse = ~(change <= 1e-4 * _dot(gradient, step) + 1e-12 * at.losses[:, :1, None])
+            for new, old in zip(tried[:3], at[:3]):
+                new[is_worse.ravel()] = old[is_worse.ravel()]
+            at, length = tried, np.where(is_worse, length / 2, 1.0)
+        return at
 
-        # SciPy's tolerance is relative to the objective, which is at most about the mass.
-        options = {"ftol": tolerance / self.mass, "gtol": 0, "maxcor": 6}
-        minimize(objective, np.zeros(origin.size), jac=True, method="L-BFGS-B", options=options)
-        return latest
-
-    def _preconditioner(self, penalties: Floats, variance: float) -> Callable[..., Floats]:
-        """Multiplies by the inverse Cholesky factor of a rough Hessian, or by its transpose."""
-        gram = self._gram * (variance * self.mass)
-        if gram.ndim == 1:
-            scale = (gram + penalties)[..., None] ** -0.5
-            return lambda values, _: values * scale
-        keys = [each.tobytes() for each in penalties]
-        inverse = {
-            key: linalg.lapack.dtrtri(linalg.cholesky(gram + np.diag(each)))[0]
-            for key, each in dict(zip(keys, penalties)).items()
-        }
-        factors = np.array([inverse[key] for key in keys])
-        return lambda values, transposed: (factors.mT if transposed else factors) @ values
+    def _hessian(self, variances: Floats) -> Floats:
+        """Roughly, that of the loss in one output's coefficients; of many, only its diagonal."""
+        curvature = variances * self._examples.mass
+        total = curvature.sum()
+        if self.basis.width > _DENSE_WIDTH:
+            means = self._means
+            sums = curvature.astype(self.features.dtype) @ self.features
+            squares = np.abs(sums * (1 - 2 * means) + total * means**2)
+            return np.append(squares @ self.basis.columns.power(2), total)
+        step, covariates = self._some_covariates
+        scaled = covariates * np.sqrt(curvature[::step, None]).astype(np.float32)
+        return (scaled.T @ scaled).astype(np.float64) * (total / curvature[::step].sum())
 
     @cached_property
-    def _gram(self) -> Floats:
-        """Roughly, the covariance of the covariates; of many, only their variances. Then a 1."""
-        width = self.basis.shape[1]
-        if width > _DENSE_WIDTH:
-            # The mean square of a few random combinations of the features estimates each variance.
-            signs = np.random.default_rng(0).choice([-1.0, 1.0], (self.basis.shape[0], 16))
-            spread = np.sqrt(np.abs(self.means * (1 - self.means)))[:, None]
-            return np.append(np.mean(self.basis.rmatmat(signs * spread) ** 2, axis=1), 1)
-        matrix = self.basis @ np.eye(width)
-        step = -(-sum(len(each.fold) for each in self._parts) // _DENSE_ROWS)
-        centred: Floats = (
-            np.vstack([x.features[::step] @ matrix for x in self._parts]) - self.means @ matrix
-        )
-        return linalg.block_diag(centred.T @ centred / centred.shape[0], 1)
+    def _covariate_means(self) -> Floats:
+        return self.basis.gradient(self._means)
+
+    @cached_property
+    def _some_covariates(self) -> tuple[int, NDArray[np.float32]]:
+        """A step, and the centred covariates of every such row, followed by a 1."""
+        step = -(-self.features.shape[0] // _DENSE_ROWS)
+        matrix = self.basis.weights(np.eye(self.basis.width, self.basis.width + 1))
+        covariates = self.features[::step] @ matrix.astype(np.float32)
+        return step, covariates - np.append(self._covariate_means, -1).astype(np.float32)
 
 
-def _log_loss(
-    examples: Examples, numbers: NDArray[np.intp], weights: Floats, intercepts: Floats
-) -> tuple[float, float, float, Floats, Floats]:
-    """Sums over some rows: the loss of those learnt from and of those left out, the variance under
-    the last regression, and the gradients in the weights and in the intercepts."""
-    features, category, fold, mass = examples
-    scores = features @ weights + intercepts
-    learnt = mass[:, None] * (fold[:, None] != numbers)
-    if scores.shape[1] == len(numbers):
-        scores = scores.clip(-300, 300)
-        odds = np.exp(scores)
-        p = odds / (1 + odds)
-        loss = np.log(1 + odds) - scores * category[:, None]
-        residuals, last = (p - category[:, None]) * learnt, p[:, -1:]
-    else:
-        scores, observed = scores.reshape(*learnt.shape, -1), (np.arange(len(fold)), ..., category)
-        scores -= scores.max(axis=2, keepdims=True)
-        p = np.exp(scores)
-        totals = p.sum(axis=2)
-        p /= totals[..., None]
-        loss, last = np.log(totals) - scores[observed], p[:, -1].copy()
-        p[observed] -= 1
-        residuals = (p * learnt[..., None]).reshape(len(fold), -1)
-    own, every = np.sum(loss * learnt), np.sum(loss * mass[:, None])
-    variance = np.sum(mass[:, None] * last * (1 - last)) / last.shape[1]
-    return own, every - own, variance, features.T @ residuals, residuals.sum(axis=0)
+def _joined(groups: Sequence[Solution]) -> Solution:
+    coefficients, gradient, losses = (np.concatenate(x) for x in zip(*(x[:3] for x in groups)))
+    return Solution(coefficients, gradient, losses, groups[-1].variances)
+
+
+def _solver(hessian: Floats, penalties: Floats) -> Callable[[Floats], Floats]:
+    """What divides [regressions, outputs, covariates] by the Hessian with its penalties."""
+    if hessian.ndim == 1:
+        inverse = 1 / (hessian + penalties)[:, None]
+        return lambda values: values * inverse
+    # Single precision may have left the Hessian slightly short of positive definite.
+    diagonals = penalties + 1e-4 * hessian.diagonal()
+    distinct = {each.tobytes(): each for each in diagonals}
+    by_key = {key: linalg.cholesky(hessian + np.diag(each)) for key, each in distinct.items()}
+    factors = [by_key[each.tobytes()] for each in diagonals]
+    return lambda values: np.array(
+        [linalg.lapack.dpotrs(f, x.T)[0].T for f, x in zip(factors, values)]
+    )
+
+
+def _inverse_hessian_times(
+    gradient: Floats, pairs: Sequence[tuple[Floats, Floats]], solve: Callable[[Floats], Floats]
+) -> Floats:
+    """The two-loop recursion, from `pairs` of a step and the change in the gradient over it."""
+    rest, terms = gradient.copy(), []
+    for step, change in reversed(pairs):
+        curvature = _dot(step, change)
+        weight = 1 / np.where(curvature > _FLAT, curvature, np.inf)
+        along = weight * _dot(step, rest)
+        rest -= along * change
+        terms.append((weight, along))
+    product = solve(rest)
+    if pairs:  # the latest step tells by what factor `solve` is out
+        step, change = pairs[-1]
+        wanted, rough = _dot(step, change), _dot(change, solve(change))
+        product *= np.divide(wanted, rough, out=np.ones_like(rough), where=wanted > _FLAT)
+    for (step, change), (weight, along) in zip(pairs, reversed(terms)):
+        product += (along - weight * _dot(change, product)) * step
+    return product
+
+
+def _dot(left: Floats, right: Floats) -> Floats:
+    """The inner product within each regression, as [regressions, 1, 1]."""
+    return np.vecdot(left.reshape(len(left), -1), right.reshape(len(left), -1))[:, None, None]
