@@ -32,12 +32,16 @@ class Variables:
 
     @cached_property
     def number(self) -> dict[str, int]:
-        return {name: i for i, name in enumerate(self.name)}
+        return dict(zip(self.name, range(len(self))))
 
     @cached_property
     def core_rank(self) -> NDArray[np.int32]:
         """Each variable's rank in the order that defines cores: fewest 1s first, then by name."""
         return np.argsort(np.argsort(self.ones, kind="stable")).astype(np.int32)
+
+    def named(self, role: str) -> list[str]:
+        """The names of the variables of a role."""
+        return [self.name[i] for i in np.flatnonzero(self.role == role).tolist()]
 
     def usable(self, role: str, least_ones: int = 1) -> NDArray[np.int32]:
         """The variables of a role that are 0 somewhere, and 1 in at least `least_ones` rows."""

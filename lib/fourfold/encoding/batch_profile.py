@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -19,9 +20,10 @@ from fourfold.encoding.column_profile import (
     Profile,
     Vocabulary,
 )
-from fourfold.encoding.matrices import SPELLINGS, Amounts, Bytes, Levels, Mask, is_digit
+from fourfold.encoding.matrices import SPELLINGS, Amounts, Levels, Mask, is_digit
 from fourfold.execution import Partitions
 from fourfold.io.column import Column
+from fourfold.io.strings import Bytes
 from fourfold.io.values import binary_word, dates_among, labels_of, mask_of, numbers_of
 
 _LONGEST_BINARY_WORD = 12
@@ -56,15 +58,17 @@ def _of_flags(batch: Cells) -> Iterator[Profile]:
     """The profiles of flags, from their bit counts."""
     spellings, ones, blank = batch.flags
     known = batch.rows - count_bits(blank)
-    for spelling, filled, yeses in zip(*(x.tolist() for x in (spellings, known, count_bits(ones)))):
-        no, yes = SPELLINGS[spelling]
-        counts = {word: n for word, n in ((no, filled - yeses), (yes, yeses)) if n}
-        if filled and no[0] == "0":
-            cells = CellCounts(filled, filled, choices=filled) if no == "0" else CellCounts(filled)
-            spans = (float(filled == yeses), -float(yeses > 0)) * 2
-            yield Profile(filled, counts, cells, spans=spans)
-        else:
-            yield Profile(filled, counts, CellCounts())
+    return map(_of_flag, *(x.tolist() for x in (spellings, known, count_bits(ones))))
+
+
+@lru_cache(2**12)  # the columns of a wide table have few distinct counts
+def _of_flag(spelling: int, filled: int, yeses: int) -> Profile:
+    no, yes = SPELLINGS[spelling]
+    counts = {word: n for word, n in ((no, filled - yeses), (yes, yeses)) if n}
+    if not filled or no[0] != "0":
+        return Profile(filled, counts, CellCounts())
+    cells = CellCounts(filled, filled, choices=filled if no == "0" else 0)
+    return Profile(filled, counts, cells, spans=(float(filled == yeses), -float(yeses > 0)) * 2)
 
 
 def _of_column(column: Column) -> Profile:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain, repeat
 
 import pyarrow as pa
 
@@ -26,10 +27,14 @@ class Catalogue:
         """Every variable that the rules give, in the role of its column."""
         self.profiled = profiled
         self.rules = _qualified(profiled.rules)  # by column
-        self.column: dict[str, str] = {}
-        self.role: dict[str, str] = {}
-        for column, rule in self.rules.items():
-            self._add(rule.names, column, profiled.roles.of_column[column])
+        named = [rule.names for rule in self.rules.values()]
+        columns = list(chain.from_iterable(map(repeat, self.rules, map(len, named))))
+        self.column = dict(zip(chain.from_iterable(named), columns))
+        self.role = dict(zip(self.column, map(profiled.roles.of_column.__getitem__, columns)))
+        if len(self.column) < len(columns):  # a name is given twice, which `_add` refuses
+            self.column.clear()
+            for name, column in zip(chain.from_iterable(named), columns):
+                self._add(name, column, IGNORED)
 
     @classmethod
     def of(cls, profiled: ProfiledTable, settings: Settings) -> "Catalogue":
@@ -38,17 +43,18 @@ class Catalogue:
         self._add_blank_flags(everywhere=settings.missing == "flag")
         negated = self._add_negations(settings.negate)
         self._align_negations(negated, self._choose())
-        self.role = {name: role for name, role in self.role.items() if role != IGNORED}
+        if IGNORED in self.role.values():
+            self.role = {name: role for name, role in self.role.items() if role != IGNORED}
         return self
 
     def _add_blank_flags(self, everywhere: bool) -> None:
         """Add `column is blank` for strata that have blanks, or for any column that has."""
-        profiled = self.profiled
+        profiled, roles = self.profiled, self.profiled.roles.of_column
         for name, rule in self.rules.items():
-            role = profiled.roles.of_column[name]
+            role = roles[name]
             is_wanted = rule.stratum or (everywhere and role != ADJUSTED)
             if is_wanted and profiled.profiles[name].filled < profiled.rows:
-                self._add([name + IS_BLANK], name, IGNORED if role == RESPONSE else role)
+                self._add(name + IS_BLANK, name, IGNORED if role == RESPONSE else role)
 
     def _add_negations(self, patterns: Sequence[str]) -> set[str]:
         """Add `not x` for each x that a pattern picks, by its column or its name; return the x."""
@@ -66,7 +72,7 @@ class Catalogue:
                 raise self.profiled.table.no_column(pattern, "--negate")
             picked.update(named, (name for name, column in negatable.items() if column in columns))
         for name in sorted(picked):
-            self._add([NOT + name], negatable[name], self.role[name])
+            self._add(NOT + name, negatable[name], self.role[name])
         return picked
 
     def _choose(self) -> set[str]:
@@ -97,15 +103,14 @@ class Catalogue:
             elif (self.role[NOT + name], self.role[name]) == (RESPONSE, EXPLANATORY):
                 self.role[name] = IGNORED
 
-    def _add(self, names: list[str], column: str, role: str) -> None:
-        for name in names:
-            if name in self.column:
-                raise InputError(
-                    f"The columns {quoted([self.column[name], column])} of "
-                    f"{self.profiled.table.source} both give a variable {name!r}. "
-                    "Rename one, or leave it out with --ignore."
-                )
-            self.column[name], self.role[name] = column, role
+    def _add(self, name: str, column: str, role: str) -> None:
+        if name in self.column:
+            raise InputError(
+                f"The columns {quoted([self.column[name], column])} of "
+                f"{self.profiled.table.source} both give a variable {name!r}. "
+                "Rename one, or leave it out with --ignore."
+            )
+        self.column[name], self.role[name] = column, role
 
     def _named(self, choice: Choice) -> Iterator[str]:
         """The variables that a pattern names: as they are called, by a value, or by a cut."""
@@ -122,7 +127,7 @@ class Catalogue:
             elif rule.kind == "binary" and (meaning := binary_word(value)):
                 name = rule.column if meaning[1] else NOT + rule.column
                 if name not in self.column:
-                    self._add([name], rule.column, IGNORED)
+                    self._add(name, rule.column, IGNORED)
                 yield name
             elif is_own and rule.kind == "category" and rule.decimal:
                 name = f"{rule.column}={number_labels(pa.array([value]), '.')[0]}"

@@ -25,10 +25,11 @@ _SAMPLE, _FEW_IN_SAMPLE = 32, 16  # rows, and the distinct cells among them that
 
 _LONG_TEXT = 64  # bytes a cell, from which joining columns costs more than it saves
 
+_TEXTS = {pa.StringArray, pa.LargeStringArray}
 _MATRIX_TYPES = {
-    pa.type_for_alias(alias).id
-    for alias in ["bool", "float", "double", "string", "large_string"]
-    + [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+    *(pa.BooleanArray, pa.FloatArray, pa.DoubleArray, *_TEXTS),
+    *(pa.Int8Array, pa.Int16Array, pa.Int32Array, pa.Int64Array),
+    *(pa.UInt8Array, pa.UInt16Array, pa.UInt32Array, pa.UInt64Array),
 }
 
 
@@ -234,11 +235,12 @@ def _take_bits(bits: Words, rows: int, at: NDArray[np.intp]) -> Words:
 
 def _groups(arrays: Mapping[str, pa.Array], parsing: Parsing, rows: int) -> Iterator[list[str]]:
     """The columns that could go into matrices, in groups of one type."""
-    by_type = defaultdict[int, list[str]](list)
+    by_type = defaultdict[type, list[str]](list)
+    longest = _LONG_TEXT * rows + 64
     apart = {*parsing.text, *parsing.items, *parsing.ticks, *parsing.literal}
     for name, array in arrays.items() if rows else ():
-        if name not in apart and array.nbytes < _LONG_TEXT * rows + 64:
-            by_type[array.type.id].append(name)
+        if name not in apart and not (type(array) in _TEXTS and array.nbytes > longest):
+            by_type[type(array)].append(name)
     step = max(1, MATRIX_CELLS // max(rows, _SAMPLE))
-    for kind in by_type.keys() & _MATRIX_TYPES:
+    for kind in filter(_MATRIX_TYPES.__contains__, by_type):
         yield from (by_type[kind][i : i + step] for i in range(0, len(by_type[kind]), step))

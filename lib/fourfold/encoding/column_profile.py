@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from fourfold.encoding.cells import Cells
 from fourfold.execution import Partitions
 from fourfold.io.column import Column
+from fourfold.io.strings import dictionary_encoded
 from fourfold.io.values import binary_word, labels_of, numbers_of
 
 T = TypeVar("T")
@@ -59,9 +60,12 @@ class Vocabulary(NamedTuple):
             return self.parts[0]
         arrays, counts = zip(*self.parts)
         alike = len({array.type for array in arrays}) == 1
-        coded = pa.concat_arrays(arrays if alike else map(labels_of, arrays)).dictionary_encode()
-        sums = np.bincount(coded.indices.to_numpy(), np.concatenate(counts))
-        return coded.dictionary, sums.astype(np.int64)
+        coded = dictionary_encoded(pa.concat_arrays(arrays if alike else map(labels_of, arrays)))
+        codes, sums = coded.indices.to_numpy(), np.zeros(len(coded.dictionary), np.int64)
+        for own in counts:
+            np.add.at(sums, codes[: len(own)], own)
+            codes = codes[len(own) :]
+        return coded.dictionary, sums
 
 
 class CellCounts(NamedTuple):
@@ -102,6 +106,11 @@ class Profile(NamedTuple):
         """The least and the greatest of `numbers`. The greatest is kept negated, to merge alike."""
         least, negated = self.spans[:2] if decimal == "." else self.spans[2:]
         return least, -negated
+
+    @property
+    def is_bits(self) -> bool:
+        """Whether there are cells, and each is `0` or `1`."""
+        return self.counts.get("0", 0) + self.counts.get("1", 0) == self.filled > 0
 
     @property
     def listing(self) -> Vocabulary:

@@ -15,9 +15,8 @@ from fourfold.encoding.kinds import is_id_name
 from fourfold.encoding.parsed import ParsedTable, counted_rows, is_count
 from fourfold.encoding.roles import IGNORED, Roles
 from fourfold.errors import InputError
-from fourfold.io.column import is_nested
+from fourfold.io.strings import positions_in
 from fourfold.io.table import Table
-from fourfold.io.values import positions_in
 from fourfold.text import count
 
 _WEIGHT_NAMES = ("freq", "frequency", "count", "n")
@@ -52,12 +51,13 @@ class Candidates:
         if not settings.weight and len(table.names) <= _MOST_FACTORS:
             weights = [c for c in table.names if c.lower() in _WEIGHT_NAMES and c not in named]
         if not settings.subject:
-            subjects = [c for c in table.names if c == settings.id or _SUBJECT_NAME.fullmatch(c)]
+            subjects = list(filter(_SUBJECT_NAME.fullmatch, table.names))
+            subjects += [settings.id] if settings.id and settings.id not in subjects else []
         if settings.item:  # there the id has become the row
             taken.add(settings.id or "")
         return cls(
             *(
-                [c for c in columns if c not in taken and not is_nested(table.schema.field(c).type)]
+                [c for c in columns if c not in taken and c not in table.nested]
                 for columns in (weights, subjects)
             )
         )

@@ -1,35 +1,34 @@
 """Apply the columns' rules to parsed batches, which gives packed blocks of numbered variables."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate, chain, repeat
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from fourfold.data.blocks import Block, Plane, Words, pack, words_for
+from fourfold.data.blocks import Block, Plane, pack, words_for
 from fourfold.data.dataset import EXPLANATORY, Measured
 from fourfold.encoding.cells import Cells, Parsing, cells_of
 from fourfold.encoding.matrices import MATRIX_CELLS, Levels
 from fourfold.encoding.measured import Reader, read_all
+from fourfold.encoding.planes import Numbers, PlaneBuilder
 from fourfold.encoding.rules import Rule
 from fourfold.io.column import Column
+from fourfold.io.strings import KERNELS_FROM
 
 NOT, IS_BLANK = "not ", " is blank"
 
-Numbers = NDArray[np.int32]
-
 _FEW_LEVELS = 32  # up to here, a comparison for each level beats scattering
-_BITSET_FROM = 1 / 64  # the share of 1s from which scattering into a bitset beats sorting a list
 
 
 class Source(NamedTuple):
     """A column's rule, and the number of each of its terms' variables; −1 for one not needed."""
 
     rule: Rule
-    terms: list[int]
+    terms: Numbers
     is_blank: int  # the variable that marks its blanks
 
 
@@ -51,29 +50,32 @@ class Encoder:
         cls, rules: Iterable[Rule], names: Sequence[str], na: Sequence[str], missing: str
     ) -> "Encoder":
         """A name is a rule's term, `not` and such a term, or a column with `is blank`."""
-        named = [(rule, rule.names) for rule in rules]
-        number = {name: i for i, name in enumerate(names)}
-        derived = number.keys() - (name for _, terms in named for name in terms)
-        blanks = {
-            r.column: number[r.column + IS_BLANK]
-            for r, _ in named
-            if r.column + IS_BLANK in derived
-        }
+        listed = list(rules)
+        named = [rule.names for rule in listed]
+        number = dict(zip(names, range(len(names))))
+        terms = list(chain.from_iterable(named))
+        numbers = _numbers_of(terms, number)
+        is_term = np.bincount(numbers + 1, minlength=len(names) + 1)[1:] > 0
+        derived = {names[i] for i in np.flatnonzero(~is_term)}
+        flagged = {name.removesuffix(IS_BLANK) for name in derived if name.endswith(IS_BLANK)}
+        blanks = {r.column: number[r.column + IS_BLANK] for r in listed if r.column in flagged}
         negations = {
             number[name]: number.setdefault(name.removeprefix(NOT), len(number))
             for name in sorted(derived - {column + IS_BLANK for column in blanks})
         }
+        numbers = _numbers_of(terms, number) if negations else numbers
+        bounds = list(accumulate(map(len, named), initial=0))
+        wanted = np.diff(np.append(0, np.cumsum(numbers >= 0))[bounds]).tolist()
         binary, sources, needed = {}, [], {}
-        for rule, terms in named:
-            numbers = [number.get(name, -1) for name in terms]
+        for rule, start, end, is_wanted in zip(listed, bounds, bounds[1:], wanted):
             is_blank = blanks.get(rule.column, -1)
-            if is_blank < 0 and max(numbers, default=-1) < 0:
+            if is_blank < 0 and not is_wanted:
                 continue
             needed[rule.column] = rule
             if rule.kind == "binary" and not rule.stratum and is_blank < 0:
-                binary[rule.column] = numbers[0]
+                binary[rule.column] = numbers.item(start)
             else:
-                sources.append(Source(rule, numbers, is_blank))
+                sources.append(Source(rule, numbers[start:end], is_blank))
         parsing = Parsing.of_rules(needed.values(), na)
         unknown = missing != "absent"
         return cls(len(names), parsing, unknown, binary, needed, tuple(sources), negations)
@@ -113,7 +115,7 @@ class Encoder:
 
     def block(self, cells: Cells) -> Block:
         """Encode a parsed batch. The bitsets of flags are taken as they are."""
-        ones, unknown = _PlaneBuilder(cells.rows), _PlaneBuilder(cells.rows)
+        ones, unknown = PlaneBuilder(cells.rows), PlaneBuilder(cells.rows)
         packed = [name for name in self.binary if name in cells.flagged]
         at = np.array([cells.flagged[name] for name in packed], np.intp)
         numbers = np.array([self.binary[name] for name in packed], np.int32)
@@ -121,7 +123,7 @@ class Encoder:
         if self.blank_is_unknown and cells.flags.blank.any():
             unknown.add(numbers, cells.flags.blank[at])
         unpacked = [
-            Source(self.rules[name], [number], -1)
+            Source(self.rules[name], np.array([number], np.int32), -1)
             for name, number in self.binary.items()
             if name not in cells.flagged
         ]
@@ -150,11 +152,11 @@ class Encoder:
         return (place[0], rule.kind, rule.levels, rule.decimal, rule.version) if is_few else None
 
     def _add_cuts(
-        self, sources: list[Source], cells: Cells, ones: "_PlaneBuilder", unknown: "_PlaneBuilder"
+        self, sources: list[Source], cells: Cells, ones: PlaneBuilder, unknown: PlaneBuilder
     ) -> None:
         """Add numbers that have equally many cuts, and no codes."""
         numbers = cells.numbers([each.rule for each in sources])
-        terms, gaps = np.array([each.terms for each in sources], np.int32), pack(np.isnan(numbers))
+        terms, gaps = np.array([each.terms for each in sources]), pack(np.isnan(numbers))
         for i, cuts in enumerate(np.array([each.rule.cuts for each in sources]).T):
             ones.add(terms[:, 2 * i], pack(numbers <= cuts[:, None]))
             ones.add(terms[:, 2 * i + 1], pack(numbers > cuts[:, None]))
@@ -162,17 +164,14 @@ class Encoder:
             unknown.add(variables, gaps)
 
     def _add_levels(
-        self, sources: list[Source], cells: Cells, ones: "_PlaneBuilder", unknown: "_PlaneBuilder"
+        self, sources: list[Source], cells: Cells, ones: PlaneBuilder, unknown: PlaneBuilder
     ) -> None:
         """Add categories or binary columns of one matrix that have the same levels."""
         rule, at = sources[0].rule, [cells.stacked[each.rule.column][1] for each in sources]
         values, codes, counts = cast(Levels, cells.matrices[cells.stacked[rule.column][0]])
         used, codes = np.flatnonzero(counts[at].any(axis=0)), codes[at]
         levels = rule.codes(Column.of(values.take(used), ())) if len(used) else used
-        terms, is_binary = (
-            np.array([each.terms for each in sources], np.int32),
-            rule.kind == "binary",
-        )
+        terms, is_binary = np.array([each.terms for each in sources]), rule.kind == "binary"
         bits = np.zeros((len(rule.levels) + 1, len(at), words_for(cells.rows)), np.uint64)
         for value, level in zip(used.tolist(), levels.tolist()):
             bits[level] |= pack(codes == value + 1)  # the last are of values that it does not know
@@ -183,11 +182,14 @@ class Encoder:
                 unknown.add(variables, gaps)
 
     def _add(
-        self, source: Source, column: Column, ones: "_PlaneBuilder", unknown: "_PlaneBuilder"
+        self, source: Source, column: Column, ones: PlaneBuilder, unknown: PlaneBuilder
     ) -> None:
         """Add the 1s and the unknowns of one column's variables."""
-        rule, terms = source.rule, np.array(source.terms, np.int32)
-        ones.add_entries(terms, *rule.entries(column))
+        rule, terms = source.rule, source.terms
+        if rule.kind in ("text", "items") and len(column.codes) >= KERNELS_FROM:
+            ones.add_items(terms, rule.codes_of_values(column), column)
+        else:
+            ones.add_entries(terms, *rule.entries(column))
         ones.add_same(np.array([source.is_blank], np.int32), column.blank)
         if rule.stratum or rule.kind == "items":
             return
@@ -210,45 +212,6 @@ class Encoder:
         ).only(np.arange(self.variables))
 
 
-@dataclass
-class _PlaneBuilder:
-    """Collects a plane's bitsets and (variable, row) pairs, to assemble them all at once."""
-
-    rows: int
-    bitsets: list[tuple[Numbers, Words]] = field(default_factory=list)
-    pairs: list[tuple[Numbers, Numbers]] = field(default_factory=list)
-
-    def add(self, variables: Numbers, bits: Words) -> None:
-        """Add each variable's bitset, unless the variable is −1."""
-        is_wanted = variables >= 0
-        self.bitsets.append(
-            (variables, bits) if is_wanted.all() else (variables[is_wanted], bits[is_wanted])
-        )
-
-    def add_same(self, variables: Numbers, flags: NDArray[np.bool_]) -> None:
-        """Set the same rows in each variable that is not −1."""
-        if flags.any():
-            wanted = variables[variables >= 0]
-            self.add(wanted, np.tile(pack(flags), (len(wanted), 1)))
-
-    def add_entries(self, variables: Numbers, terms: Numbers, rows: Numbers) -> None:
-        """Set `variables[terms[i]]` in `rows[i]`, unless that variable is −1."""
-        if len(terms) < _BITSET_FROM * self.rows * len(variables):
-            dense = np.bincount(terms, minlength=len(variables)) >= _BITSET_FROM * self.rows
-            listed = np.flatnonzero((~dense & (variables >= 0)).take(terms))
-            self.pairs.append((variables.take(terms[listed]), rows[listed]))
-            rest = np.flatnonzero(dense.take(terms))
-            variables, rows = variables[dense], rows[rest]
-            terms = (np.cumsum(dense) - 1)[terms[rest]]
-        stride = self.rows + 64  # at a power of two, a row's entries would share one cache set
-        flags = np.zeros((len(variables), stride), np.bool_)
-        flags.ravel()[terms * np.intp(stride) + rows] = True
-        self.add(variables, pack(flags[:, : self.rows]))
-
-    def plane(self) -> Plane:
-        none = (np.empty(0, np.int32), np.empty((0, words_for(self.rows)), np.uint64))
-        plane = Plane.of_bits(*map(np.concatenate, zip(none, *self.bitsets)))
-        if not self.pairs:
-            return plane
-        variables, rows = map(np.concatenate, zip(*self.pairs))
-        return Plane.stack([plane, Plane.of_pairs(variables, rows, self.rows)])
+def _numbers_of(names: Sequence[str], number: Mapping[str, int]) -> Numbers:
+    """The number of each name, or −1."""
+    return np.fromiter(map(number.get, names, repeat(-1)), np.int32, len(names))

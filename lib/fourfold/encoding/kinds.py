@@ -21,7 +21,6 @@ _NO_ANSWER = re.compile(
     r"(?i)unk(nown)?|missing|refused|declined|(do not|don.?t) know|dk|unsure|not \w+|n[./]?[dtr]\.?"
     r"|pending|equivocal|indeterminate|inconclusive|no answer|prefer not.*"
 )
-_DIGITS = {"0", "1"}
 
 
 class Guess(NamedTuple):
@@ -44,8 +43,6 @@ def guess(
     filled, numbers = profile.filled, profile.numbers(decimal)
     if not filled:
         return Guess("empty")
-    if profile.complete and profile.counts.keys() <= _DIGITS:
-        return Guess("binary")
     if binary := _as_binary(profile, decimal, untidy, is_response):
         return binary
     is_label = is_postcode(name, profile)
@@ -117,8 +114,6 @@ def is_id_name(name: str) -> bool:
 
 def binary_levels(profile: Profile) -> tuple[str, str]:
     """How a binary column spells 0 and 1, most of the time."""
-    if profile.counts.keys() <= _DIGITS:
-        return "0", "1"
     pair = _binary_cells(profile)[2]
     words = [(meaning, label) for label in profile.counts if (meaning := binary_word(label))]
 

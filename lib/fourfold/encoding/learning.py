@@ -41,11 +41,14 @@ class Learnt(NamedTuple):
 def learn_rules(parsed: ParsedTable, roles: Roles, settings: Settings) -> Learnt:
     """Decide what becomes of each column in use."""
     learner = _Learner(parsed, roles, settings)
-    guesses = learner.guesses()
+    columns = [name for name, role in roles.of_column.items() if role not in SINGLE_ROLES]
+    plain = learner.plain_rules(columns)
+    others = [name for name in columns if name not in plain]
+    guesses = learner.guesses([name for name in others if name in parsed.profiles])
     reasons = {
         name: guesses[name].kind if name in guesses else "nested"
-        for name, role in roles.of_column.items()
-        if role not in SINGLE_ROLES and (name not in guesses or guesses[name].kind not in KINDS)
+        for name in others
+        if name not in guesses or guesses[name].kind not in KINDS
     }
     for name, why in reasons.items():
         is_asked = name in roles.named and roles.of_column[name] == ADJUSTED
@@ -59,7 +62,8 @@ def learn_rules(parsed: ParsedTable, roles: Roles, settings: Settings) -> Learnt
     options = {c: "--cut" if c in roles.cuts else f"--type {k}" for c, k in roles.forced.items()}
     suspects = [rule for name, rule in rules.items() if guesses[name].has_invalid]
     found = troubles(parsed.table, parsed.cells, suspects, learner.responses, options)
-    return Learnt(rules | learner.with_cuts(rules.values()), reasons, found)
+    rules |= learner.with_cuts(rules.values()) | plain
+    return Learnt({name: rules[name] for name in columns if name in rules}, reasons, found)
 
 
 @dataclass(frozen=True)
@@ -74,15 +78,27 @@ class _Learner:
     def responses(self) -> set[str]:
         return set(self.roles.response)
 
-    def guesses(self) -> dict[str, Guess]:
+    def plain_rules(self, columns: Iterable[str]) -> dict[str, Rule]:
+        """The rules of the columns of 0 and 1 that no option changes, at a third of the cost."""
+        profiles, roles = self.parsed.profiles, self.roles
+        special = {*roles.forced, *roles.lists, *roles.compared}
+        return {
+            name: Rule(name, "binary", ("0", "1"), version=FORMAT_VERSION)
+            for name in columns
+            if name in profiles
+            and profiles[name].is_bits
+            and name not in special
+            and roles.of_column[name] != STRATUM
+        }
+
+    def guesses(self, columns: Iterable[str]) -> dict[str, Guess]:
         """Each column's kind. Distinct values are counted exactly only if that could change it."""
         guesses, undecided = {}, []
-        for name, role in self.roles.of_column.items():
-            if role not in SINGLE_ROLES and name in self.parsed.profiles:
-                least, most = self.parsed.profiles[name].distinct_bounds
-                guesses[name] = self._kind(name, least)
-                if least < most and guesses[name] != self._kind(name, most):
-                    undecided.append(name)
+        for name in columns:
+            least, most = self.parsed.profiles[name].distinct_bounds
+            guesses[name] = self._kind(name, least)
+            if least < most and guesses[name] != self._kind(name, most):
+                undecided.append(name)
         exact = self.parsed.with_distinct_counts(undecided).profiles
         return guesses | {name: self._kind(name, exact[name].distinct[0]) for name in undecided}
 
@@ -126,7 +142,7 @@ class _Learner:
             )
             return Guess(kind, found.numeric, may_misfit)
         numbers = untidy.numbers if untidy else max(profile.cells[:2])
-        if roles.choices and roles.comparisons(name) and 2 * numbers > profile.filled:
+        if name in roles.compared and 2 * numbers > profile.filled:
             return Guess("number", found.numeric, has_invalid=untidy is not None)
         is_cut = found.kind == "number" or (found.kind == "identifier" and found.numeric)
         if is_cut and name in roles.categories:
@@ -181,7 +197,7 @@ class _Learner:
         role, rule = self.roles.of_column[name], self._uncut(name)
         if role == ADJUSTED:
             return replace(rule, fixed=True)
-        given, named = self.roles.cuts.get(name, ()), self.roles.comparisons(name)
+        given, named = self.roles.cuts.get(name, ()), self.roles.compared.get(name, ())
         if not (given or named):
             return rule
         return replace(

@@ -1,11 +1,14 @@
 """Load any input as a `Dataset`: with rules learnt from it, or with those of an earlier run."""
 
+import gc
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from operator import add
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fourfold import progress
 from fourfold.config import Settings
@@ -36,6 +39,19 @@ from fourfold.io.reading import read
 from fourfold.io.table import Table, quoted
 
 
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Pause the garbage collector, which would take a quarter of the time on a wide table."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_collection()
 def load(data: Any, settings: Settings) -> Dataset:
     """Read a path, or a Spark, pandas or Arrow table, and turn its columns into variables."""
     profiled = profile_table(data, settings)
@@ -64,8 +80,8 @@ def load(data: Any, settings: Settings) -> Dataset:
         "na": list(profiled.parsing.na),
         "missing": settings.missing,
         "columns": [rule.as_json() for rule in encoder.rules.values()],
-        "responses": [name for name in names if catalogue.role[name] == RESPONSE],
-        "adjusted": [name for name in names if catalogue.role[name] == ADJUSTED],
+        "responses": dataset.variables.named(RESPONSE),
+        "adjusted": dataset.variables.named(ADJUSTED),
         "design": asdict(design) | {"adjust": list(design.adjust)},
         "measured": [reader.as_json() for reader in encoder.readers],
         "ordered": ordered,
@@ -119,15 +135,12 @@ def load_like(
 def _used_whole(profiled: ProfiledTable, catalogue: Catalogue) -> Iterator[Rule]:
     """The numbers, and the explanatory categories of numbers, of which no part is picked out."""
     for name, rule in catalogue.rules.items():
-        role = profiled.roles.of_column[name]
-        is_wanted = role == EXPLANATORY or (role != IGNORED and rule.kind == "number")
-        parts = rule.names[: len(rule.names) - len(rule.code_names)]
-        if (
-            is_wanted
-            and profiled.is_numeric(name)
-            and all(catalogue.role.get(x) == role for x in parts)
-        ):
-            yield rule
+        if rule.decimal and profiled.is_numeric(name):
+            role, names = profiled.roles.of_column[name], rule.names
+            is_wanted = role == EXPLANATORY or (role != IGNORED and rule.kind == "number")
+            parts = names[: len(names) - len(rule.code_names)]
+            if is_wanted and set(map(catalogue.role.get, parts)) <= {role}:
+                yield rule
 
 
 def _reader(profiled: ProfiledTable, rule: Rule) -> Reader:
@@ -201,11 +214,18 @@ def _encode(
     if summed is None:
         raise table.no_rows()
     rows, nbytes, ones, unknown = summed
-    columns = [column[name] for name in names]
-    kinds = np.array([encoder.rules[each].kind for each in columns], "U8")
-    roles = np.array([role[name] for name in names], "U11")
+    columns = list(map(column.__getitem__, names))
+    kind = {name: rule.kind for name, rule in encoder.rules.items()}
+    kinds, roles = _looked_up(kind, columns, "U8"), _looked_up(role, names, "U11")
     variables = Variables(names, columns, kinds, roles, ones, rows - ones - unknown, unknown)
     return Dataset(variables, rows, blocks, nbytes, measured=encoder.measured, labels=table.labels)
+
+
+def _looked_up(words: Mapping[str, str], keys: list[str], dtype: str) -> NDArray[np.str_]:
+    """Each key's word. Numbering the few words is faster than letting NumPy copy each."""
+    number = {word: i for i, word in enumerate(set(words.values()))}
+    numbers = map(number.__getitem__, map(words.__getitem__, keys))
+    return np.array(list(number), dtype).take(np.fromiter(numbers, np.intp, len(keys)))
 
 
 def _censoring_note(dataset: Dataset) -> list[str]:

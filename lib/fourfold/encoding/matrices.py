@@ -8,7 +8,6 @@ changes only the speed: `column` gives back what `Column.of` would have.
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +16,8 @@ from numpy.typing import NDArray
 
 from fourfold.data.blocks import Words, pack, unpack
 from fourfold.io.column import Column, as_plain, blank_numbers, spelling_of, tidied
-from fourfold.io.values import PAIRS, bits_of, mask_of, number_label, numbers_of, positions_in
+from fourfold.io.strings import Bytes, positions_in
+from fourfold.io.values import PAIRS, bits_of, mask_of, number_label, numbers_of
 
 Mask = NDArray[np.bool_]
 Places = NDArray[np.intp]
@@ -196,29 +196,6 @@ def amounts_of(flat: pa.Array, rows: int, na: tuple[str, ...]) -> tuple[Mask, Am
     mark = np.select([commas > 0, points > 0], [",", "."], "")
     amounts = Amounts(numbers, flat, na, mark, points + commas)
     return fits, amounts, [each for each in blanked if fits[each[0]]]
-
-
-class Bytes(NamedTuple):
-    """The characters of strings, for tests that are cheaper than a regular expression."""
-
-    offsets: NDArray[np.int32]
-    data: NDArray[np.uint8]
-
-    @classmethod
-    def of(cls, strings: pa.Array) -> "Bytes":
-        _, offsets, data = strings.buffers()
-        starts = np.frombuffer(offsets, np.int32, len(strings) + 1, 4 * strings.offset)
-        return cls(starts, np.frombuffer(data or b"\0", np.uint8))
-
-    def at(self, position: int) -> NDArray[np.uint8]:
-        """Each string's byte at a position, counted from the end if negative. It may be beyond."""
-        starts = self.offsets[:-1] if position >= 0 else self.offsets[1:]
-        return self.data.take(starts + position, mode="clip")
-
-    def occurrences(self, character: str, rows: int) -> NDArray[np.int64]:
-        """How often a character occurs in each run of `rows` strings."""
-        found, bounds = self.data == ord(character), self.offsets[::rows].tolist()
-        return np.array([np.count_nonzero(found[a:b]) for a, b in pairwise(bounds)])
 
 
 def is_digit(octets: NDArray[np.uint8]) -> Mask:

@@ -69,9 +69,10 @@ class ParsedTable:
 
     def examined(self, columns: Iterable[str]) -> "ParsedTable":
         """The same table, with a closer reading of those columns whose numbers may be untidy."""
-        decimals = {name: self.decimal(name) for name in columns}
-        needy = {c: mark for c, mark in decimals.items() if needs_examining(self.profiles[c], mark)}
-        return replace(self, untidy=examine(self.cells, self.profiles, needy))
+        profiles = self.profiles
+        marks = {c: self.decimal(c) for c in columns if c in profiles and not profiles[c].is_bits}
+        needy = {c: mark for c, mark in marks.items() if needs_examining(profiles[c], mark)}
+        return replace(self, untidy=examine(self.cells, profiles, needy))
 
     def guess(self, column: str, distinct: int | None = None, is_response: bool = False) -> Guess:
         """The kind that a column's cells suggest, by default at its fewest distinct values."""

@@ -20,7 +20,6 @@ from fourfold.encoding.parsed import ParsedTable, parse
 from fourfold.encoding.roles import SINGLE_ROLES, Roles
 from fourfold.encoding.rules import Rule
 from fourfold.execution import Partitions
-from fourfold.io.column import is_nested
 from fourfold.io.reading import read
 from fourfold.io.table import Table, quoted
 from fourfold.io.values import DASHES, TICKS
@@ -105,7 +104,7 @@ def profile_table(data: Any, settings: Settings) -> ProfiledTable:
         parsed, roles, notes = apply_design(parsed, roles, candidates, settings)
         readers = {reader.measured.role: reader for reader in design_readers(parsed, roles)}
         single = set(map(roles.column_of, SINGLE_ROLES))
-        parsed = parsed.examined(c for c in parsed.profiles.keys() - single if c in roles.of_column)
+        parsed = parsed.examined(c for c in roles.of_column if c not in single)
         rules, reasons, troubles = learn_rules(parsed, roles, settings)
     for name in {*choices, *parsing.ticks, *parsing.literal} & rules.keys():
         rules[name] = replace(parsing.noted_in(rules[name]), qualified=name in choices)
@@ -127,8 +126,7 @@ def _parsed(
     table: Table, needed: set[str], roles: Roles, settings: Settings
 ) -> tuple[ParsedTable, Parsing]:
     """Parse and profile the columns. They are read again if that shows some to need more."""
-    types = zip(table.names, table.schema.types)
-    columns = [name for name, kind in types if name in needed and not is_nested(kind)]
+    columns = list(filter((needed - table.nested).__contains__, table.names))
     kinds = dict.fromkeys(roles.lists, "items") | roles.forced
     literal = {name: tuple(words) for name, words in table.literals.items()}
     parsing = replace(Parsing.of(kinds.items(), settings.na), literal=literal)

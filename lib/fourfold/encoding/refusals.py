@@ -30,9 +30,10 @@ _MOST_UNKNOWN_BYTES = 2**32
 def refuse_too_many_unknowns(catalogue: Catalogue) -> None:
     """Refuse a column whose blanks, stored for each variable, would fill the driver's memory."""
     profiled = catalogue.profiled
-    if not profiled.cells.is_on_driver:
+    most = len(catalogue.role) * profiled.rows // 8
+    if most <= _MOST_UNKNOWN_BYTES or not profiled.cells.is_on_driver:
         return
-    sizes = Counter(catalogue.column[name] for name in catalogue.role)
+    sizes = Counter(map(catalogue.column.__getitem__, catalogue.role))
     for name, variables in sizes.most_common(1):
         rule, blanks = profiled.rules[name], profiled.rows - profiled.profiles[name].filled
         nbytes = variables * min(profiled.rows // 8, 4 * blanks)

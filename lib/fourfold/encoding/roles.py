@@ -8,8 +8,7 @@ strata, responses, adjusted columns and explanatory variables.
 import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
-
-import pyarrow as pa
+from functools import cached_property
 
 from fourfold.config import Settings, cuts_of, is_none
 from fourfold.data.dataset import (
@@ -24,7 +23,6 @@ from fourfold.data.dataset import (
 )
 from fourfold.encoding.rules import Comparison
 from fourfold.errors import InputError
-from fourfold.io.column import is_list, is_nested
 from fourfold.io.table import Table, matching
 
 IGNORED = "ignored"
@@ -99,6 +97,7 @@ class Roles:
         needed |= lists if any(choice.role != ADJUSTED for choice in wanted) else set()
         read = {name: role for name, role in roles.items() if role != IGNORED or name in needed}
         named = frozenset(name for name, role in exact.items() if role != IGNORED)
+        categories = table.categorical | {n for n, kind in forced.items() if kind == "category"}
         return cls(
             read,
             named,
@@ -108,22 +107,31 @@ class Roles:
             cuts,
             arm,
             numbers,
-            _categories(table, forced),
+            frozenset(categories),
         )
 
     def column_of(self, role: str) -> str | None:
         """The column that has one of `SINGLE_ROLES`."""
-        return next((name for name, its in self.of_column.items() if its == role), None)
+        return self._last_with_role.get(role)
+
+    @cached_property
+    def _last_with_role(self) -> dict[str, str]:
+        return dict(zip(self.of_column.values(), self.of_column))
 
     def with_role(self, column: str, role: str) -> "Roles":
         """The roles with one column's changed. If it is now ignored, it is not used at all."""
         others = {name: its for name, its in self.of_column.items() if name != column}
         return replace(self, of_column=others if role == IGNORED else others | {column: role})
 
-    def comparisons(self, column: str) -> list[Comparison]:
-        """The cuts of a column that --response and --explanatory name."""
-        wanted = (each for each in self.choices if each.role != IGNORED)
-        return [each.comparison for each in wanted if each.comparison and column in each.parents]
+    @cached_property
+    def compared(self) -> dict[str, list[Comparison]]:
+        """By column, the cuts that --response and --explanatory name."""
+        found: dict[str, list[Comparison]] = {}
+        for each in self.choices:
+            if each.comparison and each.role != IGNORED:
+                for column in each.parents:
+                    found.setdefault(column, []).append(each.comparison)
+        return found
 
     @property
     def response(self) -> list[str]:
@@ -157,7 +165,7 @@ def _single_roles(table: Table, settings: Settings) -> tuple[dict[str, str], str
         table.require([name], FLAGS[role])
         if roles.setdefault(name, role) != role:
             raise two_roles(name, (roles[name], role))
-        if is_list(kind := table.schema.field(name).type) or is_nested(kind):
+        if name in table.lists or name in table.nested:
             raise InputError(
                 f"{FLAGS[role]} {name!r} holds several values in a row. Give a column with one."
             )
@@ -179,16 +187,11 @@ def _forced_kinds(
         if not (columns := matching(pattern, names)):
             raise table.no_column(pattern, flag)
         kinds |= {name: kind for name in columns if name not in single}
-    lists = {name for name, kind in zip(table.names, table.schema.types) if is_list(kind)}
+    lists = table.lists
     for name in [name for name in lists if kinds.get(name, "text") not in ("text", "items")]:
         if f"{name}={kinds.pop(name)}" in settings.type:
             raise InputError(f"Column {name!r} holds lists; its --type is items or text.")
     return kinds, {name for name in lists | kinds.keys() if kinds.get(name, "items") == "items"}
-
-
-def _categories(table: Table, forced: dict[str, str]) -> frozenset[str]:
-    coded = (n for n, kind in zip(table.names, table.schema.types) if pa.types.is_dictionary(kind))
-    return frozenset([*coded, *(name for name, kind in forced.items() if kind == "category")])
 
 
 def _cuts(

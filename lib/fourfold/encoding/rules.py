@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 from fourfold.encoding import notation
 from fourfold.io.column import Column
+from fourfold.io.strings import positions_in
 from fourfold.io.values import (
     PAIRS,
     PLAIN_PAIRS,
@@ -19,7 +21,6 @@ from fourfold.io.values import (
     number_label,
     number_labels,
     numbers_of,
-    positions_in,
 )
 
 Indices = NDArray[np.int32]
@@ -42,7 +43,7 @@ class Comparison(NamedTuple):
         return math.nextafter(self.value, -math.inf) if self.is_strict else self.value
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)  # never changed, but a frozen one takes four times as long to make
 class Rule:
     """A column's kind, with its levels or cuts. Its *terms* are its variables, numbered from 0."""
 
@@ -71,21 +72,22 @@ class Rule:
 
     def as_json(self) -> dict[str, Any]:
         """The fields that differ from their defaults, as JSON values."""
-        stored = {
-            key: list(value) if isinstance(value, tuple) else value
-            for key, value in vars(self).items()
-            if value and key not in ("names", "_known")
-        }
-        for key in stored.keys() & {"cuts", "span"}:
-            stored[key] = list(map(number_label, stored[key]))  # JSON has no infinity
-        return stored | {"column": self.column}
+        stored: dict[str, Any] = {"column": self.column}
+        for key, value in filter(itemgetter(1), vars(self).items()):
+            if key in ("cuts", "span"):
+                stored[key] = list(map(number_label, value))  # JSON has no infinity
+            elif key[0] != "_":
+                stored[key] = list(value) if type(value) is tuple else value
+        return stored
 
-    @cached_property
+    @property
     def names(self) -> list[str]:
         """The name of each term."""
+        return [self.column] if self.kind == "binary" and not self.stratum else self._names
+
+    @cached_property
+    def _names(self) -> list[str]:
         name = self.column
-        if self.kind == "binary" and not self.stratum:
-            return [name]
         if self.kind == "number":
             if self.stratum:
                 return self.ranges
@@ -123,7 +125,7 @@ class Rule:
         if self.kind == "number" and self.decimal in column.plain and not self.levels:
             above = np.searchsorted(self.cuts, self.numbers(column)).astype(np.int32)
             return np.where(column.blank, np.int32(-1), above)
-        return column.lookup(self._codes_of_values(column).astype(np.int32, copy=False), -1)
+        return column.lookup(self.codes_of_values(column).astype(np.int32, copy=False), -1)
 
     def is_code(self, value: str) -> bool:
         """Whether a cell is one of a number's codes."""
@@ -167,7 +169,7 @@ class Rule:
         strict = {Comparison("<", c).cut: ("<", ">=", number_label(c)) for c in self.strict}
         return [strict.get(cut, ("<=", ">", number_label(cut))) for cut in self.cuts]
 
-    def _codes_of_values(self, column: Column) -> NDArray[np.integer]:
+    def codes_of_values(self, column: Column) -> NDArray[np.integer]:
         """As `codes`, for each distinct value."""
         if self.kind == "binary":
             return self._bits(column)

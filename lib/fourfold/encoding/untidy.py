@@ -8,7 +8,7 @@ variable of its own. Only columns whose profile shows a need get the pass that i
 import re
 from collections import Counter
 from collections.abc import Mapping
-from functools import partial
+from functools import lru_cache, partial
 from itertools import takewhile
 from operator import add
 from typing import Any, NamedTuple
@@ -92,6 +92,7 @@ def needs_examining(profile: Profile, decimal: str) -> bool:
     return plain > 0 and any(map(is_sentinel, profile.span(decimal)))
 
 
+@lru_cache(2**10)
 def is_sentinel(number: float) -> bool:
     """Whether a number looks like a code: 99, 998, 8888, 999.9, -1, -9 and so on."""
     return _SENTINEL.fullmatch(number_label(number)) is not None

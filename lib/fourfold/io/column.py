@@ -15,6 +15,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fourfold.data.sets import Sets
+from fourfold.io.strings import counts_of, dictionary_encoded
+from fourfold.io.table import is_list
 from fourfold.io.values import INVISIBLE, TICKS, labels_of, mask_of, number_label, numbers_of, tidy
 
 _BETWEEN_WORDS = r"[^\pL\pN\pM][^\pL\pN]*"  # an accent or vowel sign belongs to its letter
@@ -70,7 +72,7 @@ class Column:
 
     def counts(self) -> NDArray[np.int64]:
         """How many entries hold each value."""
-        return np.bincount(self.codes + 1, minlength=len(self.values) + 1)[1:]
+        return counts_of(self.codes, len(self.values))
 
     def lookup(self, by_value: NDArray, blank: float) -> NDArray:
         """Map each entry to its value's element of `by_value`, or to `blank`."""
@@ -122,25 +124,9 @@ class Column:
         return Column.of(pc.if_else(is_tick, "1", self.texts().fill_null("0")), ())
 
 
-def is_list(kind: pa.DataType) -> bool:
-    return kind.id in _LISTS
-
-
-def is_nested(kind: pa.DataType) -> bool:
-    """Whether a type holds more than values or plain lists of them, such as structs or maps."""
-    if is_list(kind) or isinstance(kind, pa.DictionaryType):
-        return is_nested(kind.value_type) or is_list(kind.value_type)
-    return kind.num_fields > 0 or isinstance(kind, pa.BaseExtensionType)
-
-
-_LISTS = {
-    make(pa.null()).id for make in (pa.list_, pa.large_list, pa.list_view, pa.large_list_view)
-} | {pa.list_(pa.null(), 1).id}
-
-
 def _used(values: pa.Array, codes: NDArray[np.int32]) -> tuple[pa.Array, NDArray[np.int32]]:
     """The values that some code points to, and the codes renumbered for them."""
-    used = np.bincount(codes + 1, minlength=len(values) + 1)[1:] > 0
+    used = counts_of(codes, len(values)) > 0
     return values.filter(used), np.append(np.cumsum(used) - 1, -1).astype(np.int32)[codes]
 
 
@@ -154,7 +140,7 @@ def _dictionary_encoded(array: pa.Array) -> pa.DictionaryArray:
         array = array.cast(pa.string())
     elif pa.types.is_float16(array.type):
         array = array.cast(pa.float32())
-    return array.dictionary_encode()
+    return dictionary_encoded(array)
 
 
 def as_plain(values: pa.Array) -> pa.Array:
@@ -186,7 +172,7 @@ def tidied(values: pa.Array, na: tuple[str, ...]) -> tuple[pa.Array, NDArray[np.
         blank = np.isnan(neat.to_numpy(zero_copy_only=False))
     if codes := blank_numbers(na):
         blank |= np.isin(numbers_of(neat.fill_null("" if is_text else 0)), codes)
-    if not blank.any() and neat.equals(values):
+    if not blank.any() and (neat is values or neat.equals(values)):
         return values, None
     again = pc.if_else(blank, pa.scalar(None, neat.type), neat).dictionary_encode()
     return again.dictionary, again.indices.fill_null(-1).to_numpy()
@@ -202,7 +188,7 @@ def spelling_of(blank: str | float | None) -> str:
 def _spellings(values: pa.Array, codes: NDArray[np.int32], at: NDArray[np.intp]) -> dict[str, int]:
     """How many entries hold each of the blank values `at` that has a spelling."""
     found: Counter[str] = Counter()
-    counts = np.bincount(codes + 1, minlength=len(values) + 1)[1:][at].tolist()
+    counts = counts_of(codes, len(values))[at].tolist()
     for value, count in zip(values.take(at).to_pylist(), counts):
         found[spelling_of(value)] += count
     del found[""]

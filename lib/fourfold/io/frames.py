@@ -30,7 +30,8 @@ def library_of(data: Any) -> set[str]:
 def arrow_of(data: Any) -> pa.Table:
     """From Arrow or pandas, a dict of columns, a list of dicts or of baskets, or one record."""
     if isinstance(data, pa.Table):
-        return data.drop_columns(unnamed_index(data.column_names))
+        index = unnamed_index(data.schema.names)
+        return data.drop_columns(index) if index else data
     if "pandas" in library_of(data) and hasattr(data, "columns"):
         return _of_pandas(data)
     if hasattr(data, "__arrow_c_stream__") and not hasattr(data, "dtype"):

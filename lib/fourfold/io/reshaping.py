@@ -17,9 +17,9 @@ from numpy.typing import NDArray
 from fourfold.config import Settings
 from fourfold.errors import InputError
 from fourfold.execution import Partitions
-from fourfold.io.column import Column, is_list, is_nested
+from fourfold.io.column import Column
 from fourfold.io.header import wanted_among
-from fourfold.io.table import Table, in_blocks, matching, quoted
+from fourfold.io.table import Table, in_blocks, is_list, matching, quoted
 from fourfold.io.values import BLANKS
 from fourfold.text import count
 
@@ -52,7 +52,7 @@ def long_form(table: Table, key: str, item: str, settings: Settings) -> Table:
     table.require([item], "--item")
     if key == item:
         raise InputError(f"{key!r} is both --id and --item; give two columns.")
-    plain = [f.name for f in table.schema if not is_list(f.type) and not is_nested(f.type)]
+    plain = [name for name in table.names if name not in table.lists and name not in table.nested]
     if key not in plain or item not in plain:
         raise InputError("--id and --item need one value on each line, not a list.")
     batches, na = table.batches(plain), {name: _blanks(settings, name, table) for name in plain}

@@ -15,6 +15,15 @@ from fourfold.errors import InputError, nearest
 from fourfold.execution import Partitions, on_driver
 from fourfold.text import listing, shorten
 
+_UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
+_LISTS = (
+    pa.ListType,
+    pa.LargeListType,
+    pa.ListViewType,
+    pa.LargeListViewType,
+    pa.FixedSizeListType,
+)
+
 
 @dataclass(frozen=True)
 class Table:
@@ -47,9 +56,10 @@ class Table:
     @classmethod
     def of_arrow(cls, table: pa.Table, source: str) -> "Table":
         """A table that is already in the driver's memory."""
+        names = table.schema.names
 
         def scan(columns: list[str]) -> Partitions[pa.RecordBatch]:
-            chosen = table if columns == table.column_names else table.select(columns)
+            chosen = table if columns == names else table.select(columns)
             return on_driver(in_blocks(chosen.to_batches()))
 
         return cls(source, table.schema, scan)
@@ -57,6 +67,21 @@ class Table:
     @cached_property
     def names(self) -> list[str]:
         return self.schema.names
+
+    @cached_property
+    def lists(self) -> set[str]:
+        """The columns that hold lists."""
+        return {name for name, kind in self._compound.items() if is_list(kind)}
+
+    @cached_property
+    def nested(self) -> set[str]:
+        """The columns that hold more than values or plain lists of them, as structs or maps do."""
+        return {name for name, kind in self._compound.items() if _is_nested(kind)}
+
+    @cached_property
+    def categorical(self) -> set[str]:
+        """The columns whose type says that their values are levels."""
+        return {name for name, kind in self._compound.items() if pa.types.is_dictionary(kind)}
 
     @cached_property
     def labels(self) -> dict[str, str]:
@@ -68,8 +93,18 @@ class Table:
         """For some columns, the spellings such as "NA" that are values there and not blanks."""
         return {name: json.loads(text) for name, text in self._metadata(b"literal").items()}
 
+    @cached_property
+    def _compound(self) -> dict[str, pa.DataType]:
+        """The types that have parameters, which few columns of a wide table do."""
+        types = zip(self.names, self.schema.types)
+        return {name: kind for name, kind in types if type(kind) is not pa.DataType}
+
+    @cached_property
+    def _described(self) -> dict[str, dict[bytes, bytes]]:
+        return {each.name: metadata for each in self.schema if (metadata := each.metadata)}
+
     def _metadata(self, key: bytes) -> dict[str, str]:
-        return {f.name: f.metadata[key].decode() for f in self.schema if key in (f.metadata or ())}
+        return {name: own[key].decode() for name, own in self._described.items() if key in own}
 
     def batches(self, columns: Sequence[str] | None = None) -> Partitions[pa.RecordBatch]:
         """The rows in order, in batches of 1 to `BLOCK_ROWS`."""
@@ -94,6 +129,16 @@ class Table:
         return InputError(f"There are no rows in {self.source}. Give a table that has some.")
 
 
+def is_list(kind: pa.DataType) -> bool:
+    return type(kind) in _LISTS  # not isinstance, for which a map is a list
+
+
+def _is_nested(kind: pa.DataType) -> bool:
+    if is_list(kind) or isinstance(kind, pa.DictionaryType):
+        return _is_nested(kind.value_type) or is_list(kind.value_type)
+    return kind.num_fields > 0 or isinstance(kind, pa.BaseExtensionType)
+
+
 def described(
     name: str, kind: pa.DataType, label: str | None = None, literal: Collection[str] = ()
 ) -> pa.Field:
@@ -110,7 +155,7 @@ def described(
 
 def unnamed_index(names: Iterable[str]) -> list[str]:
     """The columns in which pandas stores an index that has no name. They are not data."""
-    return [name for name in names if re.fullmatch(r"__index_level_\d+__", name)]
+    return list(filter(_UNNAMED_INDEX.fullmatch, names))
 
 
 def matching(pattern: str, names: Collection[str]) -> list[str]:

@@ -11,6 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from fourfold.io.strings import Bytes
+
 DASHES = ("-", "--", "---", "\u2013", "\u2014", "\u2212")
 
 BLANKS = (
@@ -78,6 +80,8 @@ def trimmed(strings: pa.Array) -> pa.Array:
 
 def tidy(strings: pa.Array) -> pa.Array:
     """Strings without surrounding white space, in Unicode normal form C."""
+    if pa.types.is_string(strings.type) and Bytes.of(strings).is_visible_ascii():
+        return strings
     bare = trimmed(strings)
     is_ascii = pc.all(pc.string_is_ascii(bare), min_count=0).as_py()
     if is_ascii:
@@ -167,8 +171,3 @@ def bits_of(array: pa.Array, bitmap: pa.Buffer | None) -> NDArray[np.bool_]:
     first, skip = divmod(array.offset, 8)
     octets = np.frombuffer(bitmap, np.uint8)[first:]
     return np.unpackbits(octets, count=skip + len(array), bitorder="little")[skip:].view(np.bool_)
-
-
-def positions_in(values: pa.Array, known: pa.Array) -> NDArray[np.int32]:
-    """The index of each value in `known`; −1 for a null or a value that is not there."""
-    return pc.index_in(values, known, skip_nulls=True).fill_null(-1).to_numpy()
