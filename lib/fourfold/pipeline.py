@@ -77,7 +77,12 @@ def mine(data: Any, settings: Settings) -> "Result":
         json={"encoding.json": dataset.encoding, "rules.json": findings.rules},
         facts=facts | findings.facts(dataset.design),
         notes=[*dataset.notes, *notes, *findings.notes],
-        details={"ranked": ranked, "encoding": dataset.encoding, "labels": dataset.labels},
+        details={
+            "ranked": ranked,
+            "encoding": dataset.encoding,
+            "labels": dataset.labels,
+            "blank_rows": dataset.blank_rows,
+        },
     )
 
 

@@ -117,6 +117,7 @@ def test_rows_with_a_blank_time_or_treatment_are_left_out(loaded, small_blocks):
     result, expected = loaded(longer, **MODEL), loaded(TRIAL, **MODEL)
     assert (result.values, result.numbers) == (expected.values, expected.numbers)
     assert "3 rows with a blank in 'days' and 'arm': left out" in result.notes
+    assert result.dataset.blank_rows == 3
 
 
 def test_one_level_as_the_event(loaded):

@@ -107,6 +107,7 @@ class Dataset:
     design: Design = Design()
     labels: dict[str, str] = field(default_factory=dict)  # of the columns that the file labels
     ordered: frozenset[str] = frozenset()  # explanatory categories whose levels are numbers
+    blank_rows: int = 0  # of the input, left out of `rows` for a blank time, treatment or weight
 
     @cached_property
     def value_row(self) -> dict[str, int]:

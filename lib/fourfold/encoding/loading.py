@@ -86,7 +86,8 @@ def load(data: Any, settings: Settings) -> Dataset:
         "measured": [reader.as_json() for reader in encoder.readers],
         "ordered": ordered,
     }
-    return replace(dataset, notes=(*profiled.notes, *_censoring_note(dataset)), encoding=encoding)
+    notes = (*profiled.notes, *_censoring_note(dataset))
+    return replace(dataset, notes=notes, encoding=encoding, blank_rows=profiled.parsed.blank_rows)
 
 
 def load_like(
@@ -119,7 +120,8 @@ def load_like(
         na = Parsing.of((), (*encoding["na"], *settings.na)).na
         columns = [*encoder.columns, *filter(None, [design.weight])]
         cells = parse(table, columns, replace(encoder.parsing, na=na))
-        cells, design, encoder, notes = _with_design(table, cells, design, encoder)
+        parsed, design, encoder, notes = _with_design(table, cells, design, encoder)
+        cells = parsed.cells
         column, role = _columns_and_roles(encoder, encoding, ordered)
         readers = [x for x in encoder.readers if x.rule.kind != "category"]
         responses = {column[name] for name in encoding["responses"] if name in column}
@@ -129,7 +131,8 @@ def load_like(
         )
         dataset = replace(_encode(table, cells, encoder, ordered, column, role), design=design)
         refusals.refuse_unfit_for_design(dataset, table.source)
-    return replace(dataset, notes=(*table.notes, *notes, *_censoring_note(dataset)))
+    every = (*table.notes, *notes, *_censoring_note(dataset))
+    return replace(dataset, notes=every, blank_rows=parsed.blank_rows)
 
 
 def _used_whole(profiled: ProfiledTable, catalogue: Catalogue) -> Iterator[Rule]:
@@ -172,11 +175,11 @@ def _design_in(table: Table, encoding: Mapping[str, Any]) -> Design:
 
 def _with_design(
     table: Table, cells: Partitions[Cells], design: Design, encoder: Encoder
-) -> tuple[Partitions[Cells], Design, Encoder, list[str]]:
+) -> tuple[ParsedTable, Design, Encoder, list[str]]:
     """Apply an earlier design to new rows. A subject whose values do not repeat is dropped."""
     required = [name for name in (design.time, design.treatment) if name]
     if not (columns := [*required, *filter(None, [design.subject, design.weight])]):
-        return cells, design, encoder, []
+        return ParsedTable(table, cells, 0, {}), design, encoder, []  # nothing needs profiling
     written = ParsedTable.of(table, cells, columns)
     parsed, notes = counted_rows(written, design.weight, required)
     if design.weight:
@@ -191,7 +194,7 @@ def _with_design(
         else:
             del readers[design.subject]
         design = replace(design, subject=subject)
-    return parsed.cells, design, replace(encoder, readers=tuple(readers.values())), notes
+    return parsed, design, replace(encoder, readers=tuple(readers.values())), notes
 
 
 def _encode(

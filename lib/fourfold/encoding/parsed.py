@@ -50,6 +50,7 @@ class ParsedTable:
     rows: int
     profiles: dict[str, Profile]
     untidy: Mapping[str, Untidy] = field(default_factory=dict)  # see `examined`
+    blank_rows: int = 0  # those that `counted_rows` left out for a blank
 
     @classmethod
     def of(cls, table: Table, cells: Partitions[Cells], columns: Sequence[str]) -> "ParsedTable":
@@ -144,7 +145,8 @@ def counted_rows(
         raise InputError(f"Every row of {table.source} has {' or '.join(why)}. Check the columns.")
     kept = _repeated(cells, repeats, total) if weight else _filtered(cells, repeats)
     note = f"{count(left_out, 'row')} with a blank in {quoted(blanks)}: left out."
-    return ParsedTable.of(table, kept, list(parsed.profiles)), [note] * bool(blanks)
+    counted = ParsedTable.of(table, kept, list(parsed.profiles))
+    return replace(counted, blank_rows=left_out), [note] * bool(blanks)
 
 
 def is_count(numbers: NDArray[np.float64]) -> NDArray[np.bool_]:

@@ -1,7 +1,6 @@
 """The summary and the report of `mine`. Their size is bounded, however many patterns there are."""
 
 import math
-import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -26,7 +25,6 @@ from fourfold.results.variables import NOT_SEARCHED
 IN_ANSWER, IN_FOREST, IN_REPORT = 12, 48, 150
 PATTERNS, SUMMARY_PATTERNS = 500, 5
 
-_BLANK_ROWS = re.compile(r"([\d,]+) rows? with a blank in .*: left out\.")  # a note on the reading
 _REASONS = {"never 1": "in no row", "never 0": "in every row"}
 _MANY = 10  # near misses, below which permutations are not worth their time
 
@@ -105,7 +103,7 @@ def charts(result: Computed) -> dict[str, Chart]:
 def _flow(result: Computed, overview: Overview) -> list[tuple[str, str]]:
     """The counts of the rows that were read, left out and used, with what each is."""
     rows, responses, design = (result.facts[name] for name in ("rows", "responses", "design"))
-    blank = sum(int(x[1].replace(",", "")) for x in map(_BLANK_ROWS.match, result.notes) if x)
+    blank = result.details["blank_rows"]
     counts = {f"rows, as {design['weight']} counts them": rows} if design["weight"] else {}
     counts = counts or {"rows read": rows + blank}
     if blank:
