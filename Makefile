@@ -19,10 +19,11 @@ help:  ## list the targets
 
 setup: $(READY)  ## install fourfold in .venv, and a JDK in .jdk if there is no Java 17 or later
 
-demo: .venv/ready  ## run the main job on made-up data with planted patterns
+demo: .venv/ready  ## run the main job on made-up data with planted patterns, and compile the kernels
 	@$(BIN)/python -m fourfold.example out/example
 	@echo "$(DEMO)"
 	$(RUN) $(DEMO)
+	@$(BIN)/python -m fourfold.warmup
 
 test: $(READY) .venv/dev  ## run the tests
 	$(RUN) pytest -q $(ARGS)
@@ -67,6 +68,7 @@ java: .venv/ready
 		"fourfold needs Python 3.11 or later: make PYTHON=/path/to/python3.11 ...")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
+	@$(BIN)/python -m compileall -q lib  # as pip does for a package that is not editable
 	@touch $@
 
 .venv/dev: .venv/ready

@@ -10,10 +10,10 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, NoReturn
 
-from fourfold import manual
+from fourfold import manual, warmup
 from fourfold.config import COMMANDS, Settings, belongs_to
 from fourfold.errors import InputError, nearest
-from fourfold.execution import lifetime, session
+from fourfold.execution import kernel_cache, lifetime, session
 from fourfold.options import Option, flag
 from fourfold.version import __version__
 
@@ -22,15 +22,17 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run one command as the whole of this process."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # names may not fit its encoding
-    lifetime.live(lambda: execute(sys.argv[1:] if arguments is None else arguments))
+    words = sys.argv[1:] if arguments is None else arguments
+    lifetime.live(lambda: execute(words, is_whole_process=True))
 
 
-def execute(arguments: Sequence[str]) -> int:
+def execute(arguments: Sequence[str], is_whole_process: bool = False) -> int:
     """Run one command, and return its exit status."""
     try:
         settings, inputs = parse(arguments)
-        if settings.command == "mine":  # the others may have no task for Spark
-            session.start_early()
+        if is_whole_process and settings.command == "mine":
+            session.start_early()  # the other commands may have no task for Spark
+            kernel_cache.at_first_compilation.append(warmup.start)
         from fourfold import pipeline  # only now, so that --help stays quick
 
         summary = pipeline.run(settings, *inputs).summary()

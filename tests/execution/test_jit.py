@@ -93,3 +93,9 @@ def test_kernels_run_where_no_folder_is_writable(tmp_path, sandbox):
     (sandbox.temp / f"fourfold-kernels-{tmp_path.stat().st_uid}").symlink_to(tmp_path)
     assert sandbox.python(CALL, plain, **blocked) == ("12 True\n", "")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["file", "lib"]
+
+
+def test_a_kernel_that_another_calls_is_not_cached_under_that_ones_lock(tmp_path, sandbox):
+    sandbox.python(CALL, package(tmp_path, step=1), NUMBA_CACHE_DIR="n")
+    [index] = (tmp_path / "n").rglob("*.nbi")
+    assert index.name.startswith("sample_kernels.twice")

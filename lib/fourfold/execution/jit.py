@@ -3,6 +3,7 @@
 import functools
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
@@ -44,10 +45,17 @@ class _Kernel:
     """A cached Numba function that is pickled by name, so Spark's workers need not compile it."""
 
     def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
-        if source := cache.source_copy(function.__module__, numba.__version__):
-            function.__code__ = function.__code__.replace(co_filename=str(source))
-        self.dispatcher = numba.njit(cache=bool(source), **options)(function)
+        self._source = cache.source_copy(function.__module__, numba.__version__)
+        if self._source:
+            function.__code__ = function.__code__.replace(co_filename=str(self._source))
+        self.dispatcher = numba.njit(cache=bool(self._source), **options)(function)
+        self._options = options
         functools.update_wrapper(self, function)
+
+    @functools.cached_property
+    def callee(self) -> Any:
+        """The copy that other kernels call. It is not cached, as they do not hold its lock."""
+        return numba.njit(no_cpython_wrapper=True, **self._options)(self.dispatcher.py_func)
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         try:
@@ -57,7 +65,9 @@ class _Kernel:
             (signature,) = missing.args
         finally:
             _thread.loading_only = False
-        with cache.compiling():  # whoever has to wait here then finds the kernel in the cache
+        with suppress(IndexError):
+            cache.at_first_compilation.pop()()
+        with cache.compiling(self._source):  # whoever waits here then finds the kernel in the cache
             self.dispatcher.compile(signature)
         return self.dispatcher(*arguments, **keywords)
 
@@ -68,7 +78,7 @@ class _Kernel:
 @typeof_impl.register(_Kernel)
 def _type_of(called: _Kernel, _: Any) -> Any:
     """Let one kernel call another."""
-    return numba.typeof(called.dispatcher)
+    return numba.typeof(called.callee)
 
 
 class _NotCached(Exception):

@@ -14,7 +14,7 @@ import re
 import sys
 import tempfile
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from importlib import resources, util
 from pathlib import Path
@@ -28,6 +28,9 @@ SHIPPED = "fourfold_kernels"  # the package in which executors get the driver's 
 
 Kernels = dict[str, dict[str, bytes]]
 """The files of each kernel, by name: its machine code for each signature, and then its index."""
+
+at_first_compilation: list[Callable[[], None]] = []
+"""What to call when this process first finds that the cache lacks a kernel."""
 
 _IMPORT = re.compile(r"^(?:from|import) (fourfold[\w.]*)(?: import (\([^)]*|.*))?", re.MULTILINE)
 _thread_lock = threading.Lock()
@@ -109,13 +112,13 @@ def read(sources: str) -> Kernels:
 
 
 @contextmanager
-def compiling() -> Iterator[None]:
-    """Wait for the turn to compile, among all processes that share the cache, and say so."""
-    with _thread_lock, progress.delayed(COMPILING), ExitStack() as cleanup:
-        if folder := root():
+def compiling(source: Path | None) -> Iterator[None]:
+    """Wait for the turn to compile a source, among all processes that share it, and say so."""
+    with _thread_lock, progress.delayed(COMPILING), ExitStack() as held:
+        if source:
             with suppress(OSError):  # some file systems have no locks
-                file = cleanup.enter_context((folder / "compiling").open("a"))
-                fcntl.flock(file, fcntl.LOCK_EX)
+                held.enter_context(_locked(source.with_suffix(".lock"), fcntl.LOCK_EX))
+                held.enter_context(_locked(source.parents[1] / "compiling", fcntl.LOCK_SH))
         yield
 
 
@@ -123,11 +126,18 @@ def is_compiling() -> bool:
     """Whether any process that shares the cache is compiling, such as a local Spark worker."""
     if folder := root():
         try:
-            with (folder / "compiling").open("a") as file:
-                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            with _locked(folder / "compiling", fcntl.LOCK_EX | fcntl.LOCK_NB):
+                pass
         except OSError as error:
             return isinstance(error, BlockingIOError)
     return False
+
+
+@contextmanager
+def _locked(path: Path, how: int) -> Iterator[None]:
+    with path.open("a+") as file:
+        fcntl.flock(file, how)
+        yield
 
 
 def _unpack_shipped(copy: Path) -> None:
@@ -139,7 +149,7 @@ def _unpack_shipped(copy: Path) -> None:
         return
     folder = _machine_code_of(copy)
     files = sorted(sent.iterdir(), key=lambda file: file.name.endswith(".nbi"))  # indexes last
-    with compiling():
+    with compiling(copy):
         present = tuple(f"{index.stem}." for index in folder.glob("*.nbi"))
         for file in files:
             if not file.name.startswith(present):

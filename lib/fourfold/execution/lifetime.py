@@ -20,6 +20,7 @@ signalled = threading.Event()
 """Set once a signal has asked the process to end. What fails after that is not worth a message."""
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_GARBAGE_THRESHOLD = 100_000  # new objects; at Python's 700, a tenth of a small run is collecting
 
 
 def live(command: Callable[[], int]) -> NoReturn:
@@ -35,10 +36,11 @@ def live(command: Callable[[], int]) -> NoReturn:
         raise KeyboardInterrupt
 
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # tasks already use every core
+    gc.set_threshold(_GARBAGE_THRESHOLD)
     if not session.shows_detail():
         logging.disable()  # Py4J logs a stack trace for every call that is cut short
     if session.is_submitted():
-        threading.Thread(target=_end_with_parent, args=(os.getppid(),), daemon=True).start()
+        end_with_parent()
         with suppress(Exception):  # the variable may be all that is left of a spark-submit
             sys.stderr = _JvmStderr(startup.submit_jvm().System.err)
             if not session.shows_detail():
@@ -52,7 +54,7 @@ def live(command: Callable[[], int]) -> NoReturn:
     finally:
         for number in _SIGNALS:
             signal.signal(number, signal.SIG_IGN)
-        _stop_spark(completed=status == 0)
+        _stop_children(completed=status == 0)
     if received and status:
         print("\nfourfold: interrupted.", file=sys.stderr)
         status = 128 + received[0]
@@ -72,15 +74,19 @@ class _JvmStderr(io.TextIOBase):
         return len(text)
 
 
-def _end_with_parent(parent: int) -> None:
-    """Stop the command if spark-submit is killed, which would otherwise leave it running."""
-    while os.getppid() == parent:
-        time.sleep(0.25)
-    os.kill(os.getpid(), signal.SIGTERM)
+def end_with_parent() -> None:
+    """Stop if the parent, such as spark-submit, is killed, which would leave us running."""
+
+    def watch(parent: int) -> None:
+        while os.getppid() == parent:
+            time.sleep(0.25)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=watch, args=(os.getppid(),), daemon=True).start()
 
 
-def _stop_spark(completed: bool) -> None:
-    """Stop our session. Its JVM, which may be only half started, would outlive us by a moment."""
+def _stop_children(completed: bool) -> None:
+    """Stop our session, and then all our children: a JVM may be only half started."""
     session.stop(completed)
     for child in psutil.Process().children(recursive=True):
         with suppress(psutil.NoSuchProcess):

@@ -10,6 +10,7 @@ from markupsafe import Markup
 from fourfold import text
 from fourfold.charts import Chart, svg
 from fourfold.config import Settings
+from fourfold.execution import kernel_cache
 from fourfold.options import flag
 from fourfold.report import wording
 from fourfold.report.references import REFERENCES
@@ -45,6 +46,7 @@ def render(result: Computed, context: dict[str, Any], charts: dict[str, Chart]) 
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
+        bytecode_cache=_compiled_templates(),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         finalize=lambda value: text.plain(value) if type(value) is str else value,
@@ -67,6 +69,13 @@ def _environment() -> jinja2.Environment:
         "sort_key": _sort_key,
     }
     return environment
+
+
+def _compiled_templates() -> jinja2.BytecodeCache | None:
+    """Jinja notices a change in a template, and the version stands for one in the options above."""
+    folder = kernel_cache.root()
+    pattern = f"template-{__version__}-{jinja2.__version__}-%s"
+    return folder and jinja2.FileSystemBytecodeCache(str(folder), pattern)
 
 
 def _svg(chart: Chart) -> Markup:
