@@ -281,3 +281,32 @@ def test_a_quoted_na_in_one_file_of_a_folder(loaded, write):
     write('"y","at"\n1,"EU"\n0,NA\n', "parts/a.csv")
     folder = write('"y","at"\n1,"NA"\n0,NA\n', "parts/b.csv").parent
     assert loaded(folder).values["at=NA"] == [0, -1, 1, -1]
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+def test_a_wide_block_is_split_as_it_was_written(end, quoting):
+    rng = random.Random(0)
+    cells = ["", "1", "AG", " é ", '"', 'a"b', "x;y", '""', ";"]
+    rows = [rng.choices(cells, k=7) for _ in range(30)]
+    text = io.StringIO()
+    csv.writer(text, delimiter=";", lineterminator=end, quoting=quoting).writerows(rows)
+    for block in (text.getvalue(), text.getvalue().removesuffix(end)):
+        found = Dialect(";").by_column(block.encode(), 7)
+        assert found.to_pylist() == [cell for column in zip(*rows) for cell in column]
+
+
+@pytest.mark.parametrize(
+    "line", ["11,2", "1,2,3,", "1,2,3,4", "", '1,2,"3\n4,5,6"', '1,"2,3"', "1,2\r4,5", '1,2,"']
+)
+def test_a_wide_block_with_an_uneven_line_is_left_to_other_readers(line):
+    assert Dialect(",").by_column(f"a,b,c\n{line}\nd,e,f\n".encode(), 3) is None
+
+
+def test_a_wide_file_in_short_blocks_loses_only_its_footer(write, loaded, monkeypatch):
+    for name, value in {"_WIDE": 45, "_WIDE_BYTES": 0, "_BLOCK_BYTES": 900}.items():
+        monkeypatch.setattr(f"fourfold.io.delimited.{name}", value)
+    rng = random.Random(0)
+    names, rows = ["y", *(f"x{i}" for i in range(44))], [rng.choices("01", k=45) for _ in range(61)]
+    found = loaded(write("\n".join(map(",".join, [names, *rows, [], ["Source: the ward"]]))))
+    assert found.values == {name: list(map(int, own)) for name, own in zip(names, zip(*rows))}

@@ -19,10 +19,14 @@ from fourfold.encoding import matrices
 from fourfold.encoding.matrices import MATRIX_CELLS, SPELLINGS, Amounts, Blanked, Flags, Levels
 from fourfold.encoding.rules import Rule
 from fourfold.io.column import Column
+from fourfold.io.table import Run
 from fourfold.io.values import BLANKS
+
+Parts = tuple[pa.Array, ...]  # of one column
 
 _SAMPLE, _FEW_IN_SAMPLE = 32, 16  # rows, and the distinct cells among them that suggest levels
 
+_KERNEL_CELLS = 2**23  # of a batch, from which hashing by a kernel repays loading it
 _LONG_TEXT = 64  # bytes a cell, from which joining columns costs more than it saves
 
 _TEXTS = {pa.StringArray, pa.LargeStringArray}
@@ -140,24 +144,26 @@ class Cells:
         return found
 
 
-def cells_of(batch: pa.RecordBatch, parsing: Parsing) -> Cells:
-    """Parse a batch."""
-    arrays = dict(zip(batch.schema.names, batch.columns))
-    parser = _Parser(arrays, batch.num_rows, parsing.na)
-    for names in _groups(arrays, parsing, batch.num_rows):
+def cells_of(batch: pa.RecordBatch | Run, parsing: Parsing) -> Cells:
+    """Parse a batch, which may be in parts: joining them first would double their memory."""
+    run = batch if isinstance(batch, list) else [batch]
+    arrays = dict(zip(run[0].schema.names, zip(*(each.columns for each in run))))
+    rows = sum(map(len, run))
+    parser = _Parser(arrays, rows, parsing.na)
+    for names in _groups(arrays, parsing, rows):
         parser.add(names)
     flagged, stacked = {name: i for i, name in enumerate(parser.flagged)}, parser.stacked
     rest = (name for name in arrays if name not in flagged and name not in stacked)
-    coded = {name: parsing.column(name, arrays[name]) for name in rest}
+    coded = {name: parsing.column(name, _end_to_end(arrays[name])) for name in rest}
     blanked = dict(parser.blanked) | {name: x.blanked for name, x in coded.items() if x.blanked}
     flags = Flags(*map(np.concatenate, zip(*parser.flags)))
-    return Cells(batch.num_rows, flagged, flags, stacked, parser.matrices, coded, None, blanked)
+    return Cells(rows, flagged, flags, stacked, parser.matrices, coded, None, blanked)
 
 
 class _Parser:
     """Puts columns into the most compact matrix that they fit, and passes over the others."""
 
-    def __init__(self, arrays: Mapping[str, pa.Array], rows: int, na: tuple[str, ...]) -> None:
+    def __init__(self, arrays: Mapping[str, Parts], rows: int, na: tuple[str, ...]) -> None:
         self.arrays, self.rows, self.na = arrays, rows, na
         none = np.empty((0, words_for(rows)), np.uint64)
         self.flagged: list[str] = []
@@ -180,7 +186,7 @@ class _Parser:
                 self._add_amounts(names, flat)
 
     def _joined(self, names: list[str]) -> pa.Array:
-        flat = pa.concat_arrays([self.arrays[name] for name in names])
+        flat = pa.concat_arrays([part for name in names for part in self.arrays[name]])
         return flat.cast(pa.string()) if pa.types.is_large_string(flat.type) else flat
 
     def _rest(self, names: list[str], flat: pa.Array, gone: NDArray) -> tuple[list[str], pa.Array]:
@@ -189,7 +195,8 @@ class _Parser:
         return rest, self._joined(rest) if 0 < len(rest) < len(names) else flat
 
     def _add_levels(self, names: list[str], flat: pa.Array) -> bool:
-        if not (found := matrices.levels_of(flat, self.rows, self.na)):
+        is_large = self.rows * len(self.arrays) >= _KERNEL_CELLS
+        if not (found := matrices.levels_of(flat, self.rows, self.na, is_large)):
             return False
         levels, blanked = found
         self._add_blanks(names, blanked)
@@ -224,6 +231,10 @@ class _Parser:
             self.blanked[names[i]][spelling] += cells
 
 
+def _end_to_end(parts: Parts) -> pa.Array:
+    return pa.concat_arrays(parts) if parts[1:] else parts[0]
+
+
 def _take_bits(bits: Words, rows: int, at: NDArray[np.intp]) -> Words:
     """The bits `at` of each bitset. A few are unpacked at a time, as a table may be very wide."""
     taken = np.empty((len(bits), words_for(len(at))), np.uint64)
@@ -233,14 +244,15 @@ def _take_bits(bits: Words, rows: int, at: NDArray[np.intp]) -> Words:
     return taken
 
 
-def _groups(arrays: Mapping[str, pa.Array], parsing: Parsing, rows: int) -> Iterator[list[str]]:
+def _groups(arrays: Mapping[str, Parts], parsing: Parsing, rows: int) -> Iterator[list[str]]:
     """The columns that could go into matrices, in groups of one type."""
     by_type = defaultdict[type, list[str]](list)
-    longest = _LONG_TEXT * rows + 64
     apart = {*parsing.text, *parsing.items, *parsing.ticks, *parsing.literal}
-    for name, array in arrays.items() if rows else ():
-        if name not in apart and not (type(array) in _TEXTS and array.nbytes > longest):
-            by_type[type(array)].append(name)
+    for name, parts in arrays.items() if rows else ():
+        first = parts[0]
+        is_long = type(first) in _TEXTS and first.nbytes > _LONG_TEXT * (len(first) + 1)
+        if name not in apart and not is_long:
+            by_type[type(first)].append(name)
     step = max(1, MATRIX_CELLS // max(rows, _SAMPLE))
     for kind in filter(_MATRIX_TYPES.__contains__, by_type):
         yield from (by_type[kind][i : i + step] for i in range(0, len(by_type[kind]), step))

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from fourfold.data.blocks import Words, pack, unpack
 from fourfold.io.column import Column, as_plain, blank_numbers, spelling_of, tidied
-from fourfold.io.strings import Bytes, positions_in
+from fourfold.io.strings import Bytes, dictionary_encoded, positions_in
 from fourfold.io.values import PAIRS, bits_of, mask_of, number_label, numbers_of
 
 Mask = NDArray[np.bool_]
@@ -138,8 +138,7 @@ def number_flags(flat: pa.Array, rows: int) -> tuple[Mask, Flags]:
     if pa.types.is_boolean(flat.type):
         ones, pair, other = pack(mask_of(flat).reshape(shape)), ("false", "true"), blank
     else:
-        dtype = flat.type.to_pandas_dtype()
-        numbers = np.frombuffer(flat.buffers()[1], dtype, len(flat)).reshape(shape)
+        numbers = _numbers_in(flat).reshape(shape)
         ones, pair = pack(numbers == 1), ("0", "1")
         other = pack(numbers != 0) & ~ones
         if pa.types.is_floating(flat.type):
@@ -156,14 +155,16 @@ def distinct_in_sample(flat: pa.Array, rows: int, size: int) -> NDArray[np.int64
     return 1 + np.count_nonzero(np.diff(np.sort(codes.reshape(at.shape))), axis=1)
 
 
-def levels_of(flat: pa.Array, rows: int, na: tuple[str, ...]) -> tuple[Levels, Blanked] | None:
+def levels_of(
+    flat: pa.Array, rows: int, na: tuple[str, ...], by_kernel: bool
+) -> tuple[Levels, Blanked] | None:
     """All the columns, unless they have too many values between them."""
-    coded, columns = _dictionary_encoded(flat), len(flat) // rows
-    size = len(coded.dictionary)
+    dictionary, indices = _dictionary_encoded(flat, by_kernel)
+    size, columns = len(dictionary), len(flat) // rows
     if size >= 2**16 or size * columns > MATRIX_CELLS or size > 100 * columns + 1000:
         return None
-    raw = coded.indices.to_numpy().astype(np.min_scalar_type(size)).reshape(columns, rows)
-    written = as_plain(coded.dictionary)
+    raw = indices.astype(np.min_scalar_type(size), copy=False).reshape(columns, rows)
+    written = as_plain(dictionary)
     values, moved = tidied(written, na)
     place = 1 + (np.arange(size) if moved is None else moved)
     counts, merged = _counts(raw, size), np.zeros((len(values) + 1, columns), np.int64)
@@ -183,7 +184,7 @@ def amounts_of(flat: pa.Array, rows: int, na: tuple[str, ...]) -> tuple[Mask, Am
     """Which columns hold only plain numbers and blanks, and the matrix of all the columns."""
     columns, blanked = len(flat) // rows, Blanked()
     if pa.types.is_string(flat.type):
-        flat = flat.fill_null("") if flat.null_count else flat  # a null may hide characters
+        flat = _nulls_as_empty(flat)
         fits, (points, commas), numbers, blanked = _parsed(flat, rows, na)
     else:
         fits, (points, commas) = np.ones(columns, np.bool_), np.zeros((2, columns), np.int64)
@@ -198,22 +199,58 @@ def amounts_of(flat: pa.Array, rows: int, na: tuple[str, ...]) -> tuple[Mask, Am
     return fits, amounts, [each for each in blanked if fits[each[0]]]
 
 
+def _nulls_as_empty(strings: pa.Array) -> pa.Array:
+    """As `fill_null("")`, which has to copy only where a null hides characters."""
+    if not strings.null_count:
+        return strings
+    (valid, *buffers), offsets = strings.buffers(), Bytes.of(strings).offsets
+    if (~bits_of(strings, valid) & (offsets[1:] > offsets[:-1])).any():
+        return strings.fill_null("")
+    return pa.Array.from_buffers(pa.string(), len(strings), [None, *buffers], 0, strings.offset)
+
+
 def is_digit(octets: NDArray[np.uint8]) -> Mask:
     return octets - np.uint8(ord("0")) < 10
 
 
-def _dictionary_encoded(flat: pa.Array) -> pa.DictionaryArray:
-    """With null as a value. Cells of one character are encoded as bytes, which is much quicker."""
-    if pa.types.is_string(flat.type) and not flat.null_count:
+def _dictionary_encoded(flat: pa.Array, by_kernel: bool) -> tuple[pa.Array, NDArray[np.integer]]:
+    """A dictionary that has every cell, null included, and each cell's position in it."""
+    if pa.types.is_string(flat.type):
+        flat = _nulls_as_empty(flat)
+    if found := _without_hashing(flat):
+        return found
+    may_hash = by_kernel and not flat.null_count
+    coded = dictionary_encoded(flat) if may_hash else flat.dictionary_encode("encode")
+    return coded.dictionary, coded.indices.to_numpy()
+
+
+def _without_hashing(flat: pa.Array) -> tuple[pa.Array, NDArray[np.uint8]] | None:
+    """Digits and small integers are numbered by their value, which is 3 times as fast."""
+    if pa.types.is_string(flat.type):
         offsets, data = Bytes.of(flat)
         data, is_filled = data[offsets[0] : offsets[-1]], offsets[1:] > offsets[:-1]
-        if len(data) == np.count_nonzero(is_filled):
-            octets = np.zeros(len(flat), np.uint8)
-            octets[is_filled] = data
-            coded = pa.array(octets).dictionary_encode()
-            words = pa.array([chr(x).strip("\0") for x in coded.dictionary.to_pylist()])
-            return pa.DictionaryArray.from_arrays(coded.indices, words, safe=False)
-    return flat.dictionary_encode("encode")
+        if len(data) != np.count_nonzero(is_filled) or not is_digit(data).all():
+            return None
+        numbers = data - np.uint8(ord("0"))
+    elif pa.types.is_integer(flat.type):
+        is_filled, numbers = bits_of(flat, flat.buffers()[0]), _numbers_in(flat)
+        numbers = numbers[is_filled] if flat.null_count else numbers
+    else:
+        return None
+    if not len(numbers) or numbers.min() < 0 or (high := int(numbers.max())) > 9:
+        return None
+    if len(numbers) == len(flat):
+        codes = numbers.astype(np.uint8, copy=False)
+    else:
+        codes = np.full(len(flat), high + 1, np.uint8)
+        codes[is_filled] = numbers
+    return pa.array([*range(high + 1), None]).cast(flat.type), codes
+
+
+def _numbers_in(flat: pa.Array) -> NDArray:
+    """The values of integers or floats, with anything in place of a null."""
+    dtype = np.dtype(flat.type.to_pandas_dtype())
+    return np.frombuffer(flat.buffers()[1], dtype, len(flat), flat.offset * dtype.itemsize)
 
 
 def _parsed(

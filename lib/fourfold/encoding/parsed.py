@@ -113,7 +113,10 @@ class ParsedTable:
 
 def parse(table: Table, columns: Sequence[str], parsing: Parsing) -> Partitions[Cells]:
     """Parse some columns and cache them, so that later passes need not read the input again."""
-    return table.batches(columns).map(lambda batch: cells_of(batch, parsing)).cache()
+    cells = table.converted(columns, lambda run: cells_of(run, parsing))
+    if table.stream:  # later stages allocate through NumPy, and could not reuse Arrow's memory
+        pa.default_memory_pool().release_unused()
+    return cells
 
 
 def counted_rows(

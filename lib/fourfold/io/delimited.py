@@ -2,27 +2,30 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+from fourfold import progress
 from fourfold.config import Settings
 from fourfold.errors import InputError
 from fourfold.io.dialect import Dialect, delimiter_name, given_delimiter
-from fourfold.io.file import File, Opened, Text, string_batches, string_schema
+from fourfold.io.file import File, Opened, Text, batch_of_columns, string_batches, string_schema
 from fourfold.io.header import NO_HEADER, SAMPLE_ROWS, Header, wanted_among
 from fourfold.io.records import is_number, is_remark, records, without_end
+from fourfold.io.table import pipelined
 from fourfold.io.values import BLANKS
 from fourfold.text import count, shorten
 
 _BASKETS = " If each line lists one row's items, give --format baskets."
 _BLOCK_BYTES = 2**22
+_WIDE, _WIDE_BYTES = 2000, 2**23  # the columns and bytes from which a kernel repays loading it
 _ON_NEW_ROWS = ("score", "check")
 _TAG = "\ufdd0"  # a noncharacter, which marks a cell as quoted until the row has been split
 
@@ -145,16 +148,26 @@ class _Reader:
 
     def _records(self, notes: list[str], tagged: Collection[str]) -> Iterator[pa.RecordBatch]:
         def batches() -> Iterator[pa.RecordBatch]:
-            for block in self._blocks():
-                for word in tagged:
-                    block = block.replace(self._quoted(word), self._quoted(_TAG + word))
-                yield from self._by_arrow(block) or self._by_python(block)
+            # The files of a folder are tasks, which use the cores already.
+            each = map if self.text.file.declared else pipelined
+            with progress.counting(self.text.nbytes) as done:
+                for size, found in each(partial(self._split, tagged), self._blocks()):
+                    yield from found
+                    done.advance(size)
 
         header = self.header
         for batch in records(batches(), header.cells, header.keeps_empty, self.text.file, notes):
             if batch.column(batch.num_columns - 1).null_count:  # a short row that is no footnote
                 raise self._uneven()
             yield batch
+
+    def _split(self, tagged: Collection[str], block: bytes) -> tuple[int, Iterable[pa.RecordBatch]]:
+        """A block's size and its rows."""
+        for word in tagged:
+            block = block.replace(self._quoted(word), self._quoted(_TAG + word))
+        if not block.isascii():
+            block.decode()  # only to refuse what is not UTF-8
+        return len(block), self._by_kernel(block) or self._by_arrow(block) or self._by_python(block)
 
     def _blocks(self) -> Iterator[bytes]:
         """The rows below the header, in standard quoting."""
@@ -173,14 +186,22 @@ class _Reader:
         for at, cells in self.dialect.rows(self._blocks()):
             yield range(at.start + self.skip, at.stop + self.skip), cells
 
+    def _by_kernel(self, block: bytes) -> list[pa.RecordBatch] | None:
+        """The rows of a large block of a wide table, unless they are uneven."""
+        width = len(self.header.names)
+        cells = width >= _WIDE and len(block) > _WIDE_BYTES and self.dialect.by_column(block, width)
+        return [batch_of_columns(cells, self._schema)] if cells else None
+
+    @cached_property
+    def _schema(self) -> pa.Schema:
+        return string_schema(self.header.names)
+
     def _by_arrow(self, block: bytes) -> list[pa.RecordBatch] | None:
         """A block's rows, unless they are uneven or Arrow cannot split at the delimiter."""
         dialect, width = self.dialect, len(self.header.names)
-        if dialect.delimiter == " " or not dialect.delimiter.isascii():
+        if not dialect.is_simple:
             return None
         reading, converting = self._arrow_options
-        reading.block_size = len(block) + 1
-        converting.check_utf8 = not block.isascii()
         parsing = csv.ParseOptions(
             delimiter=dialect.delimiter,
             quote_char=dialect.quote.encode() in block and dialect.quote,
@@ -199,8 +220,8 @@ class _Reader:
     def _arrow_options(self) -> tuple[csv.ReadOptions, csv.ConvertOptions]:
         names, first = self.header.names, next(filter(without_end, self.sample), [])
         names = names + [f"\0{i}" for i in range(len(names), len(first))]  # after a last delimiter
-        reading = csv.ReadOptions(column_names=names, use_threads=False)
-        return reading, csv.ConvertOptions(column_types=string_schema(names))
+        reading = csv.ReadOptions(column_names=names, use_threads=False, block_size=2**31 - 1)
+        return reading, csv.ConvertOptions(column_types=string_schema(names), check_utf8=False)
 
     def _by_python(self, block: bytes) -> Iterator[pa.RecordBatch]:
         """A block's rows. An uneven one, which may yet be a footnote, ends in nulls."""

@@ -14,6 +14,7 @@ from itertools import chain, pairwise
 from statistics import mode
 
 import numpy as np
+import pyarrow as pa
 
 from fourfold.errors import InputError
 from fourfold.io.file import Text
@@ -63,6 +64,11 @@ class Dialect:
                 return replace(self, escapes=self._is_strict(bare, multiline=True))
         return self
 
+    @property
+    def is_simple(self) -> bool:
+        """Whether one byte separates the cells."""
+        return self.delimiter != " " and self.delimiter.isascii()
+
     def standard(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
         """Blocks of whole lines as blocks of whole rows in standard quoting, on the same lines."""
         rest = b""
@@ -89,6 +95,23 @@ class Dialect:
         for cells in reader:
             yield range(first, first := reader.line_num + 1), cells
 
+    def by_column(self, block: bytes, width: int) -> pa.Array | None:
+        """The cells of a standard block, column by column, if each line has `width` of them."""
+        from fourfold.io.delimited_kernels import split_lines
+
+        if not self.is_simple:
+            return None
+        lines = list(_lines(block))
+        starts, ends = (np.array(each, np.int64) for each in zip(*lines))
+        if (ends - starts < width - 1).any() or any(block.find(b"\r", *x) >= 0 for x in lines):
+            return None
+        offsets, cells = np.zeros(len(lines) * width + 1, np.int32), np.empty(len(block), np.uint8)
+        marks = ord(self.delimiter), ord(self.quote)
+        if not split_lines(np.frombuffer(block, np.uint8), *marks, starts, ends, offsets, cells):
+            return None
+        buffers = pa.py_buffer(offsets), pa.py_buffer(cells[: offsets[-1]])
+        return pa.StringArray.from_buffers(len(offsets) - 1, *buffers)
+
     def split(self, text: str) -> list[list[str]]:
         """The cells of each row of a short text."""
         whole = self._rewritten(text, is_last=True)[0] if self.quote in text else text
@@ -110,7 +133,12 @@ class Dialect:
 
     def _evenness(self, sample: str, columns: int = 0) -> float:
         """The share of rows that have the usual number of cells, if that is at least 2."""
-        sizes = [len(cells) for cells in self.split(sample) if any(cells)]
+        # Past the last quote mark cells need only be counted, which matters in a wide table.
+        plain = sample.find("\n", sample.rfind(self.quote) + 1) + 1 if self.is_simple else 0
+        quoted, rest = (sample[:plain], sample[plain:]) if plain else (sample, "")
+        sizes = [len(cells) for cells in self.split(quoted) if any(cells)]
+        lines = rest.replace("\r", "\n").split("\n")
+        sizes += [x.count(self.delimiter) + 1 for x in lines if x.lstrip(self.delimiter)]
         usual = columns or mode(sizes[len(sizes) // 3 :] or [1])  # below any titles
         if self.delimiter == " " and sizes[2:] and sizes[0] == usual - 1 > 1:
             sizes[0] = usual  # R writes no name above its row names
@@ -193,6 +221,15 @@ class Dialect:
         before_text[:-1] |= text[1:] << 63
         wrong = quote & (inside & after_text | ~inside & before_text)
         return not (wrong.any() or (not multiline and (inside & line_end).any()))
+
+
+def _lines(block: bytes) -> Iterator[tuple[int, int]]:
+    """Where each line starts, and where it ends before LF or CR LF."""
+    start = 0
+    while start < len(block):
+        end = block.find(b"\n", start) % (len(block) + 1)
+        yield start, end - block.endswith(b"\r", start, end)
+        start = end + 1
 
 
 def given_delimiter(option: str | None) -> str | None:

@@ -138,6 +138,14 @@ class Text:
         name = "utf-8" if name in ("ascii", "utf-8-sig") else name
         return cls(file, name, head if head and len(head) < _HEAD_BYTES else None, unused)
 
+    @property
+    def nbytes(self) -> int:
+        """About how long the content is in UTF-8, or 0 if that cannot be told."""
+        if self.file.is_compressed or self.encoding.startswith(("utf-16", "utf-32")):
+            return 0
+        with self.file.raw() as stream:
+            return stream.size()
+
     def blocks(self, size: int = _BLOCK_BYTES) -> Iterator[bytes]:
         """The content in UTF-8, in blocks of whole lines."""
         with self._utf8() as stream:
@@ -238,9 +246,9 @@ def _detect(stream: IO[bytes]) -> tuple[str, frozenset[int]]:
     return best["encoding"] or "utf-8", frozenset()
 
 
-def batch_rows(columns: int) -> int:
+def batch_rows(columns: int, cells: int = _BATCH_CELLS) -> int:
     """How many rows to read at a time, so that a wide table's batch still fits the memory."""
-    return max(256, min(BLOCK_ROWS, _BATCH_CELLS // max(1, columns)))
+    return max(256, min(BLOCK_ROWS, cells // max(1, columns)))
 
 
 def string_schema(names: Iterable[str]) -> pa.Schema:
@@ -251,8 +259,11 @@ def string_batches(rows: Iterable[list[str]], names: list[str]) -> Iterator[pa.R
     """Rows with one string for each name, as batches."""
     rest, width, schema = iter(rows), len(names), string_schema(names)
     while flat := list(chain.from_iterable(islice(rest, batch_rows(4 * width)))):
-        count = len(flat) // width
-        by_column = pa.array(flat, pa.string()).take(
-            np.arange(len(flat)).reshape(-1, width).T.ravel()
-        )
-        yield pa.record_batch([by_column.slice(i * count, count) for i in range(width)], schema)
+        order = np.arange(len(flat)).reshape(-1, width).T.ravel()
+        yield batch_of_columns(pa.array(flat, pa.string()).take(order), schema)
+
+
+def batch_of_columns(cells: pa.Array, schema: pa.Schema) -> pa.RecordBatch:
+    """A batch from its columns end to end."""
+    rows = len(cells) // len(schema)
+    return pa.record_batch([cells.slice(i, rows) for i in range(0, len(cells), rows)], schema)

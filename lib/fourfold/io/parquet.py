@@ -4,10 +4,13 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
+from fourfold import progress
 from fourfold.config import Settings
 from fourfold.execution.files import Place
 from fourfold.io.file import File, Opened, batch_rows
 from fourfold.io.table import unnamed_index
+
+_BATCH_CELLS = 2**27  # large, as each column of each batch costs Arrow as much as 2,000 cells
 
 
 def open_parquet(file: File, settings: Settings) -> Opened:
@@ -19,8 +22,12 @@ def open_parquet(file: File, settings: Settings) -> Opened:
 
     def batches(columns: list[str]) -> Iterator[pa.RecordBatch]:
         # Arrow's own types for nested columns fail across row groups, so each is read alone.
-        for group in groups:
-            yield from stored.iter_batches(batch_rows(len(columns)), [group], columns)
+        metadata, rows = stored.metadata, batch_rows(len(columns), _BATCH_CELLS)
+        with progress.counting(sum(metadata.row_group(i).num_rows for i in groups), "rows") as done:
+            for group in groups:
+                for batch in stored.iter_batches(rows, [group], columns):
+                    yield batch
+                    done.advance(batch.num_rows)
 
     schema = stored.schema_arrow
     for name in unnamed_index(schema.names):

@@ -1,7 +1,7 @@
 """The entry to this package: `read` turns a path or a table in memory into a `Table`."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from fourfold.config import Settings
 from fourfold.errors import InputError, nearest
-from fourfold.execution import Partitions, files, on_driver, session
+from fourfold.execution import files, on_driver, session
 from fourfold.io import folders, listing, remote
 from fourfold.io.file import File
 from fourfold.io.formats import batches_of, open_file
@@ -95,18 +95,18 @@ def _read_on_driver(file: File, settings: Settings) -> Table:
     opened = open_file(file, settings)
     notes = [f"Read {file.name} as {opened.described}.", *opened.notes]
 
-    def scan(columns: list[str]) -> Partitions[pa.RecordBatch]:
-        batches = on_driver(in_blocks(batches_of(file, opened, columns, {})))
+    def stream(columns: list[str]) -> Iterator[pa.RecordBatch]:
+        yield from batches_of(file, opened, columns, {})
         notes.extend([note for note in opened.notes if note not in notes])
-        return batches
 
     return Table(
         file.name,
         opened.schema,
-        scan,
+        lambda columns: on_driver(in_blocks(stream(columns))),
         notes,
         opened.decimal,
         opened.advice,
         opened.locate,
         opened.blanked,
+        stream,
     )

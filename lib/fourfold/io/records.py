@@ -137,25 +137,31 @@ def _without_footer(
     batches: Iterable[pa.RecordBatch], notes: list[str]
 ) -> Iterator[pa.RecordBatch]:
     """The same rows, up to the totals and footnotes that end them."""
-    last = None
+    held: list[pa.RecordBatch] = []  # a batch, and the short ones after it
     for batch in batches:
-        if last is not None and batch.num_rows < _TAIL_ROWS:
-            batch = pa.concat_batches([last, batch])
-        elif last is not None:
-            yield last
-        last = batch
-    if last is not None:
-        footer = _Footer(last)
-        size = footer.size()
-        firsts = [next(filter(None, row)) for row in footer.rows[-size or -1 :] if any(row)]
-        if size:
-            notes.append(
-                f"Skipped {count(len(firsts), 'row')} of totals or notes at the end: "
-                f"{quoted(firsts, 3)}."
-            )
-        elif firsts and _TOTAL.fullmatch(firsts[0]):
-            notes.append(f"The last row starts with {firsts[0]!r}. Delete it if it is no record.")
-        yield last.slice(0, last.num_rows - size) if size else last
+        if batch.num_rows >= _TAIL_ROWS:
+            yield from held
+            held = []
+        held.append(batch)
+    if not held:
+        return
+    width = held[0].num_columns
+    judged = sorted({*range(min(width, _TAIL_COLUMNS)), width - 1})
+    footer = _Footer(pa.concat_batches([batch.select(judged) for batch in held]))
+    size = footer.size()
+    firsts = [next(filter(None, row)) for row in footer.rows[-size or -1 :] if any(row)]
+    if size:
+        notes.append(
+            f"Skipped {count(len(firsts), 'row')} of totals or notes at the end: "
+            f"{quoted(firsts, 3)}."
+        )
+    elif firsts and _TOTAL.fullmatch(firsts[0]):
+        notes.append(f"The last row starts with {firsts[0]!r}. Delete it if it is no record.")
+    left = footer.batch.num_rows - size
+    for batch in held:
+        if left > 0:
+            yield batch if left >= batch.num_rows else batch.slice(0, left)
+        left -= batch.num_rows
 
 
 class _Footer:

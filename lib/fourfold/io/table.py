@@ -3,18 +3,29 @@
 import fnmatch
 import json
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TypeVar
 
 import pyarrow as pa
 
 from fourfold.data.blocks import BLOCK_ROWS
 from fourfold.errors import InputError, nearest
-from fourfold.execution import Partitions, on_driver
+from fourfold.execution import Partitions, driver_cores, on_driver
 from fourfold.text import listing, shorten
 
+T = TypeVar("T")
+U = TypeVar("U")
+
+Run = list[pa.RecordBatch]
+"""Consecutive batches of one schema that make one block."""
+
+_RUN_BYTES = 3 * 2**28  # a block of very wide rows ends here, as all of it is in memory at once
+_MOST_THREADS = 8  # that one reader can keep busy
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
 _LISTS = (
     pa.ListType,
@@ -41,6 +52,7 @@ class Table:
     locate: Callable[[int], str] | None = None  # where a row is in its file, such as "line 18"
     # The cells that the reader itself made null, counted by column and then by spelling.
     blanked: dict[str, dict[str, int]] = field(default_factory=dict)
+    stream: Callable[[list[str]], Iterator[pa.RecordBatch]] | None = None  # if the driver reads it
 
     def __post_init__(self) -> None:
         if not self.names:
@@ -110,6 +122,12 @@ class Table:
         """The rows in order, in batches of 1 to `BLOCK_ROWS`."""
         return self.scan(self.names if columns is None else list(columns))
 
+    def converted(self, columns: Sequence[str], convert: Callable[[Run], T]) -> Partitions[T]:
+        """A function of each block, cached. A file's batches are dropped as soon as it is done."""
+        if self.stream:
+            return on_driver(pipelined(convert, _runs(self.stream(list(columns)), _RUN_BYTES)))
+        return self.batches(columns).map(lambda batch: convert([batch])).cache()
+
     def require(self, columns: Iterable[str], asker: str) -> None:
         """Refuse the table if it lacks a column that `asker`, such as "--on", needs."""
         present = set(self.names)
@@ -176,24 +194,39 @@ def quoted(values: Sequence[str], most: int = 8) -> str:
 
 def in_blocks(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     """The same rows in batches of `BLOCK_ROWS`, or fewer where they end or their types change."""
-    waiting: list[pa.RecordBatch] = []
-    rows = 0
+    for run in _runs(batches):
+        yield from pa.Table.from_batches(run).combine_chunks().to_batches() if run[1:] else run
+
+
+def pipelined(function: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
+    """`map` on a few threads, which work while the next items are read, and hold only a few."""
+    threads, pending = min(driver_cores(), _MOST_THREADS), deque[Future[U]]()
+    with ThreadPoolExecutor(threads) as pool:
+        for item in items:
+            pending.append(pool.submit(copy_context().run, function, item))
+            if len(pending) > threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+def _runs(batches: Iterable[pa.RecordBatch], most_bytes: int | None = None) -> Iterator[Run]:
+    """The batches, sliced and grouped by the block that their rows go into."""
+    run, rows, nbytes = Run(), 0, 0
     for batch in batches:
-        if waiting and not batch.schema.equals(waiting[0].schema):
-            yield from _joined(waiting)
-            waiting, rows = [], 0
+        if run and (
+            (most_bytes and nbytes >= most_bytes) or not batch.schema.equals(run[0].schema)
+        ):
+            yield run
+            run, rows, nbytes = [], 0, 0
         start = 0
         while start < batch.num_rows:
             taken = min(BLOCK_ROWS - rows, batch.num_rows - start)
-            waiting.append(batch if taken == batch.num_rows else batch.slice(start, taken))
+            run.append(batch if taken == batch.num_rows else batch.slice(start, taken))
             start, rows = start + taken, rows + taken
             if rows == BLOCK_ROWS:
-                yield from _joined(waiting)
-                waiting, rows = [], 0
-    yield from _joined(waiting)
-
-
-def _joined(batches: list[pa.RecordBatch]) -> list[pa.RecordBatch]:
-    if len(batches) < 2:
-        return batches
-    return pa.Table.from_batches(batches).combine_chunks().to_batches()
+                yield run
+                run, rows, nbytes = [], 0, 0
+        nbytes += batch.get_total_buffer_size() if run and most_bytes else 0
+    if run:
+        yield run
