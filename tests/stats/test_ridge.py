@@ -24,7 +24,7 @@ def test_each_fold_is_scikit_learns(categories, is_large, monkeypatch):
     fold, mass, basis = np.arange(300) % 3, rng.uniform(0.5, 2, 300), rng.normal(size=(5, 4))
     model = Ridge(sparse.csr_array(x), plain(basis), y, fold, mass, (3, categories))
     penalties, loss = [0.5, 1, 2, 4], 0
-    found = model.fit(np.outer(penalties, np.ones(4)), model.at(model.intercepts_only()), 1e-9)
+    found = model.fit(np.outer(penalties, np.ones(4)), [model.at(model.intercepts_only())], 1e-9)
     for i, penalty in enumerate(penalties):
         wanted = LogisticRegression(C=1 / penalty, tol=1e-10, max_iter=2000)
         wanted.fit(x[fold != i] @ basis, y[fold != i], mass[fold != i])
@@ -42,6 +42,6 @@ def test_each_fold_is_scikit_learns(categories, is_large, monkeypatch):
 def test_no_covariate_and_an_absent_category():
     y, fold = np.array([0, 1, 1, 1]), np.zeros(4)
     model = Ridge(sparse.csr_array((4, 1)), plain(np.empty((1, 0))), y, fold, np.ones(4), (1, 3))
-    found = model.fit(np.empty((2, 0)), model.at(model.intercepts_only()), 1e-9)
+    found = model.fit(np.empty((2, 0)), [model.at(model.intercepts_only())], 1e-9)
     odds = np.exp(found.coefficients[-1, :, 0])
     assert odds / odds.sum() == pytest.approx([0.25, 0.75, 0], abs=0.003)

@@ -61,7 +61,7 @@ def fit_regression(folds: Partitions[Folded], study: Study, settings: Settings) 
                 few = replace(features, sample=drawn, matrix=drawn.presence(features.fields))
             findings, found = search_training_sets(few, fitted, settings)
             if found and found[-1]:
-                richer = fit_logistic(features.with_findings(findings), found)
+                richer = fit_logistic(features.with_findings(findings), found, fitted.powers)
                 fitted = min(fitted, richer, key=lambda each: each.held_out_loss)
     models = [_model("logistic", study, fitted.fields, x, settings) for x in fitted.weights]
     note = (

@@ -76,14 +76,14 @@ def fit_logistic(
     is_unused = (np.array([isinstance(f, Finding) for f in fields]) & ~is_found)[:, field]
     ceiling = np.where(is_found[:, field] & ~is_bend, _FOUND, np.inf)
 
-    def fit(powers: Powers, start: Solution, tolerance: float = _ROUGH) -> Solution:
+    def fit(powers: Powers, path: list[Solution], tolerance: float = _ROUGH) -> Solution:
         progress.detail(f"penalty {10 ** (powers[0] / 2):.3g}")
         penalties = np.minimum(10 ** (np.where(is_bend, powers[1], powers[0]) / 2), ceiling)
-        return ridge.fit(np.where(is_unused, _UNUSED, penalties), start, tolerance)
+        return ridge.fit(np.where(is_unused, _UNUSED, penalties), path, tolerance)
 
     directions = [(1, 1), (0, 1)] if is_bend.any() else [(1, 1)]
-    powers, best = _descend(fit, first, fit(first, ridge.at(ridge.intercepts_only())), directions)
-    best = fit(powers, best, _FINE)
+    powers, path = _descend(fit, first, ridge.at(ridge.intercepts_only()), directions)
+    best = fit(powers, path, _FINE)
     coefficients = (
         best.coefficients * np.pad(~is_unused, [(0, 0), (0, 1)], constant_values=True)[:, None]
     )
@@ -91,9 +91,13 @@ def fit_logistic(
 
 
 def _descend(
-    fit: Callable[..., Solution], powers: Powers, best: Solution, directions: list[Powers]
-) -> tuple[Powers, Solution]:
-    """Move the penalties along each direction in turn, for as long as the held-out loss falls."""
+    fit: Callable[..., Solution], powers: Powers, origin: Solution, directions: list[Powers]
+) -> tuple[Powers, list[Solution]]:
+    """Move the penalties along each direction in turn, for as long as the held-out loss falls.
+
+    That gives the penalties, and the last two solutions on the way to them.
+    """
+    path = [fit(powers, [origin])]
     for direction in directions:
         start = powers
         for sign in (-1, 1):
@@ -101,13 +105,13 @@ def _descend(
                 tried = powers[0] + sign * direction[0], powers[1] + sign * direction[1]
                 if min(tried) < _LEAST or tried[0] > _MOST:
                     break
-                solution = fit(tried, best)
-                if solution.held_out_loss > best.held_out_loss - _GAIN:
+                solution = fit(tried, path)
+                if solution.held_out_loss > path[-1].held_out_loss - _GAIN:
                     break
-                powers, best = tried, solution
+                powers, path = tried, [path[-1], solution]
             if powers != start:
                 break
-    return powers, best
+    return powers, path
 
 
 def _weights(ridge: Ridge, coefficients: Floats) -> list[tuple[Floats, Floats]]:

@@ -7,7 +7,7 @@ features, so that one pass over those serves them all.
 from collections import deque
 from collections.abc import Callable, Sequence
 from functools import cached_property, reduce
-from itertools import pairwise
+from itertools import pairwise, starmap
 from operator import add
 from typing import NamedTuple
 
@@ -23,7 +23,7 @@ _INTERCEPT_PENALTY = 1e-3  # bounds the intercept of a category that a fold lack
 _MOST_COEFFICIENTS = 2**21  # that are optimised together, with some twenty copies of them
 _DENSE_WIDTH, _DENSE_ROWS = 400, 3000  # of the cross products that precondition the optimiser
 _LEAST_WORK, _MOST_PARTS = 2**18, 16  # entries of a part of the rows, and the parts for threads
-_MEMORY, _MOST_STEPS = 6, 1000  # of L-BFGS
+_MEMORY, _MOST_STEPS = 5, 1000  # of L-BFGS
 _FLAT = 1e-100  # a curvature that tells nothing, as of a regression that has not moved
 
 
@@ -116,13 +116,15 @@ class Ridge:
         """The loss of all the regressions with the given coefficients."""
         return _joined([self._evaluate(some, coefficients[some]) for some in self._groups])
 
-    def fit(self, penalties: Floats, start: Solution, tolerance: float) -> Solution:
-        """With `penalties` [regressions, covariates], until about `tolerance` is left to gain."""
+    def fit(self, penalties: Floats, path: Sequence[Solution], tolerance: float) -> Solution:
+        """With `penalties` [regressions, covariates], until about `tolerance` is left to gain.
+
+        It starts from the last solution of the `path`, and learns the curvature from that before.
+        """
         penalties = np.pad(penalties, [(0, 0), (0, 1)], constant_values=_INTERCEPT_PENALTY)
-        hessian, found = self._hessian(start.variances), []
+        hessian, found = self._hessian(path[-1].variances), []
         for some in self._groups:
-            own = start.take(some)
-            solve = _solver(hessian, penalties[some])
+            own, solve = [x.take(some) for x in path[-2:]], _solver(hessian, penalties[some])
             found.append(self._minimise(some, penalties[some, None], own, solve, tolerance))
         return _joined(found)
 
@@ -164,7 +166,7 @@ class Ridge:
         self,
         numbers: NDArray[np.intp],
         penalties: Floats,
-        at: Solution,
+        path: Sequence[Solution],
         solve: Callable[[Floats], Floats],
         tolerance: float,
     ) -> Solution:
@@ -172,8 +174,13 @@ class Ridge:
 
         SciPy's would join them in one problem, and takes twice as many passes over the rows.
         """
-        pairs: deque[tuple[Floats, Floats]] = deque(maxlen=_MEMORY)
-        length = np.ones((len(numbers), 1, 1))
+
+        def pair(old: Solution, new: Solution) -> tuple[Floats, Floats]:
+            step = new.coefficients - old.coefficients
+            return step, new.gradient - old.gradient + penalties * step
+
+        pairs = deque(starmap(pair, pairwise(path)), _MEMORY)
+        at, length = path[-1], np.ones((len(numbers), 1, 1))
         for _ in range(_MOST_STEPS):
             gradient = at.gradient + penalties * at.coefficients
             step = -_inverse_hessian_times(gradient, pairs, solve)
@@ -181,11 +188,9 @@ class Ridge:
                 break
             step *= length
             tried = self._evaluate(numbers, at.coefficients + step)
-            pull = penalties * step
-            pairs.append((step, tried.gradient - at.gradient + pull))
-            change = (tried.losses - at.losses)[:, :1, None] + _dot(
-                pull, at.coefficients + step / 2
-            )
+            pairs.append(pair(at, tried))
+            change = (tried.losses - at.losses)[:, :1, None]
+            change += _dot(penalties * step, at.coefficients + step / 2)
             is_worse = ~(change <= 1e-4 * _dot(gradient, step) + 1e-12 * at.losses[:, :1, None])
             for new, old in zip(tried[:3], at[:3]):
                 new[is_worse.ravel()] = old[is_worse.ravel()]
