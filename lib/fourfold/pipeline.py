@@ -232,7 +232,7 @@ def score(data: Any, settings: Settings) -> "Result":
         records = read_records(data, model, settings)
     with stage("score", "scoring the records"):
         facts, first = summarise(records, model)
-        scores = predict(records, model)
+        scores = predict(records, model, settings)
 
     return _result(
         data,

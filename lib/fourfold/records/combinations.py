@@ -28,8 +28,9 @@ from fourfold.findings.responses import Response
 from fourfold.findings.search import Search
 from fourfold.findings.selection import select
 from fourfold.findings.study import prepare
+from fourfold.records.covariates import Terms
 from fourfold.records.folds import Sample
-from fourfold.records.logistic import Features, Fitted
+from fourfold.records.logistic import Fitted
 from fourfold.records.terms import Condition, Field, Finding, term_name
 from fourfold.stats.measures import Floats
 
@@ -43,18 +44,18 @@ _FOLD, _SCORE = "fold", "score"  # roles of further values that the search's row
 
 
 def search_training_sets(
-    features: Features, plain: Fitted, settings: Settings
+    terms: Terms, sample: Sample, plain: Fitted, settings: Settings
 ) -> tuple[list[Finding], list[set[str]]]:
     """The findings of all the training sets, and the names of what each set found.
 
     A trend, or a single condition on a level, is no new term: the name is then its field's.
     """
-    sample, fields = features.sample, [f for f in features.fields if isinstance(f, Field)]
+    fields = [f for f in terms.fields if isinstance(f, Field)]
     searched = [f for f in fields if not f.has_many and len(f.terms) <= _MOST_LEVELS]
     searched = [replace(f, missing="unknown") if f.missing == "flag" else f for f in searched]
     if not searched:
         return [], []
-    encoded = _Encoded.of(searched, features.ordered, sample, _held_out_scores(plain, features))
+    encoded = _Encoded.of(searched, terms.ordered, sample, _held_out_scores(plain, sample))
     study = prepare(encoded.dataset, settings)
     context = replace(study.context, in_parallel=True)
 
@@ -76,9 +77,9 @@ def search_training_sets(
     by_set = in_threads(rules_without, range(sample.folds + 1)) if responses else []
     rules = sorted({rule for own in by_set for rule in own})
     named = conditions.described({c for x in rules for c in x}, study.predictors, encoded.dataset)
-    terms = {rule: encoded.term([named[c] for c in rule], is_trend(rule)) for rule in rules}
-    findings = {each.name: each for each in terms.values() if isinstance(each, Finding)}
-    return list(findings.values()), [{terms[rule].name for rule in own} for own in by_set]
+    term = {rule: encoded.term([named[c] for c in rule], is_trend(rule)) for rule in rules}
+    findings = {each.name: each for each in term.values() if isinstance(each, Finding)}
+    return list(findings.values()), [{term[rule].name for rule in own} for own in by_set]
 
 
 def _narrow_search(model: Model) -> Search:
@@ -87,13 +88,13 @@ def _narrow_search(model: Model) -> Search:
     return Search(model.cohort, None, work, lambda function, items: [*map(function, items)])
 
 
-def _held_out_scores(plain: Fitted, features: Features) -> Floats:
+def _held_out_scores(plain: Fitted, sample: Sample) -> Floats:
     """Each record's scores [records, categories] under the regression that left it out."""
-    sample = features.sample
+    present = sample.presence(plain.fields)
     scores = np.empty((len(sample.fold), sample.categories))
     for fold, (weights, intercept) in enumerate(plain.weights[:-1]):
         rows = np.flatnonzero(sample.fold == fold)
-        scores[rows] = features.matrix[rows] @ weights + intercept
+        scores[rows] = present[rows] @ weights + intercept
     return scores - scores.mean(axis=1, keepdims=True)
 
 

@@ -7,6 +7,7 @@ a basis times fewer coefficients, which keeps a curve smooth.
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from operator import ne
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 from scipy import sparse, special
 
 from fourfold.records.folds import Sample
+from fourfold.records.study import Study
 from fourfold.records.terms import Field, Finding, term_starts
 from fourfold.stats import transforms
 from fourfold.stats.measures import Floats
@@ -27,21 +29,29 @@ _REACH = 2.0  # of a trend in normal scores, which beyond it magnify slight diff
 _TREND_SCALE = 0.5  # of each of a number's two trends, which makes it about equal to a flag
 _STRAIGHT = np.empty((0, 0))
 
-Bends = Mapping[str, Floats]
-"""For each curve, [bends, points]."""
 
+class Terms(NamedTuple):
+    """The fields and findings of a model, and what is known of their shapes."""
 
-def with_curves(fields: Sequence[Field], sample: Sample) -> tuple[list[Field], Bends]:
-    """The fields, with points for each number that the options do not cut; and their bends."""
-    numbers, curves, bends = [each for each in fields if each.has_learnt_cuts], {}, {}
-    for field, values in zip(numbers, sample.numbers(numbers)):
-        finite = np.isfinite(values)
-        if len(mass := sample.mass[finite]):
-            points = transforms.quantiles(values[finite], mass, _POINTS).tolist()
-            curves[field.name] = replace(field, points=tuple(dict.fromkeys(points)))
-            is_new = tuple(map(float.__ne__, points[1:], points))
-            bends[field.name] = _bends(is_new, max(1, round(mass.sum())))
-    return [curves.get(each.name, each) for each in fields], bends
+    fields: Sequence[Field | Finding]  # the findings last
+    ordered: Collection[str]  # the categories whose levels are numbers
+    bends: Mapping[str, Floats]  # [bends, points] of each curve
+
+    @classmethod
+    def of(cls, study: Study, sample: Sample) -> "Terms":
+        """With a curve for each number that the options do not cut."""
+        numbers, curves, bends = [each for each in study.fields if each.has_learnt_cuts], {}, {}
+        for field, values in zip(numbers, sample.numbers(numbers)):
+            finite = np.isfinite(values)
+            if len(mass := sample.mass[finite]):
+                points = transforms.quantiles(values[finite], mass, _POINTS).tolist()
+                curves[field.name] = replace(field, points=tuple(dict.fromkeys(points)))
+                is_new = tuple(map(ne, points[1:], points))
+                bends[field.name] = _bends(is_new, max(1, round(mass.sum())))
+        return cls([curves.get(each.name, each) for each in study.fields], study.ordered, bends)
+
+    def with_findings(self, findings: Sequence[Finding]) -> "Terms":
+        return self._replace(fields=[*self.fields, *findings])
 
 
 @lru_cache(1024)
@@ -57,26 +67,20 @@ def _bends(is_new: tuple[bool, ...], records: int) -> Floats:
 
 
 class Covariates(NamedTuple):
-    """The covariates, as combinations of the terms. Those of findings are last."""
+    """The covariates, as combinations of the terms."""
 
     basis: Basis
     field: NDArray[np.intp]  # of each covariate
     is_bend: NDArray[np.bool_]
 
     @classmethod
-    def of(
-        cls,
-        fields: Sequence[Field | Finding],
-        ordered: Collection[str],
-        bends: Bends,
-        records: Floats,
-        mass: Floats,
-    ) -> "Covariates":
+    def of(cls, terms: Terms, records: Floats, mass: Floats) -> "Covariates":
         """An indicator of each term with enough `records`, and the trends and bends of numbers.
 
         The weights of a field average 0 over the records where it is known, so that a blank, which
         has no term, stands for the average record. Text and items have no blank apart from "none".
         """
+        fields, ordered, bends = terms
         starts = term_starts(fields)
         owner = np.repeat(np.arange(len(fields)), np.diff(starts))
         values, is_point = np.full(len(owner), np.nan), np.zeros(len(owner), np.bool_)
@@ -96,9 +100,9 @@ class Covariates(NamedTuple):
         columns = sparse.hstack(blocks, format="csc")
         field = owner[columns.indices[columns.indptr[:-1]]]
 
-        terms = np.flatnonzero(used & ~np.array([each.has_many for each in fields])[owner])
+        centred = np.flatnonzero(used & ~np.array([each.has_many for each in fields])[owner])
         members = sparse.csr_array(
-            (np.ones(len(terms)), (terms, owner[terms])), (len(owner), len(fields))
+            (np.ones(len(centred)), (centred, owner[centred])), (len(owner), len(fields))
         )
         shares = mass / np.maximum(mass @ members, 1e-9)[owner]
         is_bend = np.arange(len(field)) < blocks[0].shape[1]

@@ -4,7 +4,6 @@ Lists here run over the training sets: one for each held-out fold, and last the 
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from operator import add
 from typing import Any, NamedTuple
 
@@ -19,8 +18,9 @@ from fourfold.execution import Partitions
 from fourfold.records import schemas
 from fourfold.records.combinations import SEARCHED_RECORDS, search_training_sets
 from fourfold.records.counts import Counts, TermCounts, count
+from fourfold.records.covariates import Terms
 from fourfold.records.folds import Folded, Sample
-from fourfold.records.logistic import Features, fit_logistic
+from fourfold.records.logistic import fit_logistic
 from fourfold.records.model import Model
 from fourfold.records.study import Study
 from fourfold.records.terms import Field, Finding, labels, term_starts
@@ -52,16 +52,15 @@ def fit_regression(folds: Partitions[Folded], study: Study, settings: Settings) 
     most = _most_records(study)
     sample = Sample.of(folds, study, most, settings)
     with threadpool_limits(1, "blas"):  # whose idle threads would spin, and slow ours
-        features = Features.of(study.fields, study.ordered, sample)
-        fitted = fit_logistic(features)
+        terms = Terms.of(study, sample)
+        fitted = fit_logistic(terms, sample)
         if settings.max_findings:
-            few = features
+            few = sample
             if min(most, study.used) > SEARCHED_RECORDS:
-                drawn = Sample.of(folds, study, SEARCHED_RECORDS, settings)
-                few = replace(features, sample=drawn, matrix=drawn.presence(features.fields))
-            findings, found = search_training_sets(few, fitted, settings)
+                few = Sample.of(folds, study, SEARCHED_RECORDS, settings)
+            findings, found = search_training_sets(terms, few, fitted, settings)
             if found and found[-1]:
-                richer = fit_logistic(features.with_findings(findings), found, fitted.powers)
+                richer = fit_logistic(terms.with_findings(findings), sample, found, fitted.powers)
                 fitted = min(fitted, richer, key=lambda each: each.held_out_loss)
     models = [_model("logistic", study, fitted.fields, x, settings) for x in fitted.weights]
     note = (

@@ -1,14 +1,15 @@
 """The logistic model of `fit`, and the choice of its penalties by cross-validation."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from fourfold import progress
-from fourfold.records.covariates import Bends, Covariates, with_curves
+from fourfold.records.covariates import Covariates, Terms
 from fourfold.records.folds import Sample
 from fourfold.records.terms import Field, Finding
 from fourfold.stats.measures import Floats
@@ -20,28 +21,8 @@ _FIRST = (2, 5)  # the penalties that are tried first
 _LEAST, _MOST = -4, 10  # and their limits
 _GAIN = 0.5  # in summed log loss, that a step must make
 _FOUND, _UNUSED = 1.0, 1e12  # the penalties of what a search found, and of another set's findings
+_ROWS_AT_ONCE = 2**14
 _ROUGH, _FINE = 0.05, 1e-4  # tolerances of the optimiser
-
-
-@dataclass(frozen=True)
-class Features:
-    """The terms of a sample's records."""
-
-    sample: Sample
-    fields: Sequence[Field | Finding]
-    ordered: Collection[str]  # the categories whose levels are numbers
-    bends: Bends
-    matrix: sparse.csr_array  # [records, terms]
-
-    @classmethod
-    def of(cls, fields: Sequence[Field], ordered: Collection[str], sample: Sample) -> "Features":
-        """With a curve for each number that the options do not cut."""
-        curved, bends = with_curves(fields, sample)
-        return cls(sample, curved, ordered, bends, sample.presence(curved))
-
-    def with_findings(self, findings: Sequence[Finding]) -> "Features":
-        matrix = sparse.hstack([self.matrix, self.sample.presence(findings)], format="csr")
-        return replace(self, fields=[*self.fields, *findings], matrix=matrix)
 
 
 class Fitted(NamedTuple):
@@ -59,16 +40,16 @@ class Fitted(NamedTuple):
 
 
 def fit_logistic(
-    features: Features, found: Sequence[Collection[str]] = (), first: Powers = _FIRST
+    terms: Terms, sample: Sample, found: Sequence[Collection[str]] = (), first: Powers = _FIRST
 ) -> Fitted:
     """Fit each training set under the penalties with the least loss on the folds held out.
 
     `found` has, for each training set, the names of the fields and findings that its own search
     found: these are hardly penalised. The penalties are sought from `first`.
     """
-    sample, fields, matrix = features.sample, features.fields, features.matrix
-    records, mass = np.array([np.ones(len(sample.fold)), sample.mass]) @ matrix
-    basis, field, is_bend = Covariates.of(fields, features.ordered, features.bends, records, mass)
+    fields, matrix = terms.fields, sample.presence(terms.fields)
+    records, mass = _column_sums(matrix, np.array([np.ones(len(sample.fold)), sample.mass]))
+    basis, field, is_bend = Covariates.of(terms, records, mass)
     shape = sample.folds, sample.categories
     ridge = Ridge(matrix, basis, sample.category, sample.fold, sample.mass, shape)
     names = [each.name for each in fields]
@@ -88,6 +69,12 @@ def fit_logistic(
         best.coefficients * np.pad(~is_unused, [(0, 0), (0, 1)], constant_values=True)[:, None]
     )
     return Fitted(fields, records, _weights(ridge, coefficients), powers, best.held_out_loss)
+
+
+def _column_sums(matrix: sparse.csr_array, by_row: Floats) -> Floats:
+    """`by_row @ matrix`, in parts, as SciPy copies the matrix to double precision."""
+    parts = (slice(at, at + _ROWS_AT_ONCE) for at in range(0, matrix.shape[0], _ROWS_AT_ONCE))
+    return reduce(add, (by_row[:, some] @ matrix[some] for some in parts))
 
 
 def _descend(

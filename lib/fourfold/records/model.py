@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from scipy import sparse, special
 
 from fourfold import options
@@ -19,9 +18,9 @@ from fourfold.execution import Partitions
 from fourfold.io.frames import arrow_of
 from fourfold.io.table import Table, quoted
 from fourfold.records.batch import Batch
-from fourfold.records.reasons import Labels, reasons
+from fourfold.records.reasons import Reasons
 from fourfold.records.schemas import SCORE_COLUMNS, schema_of
-from fourfold.records.terms import Field, Finding, term_name, term_starts
+from fourfold.records.terms import Field, Finding, term_starts
 from fourfold.stats.measures import Floats
 from fourfold.version import FORMAT_VERSION
 
@@ -118,10 +117,6 @@ class Model:
         scores = present @ self.weights + self._base
         return special.log_softmax(scores if self.is_multinomial else special.log_expit(scores), 1)
 
-    def present(self, cells: Cells) -> sparse.csr_array:
-        """The `presence` of the model's terms in a batch."""
-        return Batch(cells).presence(self.fields)
-
     def parse(self, batch: pa.RecordBatch) -> Cells:
         """The model's columns of a batch, read as they were in the fit."""
         parsing = Parsing.of_rules(self.rules.values(), self.na)
@@ -133,7 +128,8 @@ class Model:
 
     def scores(self, cells: Cells, first_row: int = 1) -> pa.RecordBatch:
         """The columns of SCORE_COLUMNS for one batch."""
-        present, names = self.present(cells), pa.array(list(self.categories), pa.string())
+        present = Batch(cells).presence(self.fields)
+        names = pa.array(list(self.categories), pa.string())
         probabilities = np.exp(logs := self.log_probabilities(present))
         best, second = np.argsort(-logs, axis=1, kind="stable")[:, :2].T
         rival = second if self.is_multinomial else None
@@ -148,7 +144,7 @@ class Model:
                 names.take(best),
                 probabilities.max(axis=1),
                 names.take(second),
-                *reasons(present, self.weights, self._labels(cells), best, rival),
+                *self._reasons.of(cells, present, best, rival),
                 every,
                 probabilities[:, 1] if self.is_flag else pa.nulls(cells.rows, pa.float64()),
             ],
@@ -176,22 +172,9 @@ class Model:
         link = np.log if self.is_multinomial else special.logit
         return self.intercept + link([self.prior[name] for name in self.categories]) - link(sample)
 
-    def _labels(self, cells: Cells) -> Labels:
-        """What to call the terms of a batch. A number's points go by its value, as in "age 54:"."""
-        names, starts = [self._names], term_starts(self.fields)
-        first, by_row = np.arange(starts[-1]), np.zeros(starts[-1], np.bool_)
-        for field, start in zip(self.fields, starts):
-            if field.points:
-                own = slice(start, start + len(field.points))
-                first[own], by_row[own] = starts[-1] + (len(names) - 1) * cells.rows, True
-                values = cells.column(field.name).texts()
-                names.append(pc.binary_join_element_wise(f"{field.name} ", values, ":", ""))
-        return Labels(pa.concat_arrays(names), first, by_row)
-
     @cached_property
-    def _names(self) -> pa.Array:
-        names = [term_name(f.name, f.kind, each) for f in self.fields for each in f.spellings]
-        return pa.array(names, pa.string())
+    def _reasons(self) -> Reasons:
+        return Reasons(self.fields, self.weights)
 
 
 def prior_of(

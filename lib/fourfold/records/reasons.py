@@ -1,6 +1,7 @@
 """Why a record got its prediction: the terms that moved the odds, by how much, and in words."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -10,86 +11,113 @@ from scipy import sparse
 
 from fourfold import text
 from fourfold.data.sets import Sets
+from fourfold.encoding.cells import Cells
+from fourfold.records.terms import Field, Finding, term_name, term_starts
 from fourfold.stats.measures import Floats
 from fourfold.stats.verbal import STRENGTHS, grades
 
 MOST_REASONS = 10  # of a record; the last stands for all the weaker terms together
 
-_WORDS = [f"{strength} evidence {side}" for side in ("for", "against") for strength in STRENGTHS]
+_WORDS = [f"{strength} evidence {side})" for side in ("for", "against") for strength in STRENGTHS]
 _LARGEST = 700.0  # the logarithm of a factor that is still a float
+_ENTRIES_AT_ONCE = 2**16  # few enough to stay in the cache
 
 
-class Labels(NamedTuple):
-    """Term t is called `names[first[t]]` or, if `by_row[t]`, `names[first[t] + row]`."""
+class Reasons:
+    """The reasons that a model can give. Each is a term, or a curve under its first point."""
 
-    names: pa.Array
-    first: NDArray[np.intp]
-    by_row: NDArray[np.bool_]
+    def __init__(self, fields: Sequence[Field | Finding], weights: Floats) -> None:
+        self._weights, self._reason = weights, np.arange(len(weights), dtype=np.int32)
+        self._curves: dict[int, str] = {}
+        names: list[str | None] = []
+        for field, start in zip(fields, term_starts(fields).tolist()):
+            if points := len(field.points):
+                self._reason[start : start + points], self._curves[start] = start, field.name
+            names += [None] * points
+            names += (term_name(field.name, field.kind, x) for x in field.spellings[points:])
+        self._names = pa.array(names, pa.string())
+
+    def of(
+        self,
+        cells: Cells,
+        present: sparse.csr_array,
+        best: NDArray[np.intp],
+        rival: NDArray[np.intp] | None,
+    ) -> tuple[pa.Array, pa.Array]:
+        """Each record's reasons and their factors, strongest first.
+
+        A factor multiplies the odds of the `best` category against the `rival`, or else the rest.
+        """
+        step = max(1, _ENTRIES_AT_ONCE * cells.rows // max(1, present.nnz))
+        parts = []
+        for some in (slice(at, at + step) for at in range(0, max(1, cells.rows), step)):
+            effects = self._effects(
+                present[some], best[some], None if rival is None else rival[some]
+            )
+            parts.append(_strongest(effects))
+        reasons = Sets.concatenate([own for own, _ in parts])
+        factors = np.exp(np.concatenate([own for _, own in parts]).clip(-_LARGEST, _LARGEST))
+        lists = _in_words(self._named(reasons, cells), factors), pa.array(factors)
+        offsets = reasons.starts.astype(np.int32)
+        words, numbers = (pa.ListArray.from_arrays(offsets, each) for each in lists)
+        return words, numbers
+
+    def _effects(
+        self, present: sparse.csr_array, best: NDArray[np.intp], rival: NDArray[np.intp] | None
+    ) -> sparse.csr_array:
+        """[records, reasons]: the logarithms of the factors."""
+        lines, sizes = present.indices * np.intp(self._weights.shape[1]), np.diff(present.indptr)
+        logs = self._weights.take(lines + np.repeat(best, sizes))
+        if rival is not None:
+            logs -= self._weights.take(lines + np.repeat(rival, sizes))
+        effects = sparse.csr_array(
+            (logs * present.data, self._reason.take(present.indices), present.indptr), present.shape
+        )
+        effects.sum_duplicates()
+        effects.eliminate_zeros()
+        return effects
+
+    def _named(self, reasons: Sets, cells: Cells) -> pa.Array:
+        """What each is called. A curve goes by the record's value, as in "age 54:"."""
+        name, rows = reasons.items.copy(), reasons.owners
+        weak, which = np.unique(name[name < 0], return_inverse=True)
+        names = [self._names, pa.array([f"{-n:,} weaker terms" for n in weak], pa.string())]
+        name[name < 0] = len(self._names) + which
+        at = np.flatnonzero(np.isin(name, np.fromiter(self._curves, np.int32)))
+        at = at[np.argsort(name[at])]
+        ends = np.flatnonzero(np.diff(name[at], prepend=-1, append=-1))
+        for own in (at[start:stop] for start, stop in pairwise(ends)):
+            field = self._curves[name[own[0]]]
+            values = cells.column(field).texts().take(rows[own])
+            names.append(pc.binary_join_element_wise(f"{field} ", values, ":", ""))
+        name[at] = len(self._names) + len(weak) + np.arange(len(at))
+        return pa.concat_arrays(names).take(name)
 
 
-def reasons(
-    present: sparse.csr_array,
-    weights: Floats,
-    labels: Labels,
-    best: NDArray[np.intp],
-    rival: NDArray[np.intp] | None,
-) -> tuple[pa.Array, pa.Array]:
-    """Each record's reasons and their factors, strongest first.
-
-    A factor multiplies the odds of the `best` category against the `rival`, or else the rest.
-    A record's terms with the same label make one reason.
-    """
-    terms = Sets(present.indptr.astype(np.int64), present.indices)
-    owners = terms.owners
-    effects = weights[terms.items, best[owners]]
-    if rival is not None:
-        effects -= weights[terms.items, rival[owners]]
-    label = labels.first[terms.items] + labels.by_row[terms.items] * owners
-    is_new = np.diff(owners * len(labels.names) + label, prepend=-1) != 0
-    effects = np.add.reduceat(effects * present.data, np.flatnonzero(is_new))
-    terms = Sets(terms.starts, label.astype(np.int32)).where(is_new)
-    terms, effects = _strongest_first(terms.where(effects != 0), effects[effects != 0])
-    terms, effects = _with_the_weak_together(terms, effects)
-    factors = np.exp(effects.clip(-_LARGEST, _LARGEST))
-    offsets = terms.starts.astype(np.int32)
-    lists = _in_words(terms.items, factors, labels), pa.array(factors)
-    return pa.ListArray.from_arrays(offsets, lists[0]), pa.ListArray.from_arrays(offsets, lists[1])
+def _strongest(effects: sparse.csr_array) -> tuple[Sets, Floats]:
+    """Each record's reasons and log factors, by size. Reason −n stands for n weaker ones."""
+    every = Sets(effects.indptr.astype(np.int64), effects.indices)
+    size = np.abs(effects.data).astype(np.float32).view(np.int32)  # which sorts as the float does
+    order = np.argsort((every.owners << 31) - size, kind="stable")
+    shown = np.minimum(every.sizes, MOST_REASONS)
+    firsts = np.repeat(every.starts[:-1] - (np.cumsum(shown) - shown), shown) + np.arange(
+        shown.sum()
+    )
+    merged = np.diff(firsts, append=len(order))
+    reasons = np.where(merged > 1, -merged, every.items[order[firsts]])
+    return Sets.of_sizes(shown, reasons), np.add.reduceat(effects.data[order], firsts)
 
 
-def _strongest_first(terms: Sets, effects: Floats) -> tuple[Sets, Floats]:
-    """Sort each record's terms by the absolute size of their log factors."""
-    size = (
-        np.abs(effects).astype(np.float32).view(np.int32)
-    )  # positive floats sort as their bits do
-    order = np.argsort((terms.owners << 31) - size, kind="stable")
-    return Sets(terms.starts, terms.items[order]), effects[order]
-
-
-def _with_the_weak_together(terms: Sets, effects: Floats) -> tuple[Sets, Floats]:
-    """At most MOST_REASONS entries a record. One that stands for n terms has the term −n."""
-    kept = np.arange(len(effects)) - terms.starts[terms.owners] < MOST_REASONS
-    firsts = np.flatnonzero(kept)
-    merged = np.diff(firsts, append=len(effects))
-    shown = terms.where(kept)
-    shown.items[merged > 1] = -merged[merged > 1]
-    return shown, np.add.reduceat(effects, firsts)
-
-
-def _in_words(label: NDArray[np.int32], factors: Floats, labels: Labels) -> pa.Array:
+def _in_words(names: pa.Array, factors: Floats) -> pa.Array:
     """As in "notes:wax ×12.5 (moderate evidence for)". Each distinct factor is worded once."""
-    weak, place = np.unique(label[label < 0], return_inverse=True)
-    together = pa.array([f"{-n:,} weaker terms" for n in weak.tolist()], pa.string())
-    label = label.copy()
-    label[label < 0] = len(labels.names) + place
     # Those of numbers and of sums nearly all differ, until they are cut to the digits shown.
     unit = 10 ** (np.floor(np.log10(factors)) - 2)
-    varies = (label >= len(labels.first)) & (factors < 999)
-    shown = pa.array(np.where(varies, np.round(factors / unit) * unit, factors)).dictionary_encode()
+    shown = pa.array(
+        np.where(factors < 999, np.round(factors / unit) * unit, factors)
+    ).dictionary_encode()
     sizes = [f" ×{text.number(size)} (" for size in shown.dictionary.to_pylist()]
-    return pc.binary_join_element_wise(
-        pa.concat_arrays([labels.names, together]).take(label),
+    size, strength = (
         pa.array(sizes, pa.string()).take(shown.indices),
         pa.array(_WORDS).take(grades(factors)),
-        ")",
-        "",
     )
+    return pc.binary_join_element_wise(names, size, strength, "")

@@ -14,6 +14,7 @@ from fourfold.execution import Partitions
 from fourfold.io.column import Column
 from fourfold.io.reading import read
 from fourfold.io.table import Table
+from fourfold.records.batch import Batch
 from fourfold.records.model import Model
 from fourfold.records.schemas import SCORE_COLUMNS, schema_of
 
@@ -65,11 +66,15 @@ def read_records(data: Any, model: Model, settings: Settings) -> NewRecords:
     return NewRecords(table, key, id_field, batches.with_offsets(lambda batch: batch.cells.rows))
 
 
-def predict(records: NewRecords, model: Model) -> Partitions[pa.RecordBatch]:
-    """The scores, in the order of the input. The executors make theirs when they are written."""
+def predict(records: NewRecords, model: Model, settings: Settings) -> Partitions[pa.RecordBatch]:
+    """The scores, in the order of the input.
+
+    They are many times the size of the records, so those that are written, or that lie on the
+    executors, are made only when they are asked for.
+    """
     id_field = records.id_field
     scores = records.batches.map(lambda each: _scores(model, id_field, *each))
-    return scores.cache() if scores.is_on_driver else scores
+    return scores.cache() if scores.is_on_driver and settings.out is None else scores
 
 
 def summarise(records: NewRecords, model: Model) -> tuple[dict[str, Any], list[dict[str, Any]]]:
@@ -121,15 +126,21 @@ def _scores(model: Model, id_field: pa.Field | None, before: int, batch: _Batch)
 
 
 def _totals(model: Model, id_field: pa.Field | None, before: int, batch: _Batch) -> _Totals:
-    logs = model.log_probabilities(model.present(batch.cells))
+    cells, ids = batch
+    logs = model.log_probabilities(Batch(cells).presence(model.fields))
     unseen: Counter[str] = Counter()
     for name, rule in model.rules.items():
         if rule.kind in ("binary", "category"):
-            column = batch.cells.column(name)
+            column = cells.column(name)
             unseen[name] = int(np.sum(rule.codes(column) < 0) - column.blank.sum())
+    first = []
+    if not before:
+        rows = np.arange(min(_SHOWN, cells.rows))
+        shown = _Batch(cells.take(rows, 0), None if ids is None else ids.take(rows))
+        first = _scores(model, id_field, 0, shown).to_pylist()
     return _Totals(
         np.bincount(logs.argmax(axis=1), minlength=len(model.categories)),
         float(np.exp(logs.max(axis=1)).sum()),
         +unseen,
-        [] if before else _scores(model, id_field, 0, batch)[:_SHOWN].to_pylist(),
+        first,
     )

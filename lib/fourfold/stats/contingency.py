@@ -1,6 +1,7 @@
 """Pearson's chi-squared for a table of terms × categories, with the sparse parts pooled."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,7 +26,7 @@ class Pooled:
     def df(self) -> int:
         return (self.table.shape[0] - 1) * (self.table.shape[1] - 1)
 
-    @property
+    @cached_property
     def chi2(self) -> float:
         return float(chi2(self.table))
 
