@@ -7,6 +7,7 @@ import pytest
 
 import oracle
 from fourfold.config import Settings
+from fourfold.data.arrays import stable_order
 from fourfold.data.ordering import group_rows, rank_sets
 from fourfold.data.patterns import Patterns
 from fourfold.data.sets import Sets
@@ -61,6 +62,8 @@ def exact_q(matrix, found, correction, family, limit):
 )
 def test_q_values_and_ranks_follow_the_definitions(correction, family, limit, monkeypatch):
     monkeypatch.setattr(ranking, "_BATCH", 50)
+    monkeypatch.setattr(ranking, "_LEAST_SPAN", 20)
+    monkeypatch.setattr(ranking, "_SPAN", 40)
     monkeypatch.setattr("fourfold.data.ordering._TASK_SETS", 50)
     matrix = random_matrix(1, 120, 10, np.r_[0.4, 0.4, 0.01, [0.5] * 7], unknown=0.02)
     matrix[matrix[:, 3] == matrix[:, 4], 0] = matrix[matrix[:, 3] == matrix[:, 4], 3]
@@ -89,6 +92,13 @@ def test_long_ties_are_ordered_by_names():
         tied = [row["explanatory"] for row in rows if row["a"] == a]
         assert len(tied) == math.comb(14, a)
         assert tied == sorted(tied)
+
+
+def test_floats_are_ordered_as_a_stable_sort_does():
+    rng = np.random.default_rng(0)
+    values = rng.choice([-np.inf, -3.5, -0.0, 0.0, 1e-300, 2.0], 3000)
+    values *= 1 + rng.integers(4, size=3000) * 2.0**-50
+    assert stable_order(values).tolist() == sorted(range(3000), key=values.__getitem__)
 
 
 def test_equal_rows_are_grouped():

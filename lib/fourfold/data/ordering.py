@@ -1,11 +1,13 @@
 """Grouping the equal rows of a matrix, and sorting millions of sets."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fourfold.data.arrays import pooled
 from fourfold.data.sets import Sets
 from fourfold.data.simd import prefetch
 from fourfold.execution import in_threads
@@ -31,7 +33,7 @@ def group_rows(rows: Integers, tags: Integers | None = None) -> Groups:
     """Group the equal rows of a matrix, in linear time. Rows whose `tags` differ are not equal."""
     size = len(rows)
     tags = np.zeros(size, np.int64) if tags is None else tags
-    groups = Groups(np.empty(size, np.int64), np.empty(size, np.int64))
+    groups = Groups(pooled(size, np.int64), pooled(size, np.int64))
     slots = np.zeros(2 << size.bit_length(), np.uint32)
     found = _group(np.ascontiguousarray(rows), tags, slots, groups)
     return Groups(groups.of, groups.first[:found].copy())
@@ -79,16 +81,27 @@ class _Buckets(NamedTuple):
     keys: NDArray[np.uint64]
 
 
-def sort_sets(sets: Sets, major: Integers, minor: Integers) -> Integers:
-    """The order of the sets by `major`, then by `minor`, then lexicographically.
+class Placed(NamedTuple):
+    """Some consecutive sets, in groups that each have a run of places in the order."""
 
-    Both keys are small non-negative integers. A counting sort on `major` makes buckets, which are
-    then merge-sorted on threads.
+    span: slice
+    group: Integers  # of each of these sets
+    starts: Integers  # each group's first place
+
+
+def sort_sets(
+    sets: Sets, parts: Sequence[Placed], starts: Integers, kind: NDArray[np.int32], ranks: Integers
+) -> Integers:
+    """The order of the sets: by bucket, then by `ranks[kind]`, then lexicographically.
+
+    `starts` has each bucket's first place, and then the end. A group lies within one bucket.
     """
-    starts = Sets.of_sizes(np.bincount(major), []).starts
-    buckets = _Buckets(starts, np.empty(len(major), np.int64), np.empty(len(major), np.uint64))
-    minor_bits, bits = (int(x.max(initial=0) + 1).bit_length() for x in (minor, sets.items))
-    _scatter(sets, major, minor, (64 - minor_bits) // bits, bits, starts.copy(), buckets)
+    buckets = _Buckets(starts, pooled(sets.number, np.int64), pooled(sets.number, np.uint64))
+    rank_bits, bits = (int(x.max(initial=0) + 1).bit_length() for x in (ranks, sets.items))
+    key = _Key(kind, ranks, (64 - rank_bits) // bits, bits)
+
+    def scatter(part: Placed) -> None:
+        _scatter(sets, part.span.start, part.group, part.starts.copy(), key, buckets)
 
     def sort_range(ends: tuple[int, int]) -> None:
         some = starts[ends[0] : ends[1] + 1]
@@ -96,33 +109,41 @@ def sort_sets(sets: Sets, major: Integers, minor: Integers) -> Integers:
         spare = _Buckets(some, np.empty(longest, np.int64), np.empty(longest, np.uint64))
         _sort_buckets(sets, buckets._replace(starts=some), spare)
 
-    cuts = np.searchsorted(starts, [*range(0, len(major), _TASK_SETS), len(major)]).tolist()
+    cuts = np.searchsorted(starts, [*range(0, sets.number, _TASK_SETS), sets.number]).tolist()
+    in_threads(scatter, parts)
     in_threads(sort_range, list(pairwise(cuts)))
     return buckets.order
 
 
+class _Key(NamedTuple):
+    """A set's prefix key is `ranks[kind]`, and then its first `fit` members in `bits` bits each."""
+
+    kind: NDArray[np.int32]
+    ranks: Integers
+    fit: int
+    bits: int
+
+
 @lean_kernel
 def _scatter(
-    sets: Sets,
-    major: Integers,
-    minor: Integers,
-    fit: int,
-    bits: int,
-    ends: Integers,
-    buckets: _Buckets,
+    sets: Sets, first: int, group: Integers, ends: Integers, layout: _Key, buckets: _Buckets
 ) -> None:
-    """Put each set in its bucket, with a key of `minor` and its first `fit` members."""
-    for i in range(len(major)):
-        prefetch(ends, major[min(i + 2 * _AHEAD, len(major) - 1)])
-        soon = ends[np.uint64(major[min(i + _AHEAD, len(major) - 1)])]
+    """Put each set from `first` on in the next place of its group, with its key."""
+    kind, ranks, fit, bits = layout
+    for j in range(len(group)):
+        soon = ends[np.uint64(group[min(j + _AHEAD, len(group) - 1)])]
         prefetch(buckets.order, soon)
         prefetch(buckets.keys, soon)
+        i = np.uint64(first + j)
         start = sets.starts[i]
-        key, used = np.uint64(minor[i]), min(fit, sets.starts[i + 1] - start)
+        key, used = (
+            np.uint64(ranks[np.uint32(kind[i])]),
+            min(fit, sets.starts[first + j + 1] - start),
+        )
         for k in range(used):
             key = key << np.uint64(bits) | np.uint64(sets.items[np.uint64(start + k)] + 1)
-        at = np.uint64(ends[np.uint64(major[i])])
-        ends[np.uint64(major[i])] += 1
+        at = np.uint64(ends[np.uint64(group[j])])
+        ends[np.uint64(group[j])] += 1
         buckets.order[at], buckets.keys[at] = i, key << np.uint64(bits * (fit - used))
 
 
@@ -174,7 +195,9 @@ def _before(sets: Sets, key: int, i: int, other_key: int, j: int) -> bool:
 def rank_sets(sets: Sets) -> Integers:
     """Each set's dense rank in lexicographic order: equal sets share a rank."""
     ranks = np.zeros(sets.number, np.int64)
-    _rank(sets, sort_sets(sets, ranks, ranks), ranks)
+    starts, kind = np.array([0, sets.number]), ranks.astype(np.int32)
+    whole = Placed(slice(0, sets.number), ranks, starts)
+    _rank(sets, sort_sets(sets, [whole], starts, kind, ranks), ranks)
     return ranks
 
 

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fourfold.data.set_kernels import take_members
+from fourfold.data.arrays import joined
+from fourfold.data.set_kernels import flagged, take_members
 from fourfold.data.sets import Sets
 
 
@@ -38,7 +39,7 @@ class Patterns:
         offsets = np.cumsum([0] + [part.responses.number for part in parts], dtype=np.int32)
         return cls(
             Sets.concatenate([part.responses for part in parts]),
-            _join([part.side + offset for part, offset in zip(parts, offsets)], np.int32),
+            joined([part.side + offset for part, offset in zip(parts, offsets)], np.int32),
             Sets.concatenate([part.explanatory for part in parts]),
         )
 
@@ -91,10 +92,10 @@ class Counted:
         }
         joins = [
             lambda: Patterns.concatenate([part.patterns for part in parts]),
-            lambda: _join([part.cells for part in parts], np.int64).reshape(-1, 4),
-            lambda: _join([part.in_core for part in parts], np.bool_),
-            lambda: _join([part.core_size for part in parts], np.int32),
-            lambda: _join([part.response_core_size for part in parts], np.int32),
+            lambda: joined([part.cells for part in parts], np.int64).reshape(-1, 4),
+            lambda: joined([part.in_core for part in parts], np.bool_),
+            lambda: joined([part.core_size for part in parts], np.int32),
+            lambda: joined([part.response_core_size for part in parts], np.int32),
         ]
         return cls(*each(operator.call, joins), **extras)
 
@@ -104,7 +105,7 @@ class Counted:
     @property
     def core(self) -> Sets:
         """The explanatory core of each pattern."""
-        return Sets.of_sizes(self.core_size, self.patterns.explanatory.items.compress(self.in_core))
+        return Sets.of_sizes(self.core_size, flagged(self.patterns.explanatory.items, self.in_core))
 
     def has_cores_within(self, responses: int | None, explanatory: int | None) -> NDArray[np.bool_]:
         """Whether each pattern's two cores have at most so many variables. None is no limit."""
@@ -129,7 +130,3 @@ class Counted:
 
 
 _EXTRAS = ("approximate", "log_p", "odds_ratio")
-
-
-def _join(arrays: list[NDArray[Any]], dtype: type) -> NDArray[Any]:
-    return np.concatenate(arrays, dtype=dtype) if arrays else np.empty(0, dtype)

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from fourfold.data.arrays import pooled
 from fourfold.data.sets import Sets
 from fourfold.data.simd import load, lowest_bit, prefetch, store
 from fourfold.execution.jit import inline, lean_kernel
@@ -47,7 +48,7 @@ def relabel(
 ) -> tuple[Sets, NDArray[np.bool_]]:
     """Replace each member i by `labels[i]` and sort every set. A member's flag moves with it."""
     bound = int(labels.max(initial=0)) + 1
-    items, moved = np.empty_like(sets.items), np.empty_like(flags)
+    items, moved = pooled(len(flags), np.int32), pooled(len(flags), np.bool_)
     _relabel(sets, labels, flags, items, moved, marks_for(bound), np.empty(bound, np.bool_))
     return Sets(sets.starts, items), moved
 
@@ -79,12 +80,13 @@ def take_members(sets: Sets, which: NDArray[np.int64], *beside: NDArray) -> tupl
     It is 3.6 times as fast as `Sets.take` on a million patterns. That one remains for encoding,
     which should not have to load the compiler.
     """
-    first, starts = np.empty(len(which), np.int64), np.zeros(len(which) + 1, np.int64)
+    first, starts = pooled(len(which), np.int64), pooled(len(which) + 1, np.int64)
+    starts[0] = 0
     _locate(sets.starts, which, first, starts)
 
     def taken(source: NDArray) -> Sets:
         size = source.itemsize
-        target = np.empty(starts[-1] * size + _VECTOR_BYTES, np.uint8)
+        target = pooled(starts[-1] * size + _VECTOR_BYTES, np.uint8)
         _copy(source.view(np.uint8), size, first, starts, target)
         return Sets(starts, target[:-_VECTOR_BYTES].view(source.dtype))
 
@@ -116,6 +118,24 @@ def _copy(source: NDArray, size: int, first: NDArray, starts: NDArray, target: N
         else:
             for k in range(length):
                 target[to + k] = source[start + k]
+
+
+def flagged(items: NDArray[np.int32], flags: NDArray[np.bool_]) -> NDArray[np.int32]:
+    """`items[flags]`, 4 times as fast where the flags cannot be predicted."""
+    count = np.count_nonzero(flags)
+    if count == len(items):
+        return items
+    kept = pooled(count + 1, np.int32)
+    _keep(items, flags, kept)
+    return kept[:count]
+
+
+@lean_kernel
+def _keep(items: NDArray[np.int32], flags: NDArray[np.bool_], kept: NDArray[np.int32]) -> None:
+    count = np.uint64(0)
+    for i in range(len(items)):
+        kept[count] = items[i]
+        count += np.uint64(flags[i])
 
 
 def grouped(keys: NDArray[np.int32], values: NDArray[np.int32], number: int) -> Sets:

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fourfold.data.arrays import joined, pooled
+
 
 class Sets(NamedTuple):
     """Set i is `items[starts[i]:starts[i + 1]]`. A tuple, so that kernels take it whole."""
@@ -29,11 +31,12 @@ class Sets(NamedTuple):
     @classmethod
     def concatenate(cls, parts: Sequence["Sets"]) -> "Sets":
         """The sets of all the parts, in order."""
-        if not parts:
-            return cls.of([])
-        sizes = np.concatenate([part.sizes for part in parts])
-        items = np.concatenate([part.items for part in parts], dtype=np.int32, casting="unsafe")
-        return cls.of_sizes(sizes, items)
+        starts = pooled(sum(part.number for part in parts) + 1, np.int64)
+        starts[0] = at = 0
+        for part in parts:
+            np.add(part.starts[1:], starts[at], out=starts[at + 1 : at + 1 + part.number])
+            at += part.number
+        return cls(starts, joined([part.items for part in parts], np.int32))
 
     @property
     def number(self) -> int:

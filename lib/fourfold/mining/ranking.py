@@ -1,29 +1,35 @@
 """The last stages of mining: test each pattern, correct for multiplicity, and rank.
 
 Millions of patterns have far fewer distinct tables. Patterns with the same table and the same core
-sizes form a group, and the statistics are computed once for each group.
+sizes form a group, and the statistics are computed once for each group. Each thread groups its own
+span of the patterns, so a few groups may be equal. They then tie, and get the same q.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from fourfold.config import Settings
+from fourfold.data.arrays import joined, pooled, stable_order, taken
 from fourfold.data.dataset import EXPLANATORY, RESPONSE, Dataset
-from fourfold.data.ordering import Integers, group_rows, rank_sets, sort_sets
+from fourfold.data.ordering import Integers, Placed, group_rows, rank_sets, sort_sets
 from fourfold.data.patterns import Counted
+from fourfold.data.sets import Sets
 from fourfold.execution import driver_cores, in_threads
 from fourfold.mining.schema import PATTERNS
-from fourfold.mining.table import is_significant, pattern_batch
+from fourfold.mining.table import Tested, is_significant, pattern_batch
 from fourfold.mining.thresholds import least_support
 from fourfold.stats import corrections, tests
 from fourfold.stats.measures import Floats
 
 _BATCH = 2**16  # patterns
+_LEAST_SPAN, _SPAN = 2**13, 2**19  # patterns that a thread works on at once
 _BATCH_NAMES = 2**24  # and at most about this many names, far below Arrow's 32-bit offsets
 _GRID = 2.0**-40  # for logarithms, so that equal products of different p and M tie
 
@@ -33,11 +39,12 @@ PermutationQ = Callable[[NDArray[np.int32], Floats], Floats]
 
 @dataclass(frozen=True)
 class Ranked:
-    """Tested patterns. `order` lists them best first; `log_p` and `log_q` are by group."""
+    """Tested patterns. `order` lists them best first, and groups are numbered likewise."""
 
     counted: Counted
     order: Integers
-    group: Integers
+    group: Integers  # of each pattern
+    member: Integers  # of each group, like the next two
     log_p: Floats
     log_q: Floats
     significant: int
@@ -76,15 +83,28 @@ class Ranked:
     def _spans(self, size: int) -> list[slice]:
         """Cut the first `size` ranks into batches."""
         mean_length = len(self.counted.in_core) // max(1, len(self)) + 1
-        step = max(1, min(_BATCH, _BATCH_NAMES // mean_length))
+        for_each_core = max(_LEAST_SPAN, -(-size // driver_cores()))
+        step = max(1, min(_BATCH, _BATCH_NAMES // mean_length, for_each_core))
         return [slice(start, min(start + step, size)) for start in range(0, size, step)]
 
     def _batch(self, span: slice) -> pa.RecordBatch:
         which = self.order[span]
-        group = self.group[which]
-        log_p, log_q = self.log_p[group], self.log_q[group]
-        counted, rows = self.counted.take(which), self.rows
-        return pattern_batch(counted, self._names, rows, log_p, log_q, self.alpha, span.start + 1)
+        group = taken(self.group, which)
+        used = slice(int(group.min(initial=len(self.member))), int(group.max(initial=0)) + 1)
+        group -= used.start
+        cells = self.counted.cells.take(self.member[used], axis=0)
+        tested = Tested(cells, self.log_p[used], self.log_q[used], self.rows, self.alpha)
+        return pattern_batch(self.counted, which, tested, group, self._names, span.start + 1)
+
+
+class _Groups(NamedTuple):
+    """Groups of patterns, each with its test."""
+
+    member: Integers
+    size: Integers
+    kind: Integers  # its class, by the sizes of its two cores
+    a: Integers
+    log_p: Floats
 
 
 def rank(
@@ -97,78 +117,137 @@ def rank(
 
     If `counted.log_p` is given, it is used in place of a test of the cells.
     """
-    patterns = counted.patterns
-    response_size = counted.response_core_size.astype(np.int64)
+    patterns, spans = counted.patterns, _equal_spans(len(counted))
+    kinds, log_m, log_possible = _classes(counted, dataset, settings)
     response = patterns.responses.items[patterns.responses.starts[:-1]]
-    kind_of_side = response.astype(np.int64) if permutation_q else response_size
-    tags = (kind_of_side << 32)[patterns.side] | counted.core_size
-    keys = counted.cells
-    if counted.log_p is not None:
-        keys = np.column_stack([keys, counted.log_p.view(np.int64)])
-    group, first = group_rows(keys, tags)
-    weights, cells, side = (
-        np.bincount(group),
-        counted.cells.take(first, axis=0),
-        patterns.side[first],
-    )
-
-    log_p = _test(cells, settings) if counted.log_p is None else counted.log_p[first]
-    sizes = np.column_stack([response_size[side], counted.core_size[first]])
-    classes, log_m, log_possible = _multiplicities(sizes, len(counted), dataset, settings)
+    apart = response if permutation_q else None
+    own, parts = zip(*in_threads(partial(_tested, counted, kinds, apart, log_m, settings), spans))
+    merged, groups = _merged(parts, log_m)
     if permutation_q:
-        log_q = permutation_q(response[side], log_p)
+        log_q = permutation_q(response[patterns.side[groups.member]], groups.log_p)
     else:
-        log_q = corrections.log_q(log_p, weights, classes, log_m, log_possible, settings.correction)
+        tested = groups.log_p, groups.size, groups.kind
+        log_q = corrections.log_q(*tested, log_m, log_possible, settings.correction)
+    log_q = np.ceil(log_q / _GRID) * _GRID
+    significant = int(groups.size.sum(where=is_significant(log_q, settings.alpha)))
 
-    log_q, log_weighted = np.ceil(log_q / _GRID) * _GRID, np.rint((log_p + log_m[classes]) / _GRID)
-    ranks = _dense_ranks(log_q, log_weighted, cells[:, 0])[group]
-    order = sort_sets(patterns.explanatory, ranks, rank_sets(patterns.responses)[patterns.side])
-    significant = int(weights[is_significant(log_q, settings.alpha)].sum())
-    names = dataset.variables.name
+    best, differs = _best_first(log_q, np.rint(_weighted(groups, log_m) / _GRID), groups.a)
+    columns = [merged, groups.member, groups.size, groups.log_p, log_q]
+    source, member, sizes, log_p, log_q = in_threads(partial(taken, at=best), columns)
+    number, starts = pooled(len(best), np.int64), Sets.of_sizes(sizes, []).starts
+    number[source] = np.arange(len(best))
+    numbers = np.split(number, np.cumsum([len(part.size) for part in parts])[:-1])
+    group = pooled(len(counted), np.int64)
+
+    def placed(i: int) -> Placed:
+        numbers[i].take(own[i], out=group[spans[i]], mode="clip")
+        return Placed(spans[i], own[i], taken(starts, numbers[i]))
+
+    places, ties = in_threads(placed, range(len(spans))), starts[np.append(differs, True)]
+    sides = rank_sets(patterns.responses)
+    order = sort_sets(patterns.explanatory, places, ties, patterns.side, sides)
+    names, rows = dataset.variables.name, dataset.rows
     return Ranked(
-        counted, order, group, log_p, log_q, significant, names, dataset.rows, settings.alpha
+        counted, order, group, member, log_p, log_q, significant, names, rows, settings.alpha
     )
 
 
-def _test(cells: Integers, settings: Settings) -> Floats:
-    """ln p of each table. Equal tables are tested once."""
-    table, first = group_rows(cells)
-    slices = np.array_split(cells.take(first, axis=0), len(first) // _BATCH + 1)
-    tested = in_threads(lambda some: tests.log_p(some, settings.test, settings.alternative), slices)
-    return np.concatenate(tested)[table]
+def _equal_spans(size: int) -> list[slice]:
+    """At least one span of patterns, and as many for each core unless they would be tiny."""
+    cores = driver_cores()
+    count = max(1, min(size // _LEAST_SPAN, -(-size // (cores * _SPAN)) * cores))
+    return [slice(*ends) for ends in pairwise(size * i // count for i in range(count + 1))]
 
 
-def _multiplicities(
-    sizes: Integers, reported: int, dataset: Dataset, settings: Settings
-) -> tuple[Integers, Floats, Floats]:
-    """Each group's class, and ln of each class's multiplicity and number of possible patterns."""
-    if settings.family == "mined":
-        log_m = np.log([max(1, reported)])
-        return np.zeros(len(sizes), np.int64), log_m, log_m
-    classes, first = group_rows(sizes)
-    log_m, log_possible = np.zeros((2, len(first)))
+def _classes(
+    counted: Counted, dataset: Dataset, settings: Settings
+) -> tuple[Integers | None, Floats, Floats]:
+    """The classes, and ln of each one's multiplicity and number of possible patterns.
+
+    A pattern's class is its side's entry in the first array, plus the size of its core. None stands
+    for one class of all the patterns.
+    """
+    if settings.family == "mined" or not len(counted):
+        log_m = np.log([max(1, len(counted))])
+        return None, log_m, log_m
+    used = np.bincount(counted.patterns.side, minlength=len(counted.response_core_size)) > 0
+    cores = counted.response_core_size * used, counted.core_size
     limits = {RESPONSE: settings.max_responses, EXPLANATORY: settings.max_explanatory}
-    for (role, limit), size in zip(limits.items(), sizes[first].T):
+    log_m, log_possible = [], []
+    for (role, limit), core in zip(limits.items(), cores):
         m = len(dataset.variables.usable(role, least_support(settings, dataset.rows)))
-        log_m += corrections.log_multiplicity(size, m, limit)
-        log_possible += corrections.log_choose(size, m)
-    return classes, log_m, log_possible
+        sizes = np.arange(core.max() + 1).clip(1)
+        log_m.append(corrections.log_multiplicity(sizes, m, limit))
+        log_possible.append(corrections.log_choose(sizes, m))
+    kinds = cores[0].astype(np.int64) * len(log_m[1])
+    return kinds, np.add.outer(*log_m).ravel(), np.add.outer(*log_possible).ravel()
 
 
-def _dense_ranks(log_q: Floats, log_weighted: Floats, a: Integers) -> Integers:
-    """Rank the groups by q, then p × multiplicity, then larger a. Ties share a rank."""
-    order = np.argsort(log_weighted)
-    order = order[np.argsort(log_q[order], kind="stable")]
-    keys = _steps(log_q[order], log_weighted[order]) * (a.max(initial=0) + 1) - a[order]
-    by_a = np.argsort(keys)
-    ranks = np.empty(len(a), np.int64)
-    ranks[order[by_a]] = _steps(keys[by_a])
-    return ranks
+def _tested(
+    counted: Counted,
+    kinds: Integers | None,
+    apart: NDArray[np.int32] | None,
+    log_m: Floats,
+    settings: Settings,
+    span: slice,
+) -> tuple[Integers, _Groups]:
+    """Each pattern's group within a span, and those groups in the order of p × multiplicity.
+
+    Sides that differ in `apart` share no group.
+    """
+    side, keys, core = counted.patterns.side[span], counted.cells[span], counted.core_size[span]
+    by_side = np.zeros(len(counted.response_core_size), np.int64) if kinds is None else kinds
+    tags = taken(by_side if apart is None else by_side + apart * np.int64(2**32), side)
+    tags += core
+    if counted.log_p is not None:
+        keys = np.column_stack([keys, counted.log_p[span].view(np.int64)])
+    group, first = group_rows(keys, tags)
+    kind = taken(tags, first) & (0 if kinds is None else 2**32 - 1)
+    member = first + span.start
+    cells = counted.cells.take(member, axis=0)
+    if counted.log_p is None:
+        log_p = tests.log_p(cells, settings.test, settings.alternative)
+    else:
+        log_p = counted.log_p[member]
+    groups = _Groups(member, np.bincount(group), kind, cells[:, 0], log_p)
+    order = stable_order(_weighted(groups, log_m))
+    first[order] = np.arange(len(order))
+    return taken(first, group), _Groups(*(taken(column, order) for column in groups))
 
 
-def _steps(*columns: NDArray) -> Integers:
-    """How many times the sorted columns have changed, at each position."""
-    changed = np.zeros(len(columns[0]), np.bool_)
-    for column in columns:
-        changed[1:] |= column[1:] != column[:-1]
-    return np.cumsum(changed)
+def _weighted(groups: _Groups, log_m: Floats) -> Floats:
+    """ln of p × multiplicity."""
+    weighted = taken(log_m, groups.kind)
+    weighted += groups.log_p
+    return weighted
+
+
+def _merged(parts: Sequence[_Groups], log_m: Floats) -> tuple[Integers, _Groups]:
+    """The groups of all the spans in the order of p × multiplicity, after where each came from."""
+    weighted = joined(in_threads(partial(_weighted, log_m=log_m), parts), np.float64)
+    order = np.argsort(weighted, kind="stable")  # which merges sorted runs
+    columns = in_threads(
+        lambda x: taken(joined(x, x[0].dtype), order), list(map(list, zip(*parts)))
+    )
+    return order, _Groups(*columns)
+
+
+def _best_first(log_q: Floats, weighted: Floats, a: Integers) -> tuple[Integers, NDArray[np.bool_]]:
+    """Order groups, which ascend in `weighted`, by q, then by that, then by larger a.
+
+    Also says which of them, in that order, do not tie with the one before.
+    """
+    order = stable_order(log_q)
+    log_q, weighted, a = in_threads(partial(taken, at=order), [log_q, weighted, a])
+    keys = np.cumsum(_changes(log_q) | _changes(weighted), out=pooled(len(a), np.int64))
+    keys *= a.max(initial=0) + 1
+    keys -= a
+    by_a = np.argsort(keys, kind="stable")  # they are nearly in order
+    return taken(order, by_a), _changes(taken(keys, by_a))
+
+
+def _changes(values: NDArray) -> NDArray[np.bool_]:
+    """Whether each value differs from the one before it, as the first does."""
+    changed = np.ones(len(values), np.bool_)
+    np.not_equal(values[1:], values[:-1], out=changed[1:])
+    return changed

@@ -1,16 +1,29 @@
 """The output table of patterns, as Arrow, with variable names in place of their numbers."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from fourfold.data.arrays import joined, pooled, taken
 from fourfold.data.dataset import Variables
 from fourfold.data.patterns import Counted
+from fourfold.data.set_kernels import flagged, take_members
 from fourfold.data.sets import Sets
 from fourfold.mining.schema import PATTERNS
 from fourfold.stats.measures import Floats, measures
+
+
+class Tested(NamedTuple):
+    """Some 2×2 tables, each with the natural logarithms of its p and q."""
+
+    cells: NDArray[np.int64]
+    log_p: Floats
+    log_q: Floats
+    rows: int  # of the data
+    alpha: float
 
 
 def is_significant(log_q: Floats, alpha: float) -> NDArray[np.bool_]:
@@ -22,62 +35,66 @@ def pattern_table(
     counted: Counted, variables: Variables, rows: int, log_p: Floats, log_q: Floats, alpha: float
 ) -> pa.Table:
     """The patterns in the given order, ranked from 1. The logarithms are natural."""
-    names = pa.array(variables.name, pa.string())
-    return pa.Table.from_batches([pattern_batch(counted, names, rows, log_p, log_q, alpha, 1)])
+    names, each = pa.array(variables.name, pa.string()), np.arange(len(counted))
+    tested = Tested(counted.cells, log_p, log_q, rows, alpha)
+    return pa.Table.from_batches([pattern_batch(counted, each, tested, each, names, 1)])
 
 
 def pattern_batch(
     counted: Counted,
+    which: NDArray[np.int64],
+    tested: Tested,
+    table: NDArray[np.int64],
     names: pa.Array,
-    rows: int,
-    log_p: Floats,
-    log_q: Floats,
-    alpha: float,
     first_rank: int,
 ) -> pa.RecordBatch:
-    """One batch of `pattern_table`."""
-    patterns, size = counted.patterns, len(counted)
-    cells = np.ascontiguousarray(counted.cells.T)
-    # Ranking brings equal tables together, so each run of them is measured once.
-    fresh = np.ones(size, np.bool_)
-    fresh[1:] = np.any([each[1:] != each[:-1] for each in (*cells, log_p, log_q)], axis=0)
-    first, run = np.flatnonzero(fresh), np.cumsum(fresh) - 1
-    log10_p, log10_q = log_p[first] / math.log(10), log_q[first] / math.log(10)
-    significant = is_significant(log_q, alpha)
-    q_value = np.exp(log_q[first])
-    by_run = measures(counted.cells[first], rows) | {
-        "p_value": np.exp(log_p[first]),
-        "log10_p": log10_p,
-        "q_value": np.where(significant[first], np.minimum(q_value, alpha), q_value),
-        "log10_q": log10_q,
-    }
-    columns = {name: _floats(values, run) for name, values in by_run.items()}
+    """The patterns `which`, of which number i has the table `table[i]` of those tested."""
+    patterns, size = counted.patterns, len(which)
+    columns = {name: _column(values, table) for name, values in _statistics(tested).items()}
     if counted.odds_ratio is not None:
-        for name, values in zip(["", "_low", "_high"], counted.odds_ratio.T):
-            columns["odds_ratio" + name] = _floats(values, np.arange(size))
-    approximate = np.zeros(size, np.bool_) if counted.approximate is None else counted.approximate
+        for name, values in zip(["", "_low", "_high"], counted.odds_ratio[which].T):
+            columns["odds_ratio" + name] = _column(values, np.arange(size))
+    [responses] = take_members(patterns.responses, taken(patterns.side, which).astype(np.int64))
+    explanatory, in_core = take_members(patterns.explanatory, which, counted.in_core)
+    core = flagged(explanatory.items, in_core.items)
+    is_whole = len(core) == len(explanatory.items)
+    core_sets = explanatory if is_whole else Sets.of_sizes(taken(counted.core_size, which), core)
+    approximate = counted.approximate
     columns |= {
-        "rank": _array(np.arange(first_rank, first_rank + size)),
-        "response": _names(patterns.response_sets(), names),
-        "explanatory": _names(patterns.explanatory, names),
-        "core": _names(counted.core, names),
-        **{cell: _array(values) for cell, values in zip("abcd", cells)},
-        "significant": _array(significant),
-        "approximate": _array(approximate),
+        "rank": _array(np.add(np.arange(size), first_rank, out=pooled(size, np.int64))),
+        "response": _names(responses, names),
+        "explanatory": _names(explanatory, names),
+        "core": _names(core_sets, names),
+        "approximate": _array(np.zeros(size, bool) if approximate is None else approximate[which]),
     }
     return pa.RecordBatch.from_arrays([columns[name] for name in PATTERNS.names], schema=PATTERNS)
+
+
+def _statistics(tested: Tested) -> dict[str, NDArray]:
+    """The columns that depend only on a pattern's table and its test."""
+    cells, log_p, log_q, rows, alpha = tested
+    significant, q_value = is_significant(log_q, alpha), np.exp(log_q)
+    return measures(cells, rows) | {
+        **dict(zip("abcd", cells.T)),
+        "p_value": np.exp(log_p),
+        "log10_p": log_p / math.log(10),
+        "q_value": np.where(significant, np.minimum(q_value, alpha), q_value),
+        "log10_q": log_q / math.log(10),
+        "significant": significant,
+    }
 
 
 def _names(sets: Sets, names: pa.Array) -> pa.Array:
     """Sets of variables as lists of dictionary-encoded names."""
     members = pa.DictionaryArray.from_arrays(_array(sets.items), names, safe=False)
-    return pa.ListArray.from_arrays(_array(sets.starts.astype(np.int32)), members)
+    return pa.ListArray.from_arrays(_array(joined([sets.starts], np.int32)), members)
 
 
-def _floats(values: Floats, at: NDArray[np.int64]) -> pa.Array:
+def _column(values: NDArray, at: NDArray[np.int64]) -> pa.Array:
     """`values[at]`, with null for NaN."""
-    known = ~np.isnan(values)
-    return _array(values.take(at, mode="wrap"), None if known.all() else known[at])
+    has_nan = values.dtype.kind == "f" and np.isnan(values.min(initial=0))
+    chosen = taken(values, at)
+    return _array(chosen, ~np.isnan(chosen) if has_nan else None)
 
 
 def _array(values: NDArray, valid: NDArray[np.bool_] | None = None) -> pa.Array:

@@ -5,6 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fourfold.data.arrays import stable_order
 from fourfold.stats.measures import Floats
 
 
@@ -41,7 +42,7 @@ def log_q(
     """
     q = log_p + np.asarray(log_m)[classes]
     if correction != "bonferroni":
-        for members in _ranked_classes(log_p, classes):
+        for members in _ranked_classes(q, classes):
             by_rank = q[members] - np.log(np.cumsum(weights[members]))
             if correction == "by":
                 by_rank += _log_harmonic(log_possible[classes[members[0]]])
@@ -61,7 +62,7 @@ def _ranked_classes(log_p: Floats, classes: NDArray[np.integer]) -> list[NDArray
     sizes = np.bincount(classes)
     narrow = classes.astype(np.min_scalar_type(len(sizes)))  # NumPy sorts up to 16 bits by radix
     groups = np.split(np.argsort(narrow, kind="stable"), np.cumsum(sizes)[:-1])
-    return [members[np.argsort(log_p[members])] for members in groups if len(members)]
+    return [members[stable_order(log_p[members])] for members in groups if len(members)]
 
 
 def _log_harmonic(log_n: float) -> float:
