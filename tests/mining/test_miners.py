@@ -166,6 +166,19 @@ def test_a_large_cluster_gets_a_small_task_for_each_core(monkeypatch):
     assert max(rows) <= sum(rows) / 200
 
 
+@pytest.mark.parametrize("contrast", ["pure", "rest"])
+@pytest.mark.parametrize("is_sparse", [False, True])
+def test_counting_in_the_rows_of_the_rarest_variable(contrast, is_sparse, monkeypatch):
+    monkeypatch.setattr("fourfold.mining.search.is_quicker", lambda *_: True)
+    matrix = awkward(0)
+    if is_sparse:  # lists of rows, and a variable with more rows than a block
+        matrix = random_matrix(0, 34_000, 6, np.r_[0.3, 0.2, 0.01, 0.01, 0.2, 0.98])
+    expected = oracle.closed_patterns(matrix, 3, 2)
+    assert mined(matrix, 3, contrast=contrast, min_support=2)[0] == described(
+        matrix, expected, contrast
+    )
+
+
 @pytest.mark.parametrize("path", ["broadcast", "shuffle"])
 def test_auto_support_is_raised_on_a_wide_table(path, monkeypatch):
     monkeypatch.setattr(thresholds, "WIDE", 3)

@@ -16,6 +16,13 @@ def pooled(size: int, dtype: DTypeLike) -> NDArray[Any]:
     return np.frombuffer(pa.allocate_buffer(int(size) * np.dtype(dtype).itemsize), dtype)
 
 
+def zeroed(size: int, dtype: DTypeLike) -> NDArray[Any]:
+    """`np.zeros`, in pooled memory."""
+    array = pooled(size, dtype)
+    array.fill(0)
+    return array
+
+
 def taken(values: NDArray[Any], at: NDArray[np.integer]) -> NDArray[Any]:
     """`values[at]` of a vector, in pooled memory. The indices are not checked."""
     return values.take(at, out=pooled(len(at), values.dtype), mode="clip")
@@ -27,16 +34,19 @@ def joined(arrays: list[NDArray[Any]], dtype: DTypeLike) -> NDArray[Any]:
     return np.concatenate(arrays, axis=None, out=out, casting="unsafe") if arrays else out
 
 
-def stable_order(values: NDArray[np.float64]) -> NDArray[np.int64]:
-    """A stable `argsort` of numbers that are not NaN.
+def stable_order(values: NDArray[np.float64] | NDArray[np.int64]) -> NDArray[np.int64]:
+    """A stable `argsort` of floats that are not NaN, or of integers that are not negative.
 
     NumPy sorts integers several times as fast as it orders floats. So each value's leading bits are
     sorted with its index in place of the rest, which leaves few values out of order.
     """
     if (values[1:] >= values[:-1]).all():
         return np.arange(len(values))
-    order = (values + 0.0).view(np.int64)  # without −0
-    order ^= order >> 63 & np.iinfo(np.int64).max
+    if values.dtype == np.int64:
+        order = np.left_shift(values, 63 - int(values.max()).bit_length())
+    else:
+        order = (values + 0.0).view(np.int64)  # without −0
+        order ^= order >> 63 & np.iinfo(np.int64).max
     index = (1 << len(values).bit_length()) - 1
     order &= ~index
     order |= np.arange(len(values))

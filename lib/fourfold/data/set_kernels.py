@@ -83,14 +83,19 @@ def take_members(sets: Sets, which: NDArray[np.int64], *beside: NDArray) -> tupl
     first, starts = pooled(len(which), np.int64), pooled(len(which) + 1, np.int64)
     starts[0] = 0
     _locate(sets.starts, which, first, starts)
+    return tuple(_copied(source, first, starts) for source in (sets.items, *beside))
 
-    def taken(source: NDArray) -> Sets:
-        size = source.itemsize
-        target = pooled(starts[-1] * size + _VECTOR_BYTES, np.uint8)
-        _copy(source.view(np.uint8), size, first, starts, target)
-        return Sets(starts, target[:-_VECTOR_BYTES].view(source.dtype))
 
-    return tuple(map(taken, (sets.items, *beside)))
+def take_ranges(items: NDArray[np.int32], first: NDArray[np.int64], stop: NDArray) -> Sets:
+    """The sets `items[first[i]:stop[i]]`."""
+    return _copied(items, first, Sets.of_sizes(stop - first, []).starts)
+
+
+def _copied(source: NDArray, first: NDArray[np.int64], starts: NDArray[np.int64]) -> Sets:
+    """The sets with these `starts`, whose members are copied from `first` on."""
+    target = pooled(starts[-1] * source.itemsize + _VECTOR_BYTES, np.uint8)
+    _copy(source.view(np.uint8), source.itemsize, first, starts, target)
+    return Sets(starts, target[:-_VECTOR_BYTES].view(source.dtype))
 
 
 @lean_kernel

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fourfold.data.arrays import zeroed
 from fourfold.data.blocks import VECTOR, Words, aligned
 from fourfold.data.patterns import Counted, Patterns
 from fourfold.data.set_kernels import relabel
@@ -73,21 +74,12 @@ class Columns(NamedTuple):
 
 def count_indexed(blocks: Sequence[IndexedBlock], numbered: Patterns, pure: bool) -> Counts:
     """Count patterns whose sets hold the blocks' column numbers, in ascending order."""
-    responses, explanatory = numbered.responses, numbered.explanatory
-    counts = Counts(
-        np.zeros((len(numbered), 4), np.int64),
-        np.zeros(len(explanatory.items), np.bool_),
-        np.zeros(len(responses.items), np.bool_),
-    )
-    work = _Work(responses, numbered.side, explanatory, np.zeros(len(numbered) + 1, np.int32), pure)
-    links = max(_find_prefixes(work), int(responses.sizes.max(initial=0))) + 1
+    tally = Tally.of(numbered, pure)
     width = max((len(block.every) for block in blocks), default=0)
-    alone = np.zeros(len(blocks[0].ones) + 1 if blocks else 0, _ALONE)
-    chains = _Chains(aligned((_LINKS + 2 * links) * width), np.zeros((links, 2), _LINK), alone)
+    chains = Chains.of(tally.longest, width, len(blocks[0].ones) if blocks else 0)
     for block in blocks:
-        _count_block(block, work, chains, counts)
-    _copy_prefixes(explanatory, work.shared, counts.in_core)
-    return counts
+        count_block(block, tally, 0, len(numbered), chains)
+    return tally.finish()
 
 
 def core_sizes(sets: Sets, in_core: NDArray[np.bool_]) -> NDArray[np.int32]:
@@ -97,14 +89,35 @@ def core_sizes(sets: Sets, in_core: NDArray[np.bool_]) -> NDArray[np.int32]:
     return sizes
 
 
-class _Work(NamedTuple):
-    """The patterns to count, as a kernel takes them."""
+class Tally(NamedTuple):
+    """The patterns to count, as a kernel takes them, and their counts so far."""
 
     responses: Sets
     side: NDArray[np.int32]
     explanatory: Sets
     shared: NDArray[np.int32]  # each pattern's common prefix with the one before; then a 0
+    longest: int  # of all the sides
     pure: bool
+    counts: Counts
+
+    @classmethod
+    def of(cls, numbered: Patterns, pure: bool) -> "Tally":
+        responses, side, explanatory = numbered.responses, numbered.side, numbered.explanatory
+        counts = Counts(
+            zeroed(4 * len(side), np.int64).reshape(-1, 4),
+            zeroed(len(explanatory.items), np.bool_),
+            np.zeros(len(responses.items), np.bool_),
+        )
+        shared = np.zeros(len(side) + 1, np.int32)
+        longest = max(
+            _find_prefixes(explanatory, side, shared), int(responses.sizes.max(initial=0))
+        )
+        return cls(responses, side, explanatory, shared, longest, pure, counts)
+
+    def finish(self) -> Counts:
+        """The counts, once every block has been added."""
+        _copy_prefixes(self.explanatory, self.shared, self.counts.in_core)
+        return self.counts
 
 
 _LINK = np.dtype(
@@ -118,7 +131,7 @@ _LINK = np.dtype(
 _ALONE = np.dtype([(name, np.int64) for name in ("serial", "on", "off")])
 
 
-class _Chains(NamedTuple):
+class Chains(NamedTuple):
     """`links[k]` has the two intersections after k variables.
 
     The first bitsets of `words` are fixed: all rows, the responses on, the responses off, and a row
@@ -129,13 +142,23 @@ class _Chains(NamedTuple):
     links: NDArray[np.void]
     alone: NDArray[np.void]  # each column's own counts, valid if `serial` is that of the last entry
 
+    @classmethod
+    def of(cls, longest: int, width: int, columns: int) -> "Chains":
+        """Room for sides of up to `longest` variables, in blocks of up to `width` words."""
+        words = aligned((_LINKS + 2 * longest + 2) * width)
+        return cls(words, np.zeros((longest + 1, 2), _LINK), np.zeros(columns + 1, _ALONE))
+
 
 _EVERY, _ON, _OFF, _LISTED, _LINKS = range(5)
 
 
 @lean_kernel
-def _count_block(block: IndexedBlock, work: _Work, chains: _Chains, counts: Counts) -> None:
-    """Add one block to the counts. It has at most 64 vectors of rows, as BLOCK_ROWS ensures."""
+def count_block(block: IndexedBlock, work: Tally, i: int, stop: int, chains: Chains) -> None:
+    """Add a block to the counts of the patterns from i, which shares no prefix, up to `stop`.
+
+    It has at most 64 vectors of rows, as BLOCK_ROWS ensures.
+    """
+    counts = work.counts
     words, width, side, vectors = chains.words, len(block.every), -1, np.uint64(0)
     for w in range(0, width, VECTOR):
         store(words, _EVERY * width + w, load(block.every, w))
@@ -144,8 +167,7 @@ def _count_block(block: IndexedBlock, work: _Work, chains: _Chains, counts: Coun
     for chain in range(2):
         root = chains.links[0, chain]
         root.at, root.vectors = _EVERY * width, vectors
-    i = 0
-    while i < len(work.side):
+    while i < stop:
         # A new response side goes through the chains first, and then its patterns do.
         is_side = work.side[i] != side
         side = work.side[i]
@@ -168,7 +190,7 @@ def _count_block(block: IndexedBlock, work: _Work, chains: _Chains, counts: Coun
 
 
 @inline
-def _set_side(chains: _Chains, on: Record, clear: Record, width: int) -> None:
+def _set_side(chains: Chains, on: Record, clear: Record, width: int) -> None:
     """Take the rows where the responses are on and off from the ends of their chains."""
     words, with_on, with_off = chains.words, splat(0), splat(0)
     chains.alone[-1].serial += 1
@@ -184,7 +206,7 @@ def _set_side(chains: _Chains, on: Record, clear: Record, width: int) -> None:
 
 
 @inline
-def _extend(block: IndexedBlock, chains: _Chains, k: int, column: np.uint32, is_kept: bool) -> bool:
+def _extend(block: IndexedBlock, chains: Chains, k: int, column: np.uint32, is_kept: bool) -> bool:
     """Add a variable to both chains as link k + 1, and say whether the first lost a row.
 
     Most patterns end in a link that no other shares. It is counted without being written.
@@ -270,23 +292,23 @@ def _write(words: Words, source: Record, link: Record, bits: Words, at: int, fli
 
 
 @lean_kernel
-def _find_prefixes(work: _Work) -> int:
+def _find_prefixes(sets: Sets, side: NDArray[np.int32], shared: NDArray[np.int32]) -> int:
     """Fill `shared`, and return the size of the largest explanatory side."""
-    starts, items, longest, before = work.explanatory.starts, work.explanatory.items, 0, 0
-    for i in range(len(work.side)):
+    starts, items, longest, before = sets.starts, sets.items, 0, 0
+    for i in range(len(side)):
         start = starts[i]
         size, k = starts[i + 1] - start, 0
-        limit = min(size, before) if i and work.side[i] == work.side[i - 1] else 0
+        limit = min(size, before) if i and side[i] == side[i - 1] else 0
         while k < limit and items[np.uint64(start + k)] == items[np.uint64(start - before + k)]:
             k += 1
-        work.shared[i], before, longest = k, size, max(longest, size)
+        shared[i], before, longest = k, size, max(longest, size)
     return longest
 
 
 @lean_kernel
 def _copy_prefixes(sets: Sets, shared: NDArray[np.int32], in_core: NDArray[np.bool_]) -> None:
     """Copy the core flags of each shared prefix from the pattern before."""
-    for i in range(1, len(shared)):
+    for i in range(1, len(shared) - 1):
         for k in range(shared[i]):
             in_core[np.uint64(sets.starts[i] + k)] = in_core[np.uint64(sets.starts[i - 1] + k)]
 

@@ -18,9 +18,10 @@ from fourfold.data.sets import Sets
 from fourfold.errors import InputError
 from fourfold.execution import Partitions, engine, frames
 from fourfold.mining.counting import count
+from fourfold.mining.row_lists import item_numbers, items_of_rows
 from fourfold.mining.tasks import planning, rows_with
 from fourfold.mining.thresholds import lowest_supports
-from fourfold.mining.tree import Branch, Scope, rows_as_lists
+from fourfold.mining.tree import Branch, Scope
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -100,7 +101,8 @@ def _patterns(closed: Sets, members: Sets, responses: NDArray[np.int32]) -> Patt
 
 def _lists(block: Block, variables: NDArray[np.int32]) -> Sets:
     """The items of every row of a block."""
-    return rows_as_lists([block], [pack(np.ones(block.rows, np.bool_))], variables)
+    every = pack(np.ones(block.rows, np.bool_))
+    return items_of_rows([block], [every], item_numbers([block], variables))
 
 
 def _duplicates(block: Block, scope: Scope) -> tuple[NDArray[np.int64], NDArray[np.int64]]:

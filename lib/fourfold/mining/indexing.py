@@ -44,7 +44,7 @@ def index_blocks(
 def _indexed(block: Block, column_of: NDArray[np.int32], size: int, pure: bool) -> IndexedBlock:
     """Index one block. `column_of` maps its variables to the `size` columns."""
     ones, excluded = block.ones, block.unknown
-    if pure:
+    if pure and (len(excluded.dense) or len(excluded.sparse)):
         excluded = _either(ones, excluded, block.rows)
     ones, excluded = _expanded(ones), _expanded(excluded)
 

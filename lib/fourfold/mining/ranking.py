@@ -242,7 +242,7 @@ def _best_first(log_q: Floats, weighted: Floats, a: Integers) -> tuple[Integers,
     keys = np.cumsum(_changes(log_q) | _changes(weighted), out=pooled(len(a), np.int64))
     keys *= a.max(initial=0) + 1
     keys -= a
-    by_a = np.argsort(keys, kind="stable")  # they are nearly in order
+    by_a = stable_order(keys)
     return taken(order, by_a), _changes(taken(keys, by_a))
 
 

@@ -18,7 +18,8 @@ from fourfold.mining.counting import count_numbered
 from fourfold.mining.counting_kernels import Columns, count_indexed
 from fourfold.mining.fpgrowth import fpgrowth
 from fourfold.mining.indexing import index_blocks
-from fourfold.mining.rows import fits_broadcast
+from fourfold.mining.projection import count_projected, is_quicker, projected_size
+from fourfold.mining.rows import are_shared, fits_broadcast, run_tasks
 from fourfold.mining.tasks import Planner, SearchTask, planning, scope_of
 from fourfold.mining.thresholds import least_support, lowest_supports, narrowed
 from fourfold.mining.tree import Branch, Scope
@@ -105,7 +106,7 @@ def grow(
         branches = [Branch(seed, order[:i], thresholds[seed]) for i, seed in enumerate(order)]
         batches, planned = _mine(planner, branches, lowest, settings)
         with progress.stage("count", "counting the cells"):
-            counted = _count(batches, planned, dataset, Columns(scope.variables), settings)
+            counted = _count(batches, planned, dataset, scope, settings)
         batches.release()
     del batches  # on threads, this frees them before the concatenation copies the result
     return Counted.concatenate(counted, in_threads), thresholds
@@ -171,19 +172,28 @@ def _count(
     batches: Partitions[Patterns],
     planned: list[Patterns],
     dataset: Dataset,
-    columns: Columns,
+    scope: Scope,
     settings: Settings,
 ) -> list[Counted]:
     """Count the batches where they were mined, if the rows can be sent there."""
     limit, pure = settings.broadcast_limit, settings.contrast == "pure"
+    columns = Columns(scope.variables)
     if not fits_broadcast(dataset, limit):
         patterns = Patterns.concatenate(planned + batches.gather())
         return count_numbered(dataset, columns, patterns, settings.contrast, limit)
+    sizes = batches.map(partial(projected_size, dataset.variables.ones[scope.variables])).gather()
+    if is_quicker(dataset, scope, sizes, limit):
+        patterns = Patterns.concatenate(batches.gather())
+        return count_projected(dataset.blocks.gather(), scope, patterns, pure)
     blocks = dataset.blocks.flat_map(lambda x: index_blocks([x], columns.variables, pure)).gather()
     with engine().broadcast(blocks) as sent:
-        return batches.map(
-            lambda x: columns.counted(x, count_indexed(sent.value, x, pure))
-        ).gather()
+
+        def counted(batch: Patterns) -> Counted:
+            return columns.counted(batch, count_indexed(sent.value, batch, pure))
+
+        if are_shared():  # then the batches can be shared out anew, and evenly
+            return run_tasks(counted, batches.gather())
+        return batches.map(counted).gather()
 
 
 def _too_many(settings: Settings, remedy: str) -> InputError:

@@ -96,7 +96,9 @@ def planning(dataset: Dataset, scope: Scope, settings: Settings) -> Iterator[Pla
     kept = min(dataset.rows, int(ones[: scope.responses].sum()))  # rows with a response, at most
     fits = rows.fits_broadcast(dataset, limit)
     if fits or dataset.nbytes * kept / dataset.rows <= limit:
-        blocks = dataset.blocks.map(lambda block: block.only(variables))
+        blocks = dataset.blocks
+        if not rows.are_shared():
+            blocks = blocks.map(lambda block: block.only(variables))
         blocks = blocks if fits else blocks.flat_map(lambda block: rows_with(block, responses))
         with engine().broadcast(blocks.gather()) as sent:
 

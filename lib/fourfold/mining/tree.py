@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fourfold.data.blocks import VECTOR, Block, Plane, Words, aligned, count_bits, unpack
+from fourfold.data.blocks import VECTOR, Block, Plane, Words, aligned, pack, unpack, words_for
 from fourfold.data.patterns import Patterns
 from fourfold.data.set_kernels import grouped, marks_for
 from fourfold.data.sets import Sets
+from fourfold.mining.row_lists import item_numbers, items_of_rows
 from fourfold.mining.tree_kernels import FILL, Output, advance
 from fourfold.mining.tree_nodes import BITS_ADVANTAGE
 from fourfold.mining.tree_state import DONE, ENTRY, LEVEL, NEEDS_ROOM, RULES, Lists, Walk
@@ -24,6 +25,7 @@ BATCH = 2**15
 
 _NO_LIMIT = 2**31
 _MERGE_ROWS = 4096  # with fewer, merging equal rows gains too little to be worth compiling
+_AT_ONCE = 256  # bitsets that are unpacked
 _SUBTREES = 128  # for each task, into which the top of the tree is cut
 
 
@@ -93,20 +95,20 @@ class TreeSearch:
     def __init__(self, blocks: Sequence[Block], scope: Scope, as_bitsets: bool = False) -> None:
         self._scope, items = scope, len(scope.variables)
         kept = [block.ones.union(scope.variables[: scope.responses]) for block in blocks]
-        bound = int(scope.variables.max()) + 1
-        planes = [block.ones.only(scope.variables) for block in blocks]
-        self._supports = sum((plane.counts(bound) for plane in planes), np.zeros(bound, np.int64))
-        self._supports = self._supports[scope.variables]
+        item_of, planes = item_numbers(blocks, scope.variables), [block.ones for block in blocks]
+        self._supports = sum(plane.counts(len(item_of)) for plane in planes)[scope.variables]
         ones, rows = float(self._supports.sum()), max(1, sum(block.rows for block in blocks))
         self._width = sum(len(bits) for bits in kept)
         by_lists = (ones / items) * (ones / rows)  # the items read for an average child
         self._lists, self._merging = None, True if rows > _MERGE_ROWS else None
         if as_bitsets or items * self._width / VECTOR < BITS_ADVANTAGE * by_lists + 1024:
-            # The rows with a response, their shifts (all 0), and then a bitset for each item.
-            words, listed = bit_matrix(planes, scope.variables, spare=2).ravel(), 0
-            words[: self._width] = np.concatenate(kept)
+            matrix = bit_matrix(planes, scope.variables, spare=2)
+            matrix[0] = np.concatenate(kept)  # then their shifts, all 0, and the items
+            if not (as_bitsets or self._merging):
+                matrix = _only_rows(matrix, matrix[0])
+            words, self._width, listed = matrix.ravel(), matrix.shape[1], 0
         else:
-            words, lists = aligned(0), rows_as_lists(blocks, kept, scope.variables)
+            words, lists = aligned(0), items_of_rows(blocks, kept, item_of)
             self._width, self._response_rows = 0, _rows_of_responses(lists, scope.responses)
             place, counts, touched = np.zeros((3, items + 1), np.int32)
             self._lists = Lists(lists, place, counts, touched, marks_for(items))
@@ -210,17 +212,16 @@ def bit_matrix(planes: Sequence[Plane], variables: NDArray[np.int32], spare: int
     return matrix
 
 
-def rows_as_lists(blocks: Sequence[Block], kept: list[Words], variables: NDArray) -> Sets:
-    """The items of each row that has a response, in no order."""
-    item_of = np.zeros(variables.max() + 1, np.int32)
-    item_of[variables] = np.arange(len(variables))
-    parts = []
-    for block, bits in zip(blocks, kept):
-        wanted, plane = unpack(bits, block.rows), block.ones.only(variables)
-        variable, row = plane._replace(bits=plane.bits & bits).pairs()
-        number, used = np.cumsum(wanted, dtype=np.int32) - 1, wanted[row]
-        parts.append(grouped(number[row[used]], item_of[variable[used]], int(count_bits(bits))))
-    return Sets.concatenate(parts)
+def _only_rows(matrix: Words, kept: Words) -> Words:
+    """The same bitsets in only some rows, if that makes them shorter."""
+    at = np.flatnonzero(unpack(kept, 64 * len(kept)))
+    if not 0 < words_for(len(at)) < len(kept):
+        return matrix
+    shorter = aligned(len(matrix) * words_for(len(at))).reshape(len(matrix), -1)
+    for start in range(0, len(matrix), _AT_ONCE):
+        flags = unpack(matrix[start : start + _AT_ONCE], 64 * len(kept))
+        shorter[start : start + _AT_ONCE] = pack(flags.take(at, axis=1))
+    return shorter
 
 
 def _rows_of_responses(lists: Sets, responses: int) -> Sets:

@@ -1,0 +1,136 @@
+"""Counting each pattern in only the rows of its rarest variable, for a table with no unknowns.
+
+Cells a and c lie within those rows. Under `rest`, b and d follow from the margins. Under `pure`,
+they count the rows where all the variables are 0: those where all but the rarest are, less those of
+them that have the rarest. So each distinct suffix of a pattern is counted too, in the rows of its
+own first variable, and the counts are subtracted in turn.
+
+Counting in all the rows takes 4 times as long on a million baskets.
+"""
+
+import operator
+from collections.abc import Sequence
+from functools import partial
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fourfold.data.arrays import taken
+from fourfold.data.blocks import BLOCK_ROWS, VECTOR, Block
+from fourfold.data.dataset import Dataset
+from fourfold.data.ordering import Integers, rank_sets
+from fourfold.data.patterns import Counted, Patterns
+from fourfold.data.set_kernels import grouped
+from fourfold.data.sets import Sets
+from fourfold.execution import engine, in_threads
+from fourfold.mining.counting_kernels import Columns, Counts, count_indexed
+from fourfold.mining.indexing import index_blocks
+from fourfold.mining.projection_kernels import count_in_first, first_items
+from fourfold.mining.row_lists import row_lists
+from fourfold.mining.rows import run_tasks
+from fourfold.mining.suffixes import Suffixes, subtract_in_turn, suffixes_of
+from fourfold.mining.tree import Scope
+
+_LEAST_WORK = 4e6  # patterns × vectors of rows; with less, it is not worth compiling
+_TASKS_PER_CORE = 4
+_BATCH = 2**17  # patterns in a task, roughly
+
+
+def is_quicker(
+    dataset: Dataset, scope: Scope, batches: Sequence[tuple[int, int]], limit: int
+) -> bool:
+    """Whether projection applies and pays. A batch has so many patterns, and rows to count them in.
+
+    The costs are nanoseconds, as they were measured.
+    """
+    patterns, rows = np.sum([(0, 0), *batches], axis=0)
+    ones, vectors = dataset.variables.ones[scope.variables].sum(), dataset.rows / (64 * VECTOR)
+    if patterns * vectors < _LEAST_WORK or dataset.variables.unknown[scope.variables].any():
+        return False
+    in_all_rows = patterns * (vectors + 40 * dataset.rows / BLOCK_ROWS)
+    projected = ones * (6 + ones / dataset.rows / 3) + 60 * patterns + 2 * rows / (64 * VECTOR)
+    return bool(projected < in_all_rows and 8 * ones + 4 * dataset.rows < min(limit, 2**32))
+
+
+def projected_size(ones: Integers, patterns: Patterns) -> tuple[int, int]:
+    """A batch's entry for `is_quicker`, given each item's 1s."""
+    return len(patterns), int(ones.take(first_items(patterns)).sum())
+
+
+class _Plan(NamedTuple):
+    """The suffixes of some patterns, and each task's share: those with some first items."""
+
+    suffixes: Suffixes
+    rest: NDArray[np.int32]  # the suffix that follows each pattern's first item
+    own: list[NDArray[np.int32]]  # each task's patterns
+    others: list[NDArray[np.int32]]  # and its suffixes
+
+
+def count_projected(
+    blocks: list[Block], scope: Scope, patterns: Patterns, pure: bool
+) -> list[Counted]:
+    """Count patterns that are given in items, and return them in another order."""
+    columns, patterns = Columns(scope.variables), _with_distinct_sides(patterns)
+    jobs: list = [
+        partial(row_lists, blocks, scope.variables, scope.responses),
+        partial(_plan, patterns, len(scope.variables), pure),
+        partial(_margins, blocks, scope, patterns.responses, pure),
+    ]
+    table, plan, margins = in_threads(operator.call, jobs)
+
+    def task(i: int) -> tuple[Patterns, Patterns]:
+        return patterns.take(plan.own[i]), plan.suffixes.as_patterns(patterns, plan.others[i])
+
+    def counted(task: tuple[Patterns, Patterns]) -> tuple[Counted, Integers]:
+        own, others = count_in_first(sent.value, task, pure)
+        own = own._replace(in_response_core=in_response_core)
+        return columns.counted(task[0], own), others.cells[:, 1::2]
+
+    in_response_core = margins.in_response_core
+    with engine().broadcast(table) as sent:
+        parts, within = zip(*run_tasks(counted, in_threads(task, range(len(plan.own)))))
+    clear = np.empty((len(plan.suffixes.rest), 2), np.int64)  # the rows where a suffix is all 0
+    clear[: len(margins.cells)] = margins.cells[:, ::2]
+    for which, counts in zip(plan.others, within):
+        clear[which] = counts
+    subtract_in_turn(plan.suffixes.rest, clear, len(margins.cells))
+
+    def finish(i: int) -> Counted:
+        outer, cells = clear.take(plan.rest.take(plan.own[i]), axis=0), parts[i].cells
+        for k in range(2):
+            np.subtract(outer[:, k], cells[:, 2 * k + pure], out=cells[:, 2 * k + 1])
+        return parts[i]
+
+    return in_threads(finish, range(len(parts)))
+
+
+def _with_distinct_sides(patterns: Patterns) -> Patterns:
+    """The same patterns, with equal response sides stored once."""
+    ranks = rank_sets(patterns.responses)
+    responses = patterns.responses.take(np.unique(ranks, return_index=True)[1])
+    return Patterns(responses, taken(ranks.astype(np.int32), patterns.side), patterns.explanatory)
+
+
+def _margins(blocks: list[Block], scope: Scope, sides: Sets, pure: bool) -> Counts:
+    """The counts of each response side with no explanatory variable, which is on in every row."""
+    empty = Sets.of_sizes(np.zeros(sides.number, np.int64), [])
+    indexed = index_blocks(blocks, scope.variables[: scope.responses], pure)
+    return count_indexed(
+        indexed, Patterns(sides, np.arange(sides.number, dtype=np.int32), empty), pure
+    )
+
+
+def _plan(patterns: Patterns, items: int, pure: bool) -> _Plan:
+    sides = patterns.responses.number
+    rest, suffixes = suffixes_of(patterns) if pure else (patterns.side, Suffixes.empty(sides))
+    by_item = [
+        grouped(first, np.arange(skip, len(first) + skip, dtype=np.int32), items)
+        for first, skip in [(first_items(patterns), 0), (suffixes.item[sides:], sides)]
+    ]
+    before = by_item[0].starts + by_item[1].starts
+    count = max(_TASKS_PER_CORE * engine().cores, before[-1] // _BATCH)
+    cuts = np.unique(np.searchsorted(before, np.linspace(0, before[-1], count + 1)))
+    own, others = ([x.items[x.starts[i] : x.starts[j]] for i, j in pairwise(cuts)] for x in by_item)
+    return _Plan(suffixes, rest, own, others)
