@@ -49,7 +49,7 @@ def test_an_inner_count_is_shown_until_the_outer_has_a_pace(clock, now):
     with progress.counting(3, "responses") as outer, progress.counting(10, "tasks") as inner:
         now.seconds = 4
         inner.advance(2)
-        assert clock.state() == "0 of 3 responses, 2 of 10 tasks (about 16 s left)"
+        assert clock.state() == "0 of 3 responses, 2 of 10 tasks (about 16 s left for these)"
         outer.advance()
         assert clock.state() == "1 of 3 responses (about 8 s left)"
 
@@ -61,7 +61,14 @@ def test_a_delay_is_left_out_of_the_estimate(clock, now):
             assert clock.state() == "compiling, 0 of 4 tasks"
         now.seconds = 102
         count.advance()
-        assert clock.state() == "1 of 4 tasks (about 6 s left)"
+        assert clock.state() == "1 of 4 tasks (about 6 s left for these)"
+
+
+def test_tasks_that_all_run_at_once_have_no_pace(clock, now):
+    with progress.counting(2, "tasks") as count:
+        count.at_once, now.seconds = 2, 10
+        count.advance()
+        assert clock.state() == "1 of 2 tasks"
 
 
 def test_threads_count_their_tasks(clock):

@@ -11,13 +11,11 @@ from typing import TYPE_CHECKING, Any
 from fourfold.errors import InputError
 from fourfold.version import __version__
 
-_FUNCTIONS = ("check", "describe", "fields", "fit", "load", "mine", "score")
-
 if TYPE_CHECKING:
     from fourfold.api import check, describe, fields, fit, load, mine, score
-    from fourfold.results.description import DescribeResult
     from fourfold.results.result import (
         CheckResult,
+        DescribeResult,
         FieldsResult,
         FitResult,
         MineResult,
@@ -30,9 +28,7 @@ else:
         """Import on first use, so that `import fourfold` costs nothing on a driver or a worker."""
         if name not in __all__:
             raise AttributeError(f"module 'fourfold' has no attribute {name!r}")
-        home = (
-            "fourfold.api" if name in (*_FUNCTIONS, "DescribeResult") else "fourfold.results.result"
-        )
+        home = "fourfold.results.result" if name.endswith("Result") else "fourfold.api"
         return getattr(import_module(home), name)
 
     def __dir__() -> list[str]:

@@ -6,11 +6,17 @@ Their keywords come from `fourfold.config`. Editors read api.pyi, which `make do
 import os
 from typing import Any
 
-from fourfold import results
 from fourfold.config import Settings
 from fourfold.manual import keywords_of, with_keywords
-from fourfold.results.description import DescribeResult
-from fourfold.results.result import CheckResult, FieldsResult, FitResult, MineResult, ScoreResult
+from fourfold.results.result import (
+    CheckResult,
+    DescribeResult,
+    FieldsResult,
+    FitResult,
+    MineResult,
+    ScoreResult,
+    open_result,
+)
 
 
 @with_keywords(keywords_of("mine"))
@@ -233,7 +239,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     >>> fourfold.load("aid")
     <fourfold.FieldsResult: rows=1,200>
     """
-    return results.load(path)
+    return open_result(path)
 
 
 def _run(command: str, options: dict[str, Any], *inputs: Any) -> Any:

@@ -4,8 +4,14 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
-from fourfold.results.description import DescribeResult
-from fourfold.results.result import CheckResult, FieldsResult, FitResult, MineResult, ScoreResult
+from fourfold.results.result import (
+    CheckResult,
+    DescribeResult,
+    FieldsResult,
+    FitResult,
+    MineResult,
+    ScoreResult,
+)
 
 def mine(
     data: Any,

@@ -6,13 +6,16 @@ The engines count their tasks here. A long loop in Python counts its steps with 
 
 import sys
 import threading
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar, copy_context
 from time import perf_counter
 from typing import TypeVar
 
 T = TypeVar("T")
+
+TASKS = "tasks"
+"""The unit in which the engines count."""
 
 _PATIENCE = 2.0  # seconds before a stage is announced, so that quick runs stay silent
 _SETTLING = 1.0  # seconds before a count is shown, or its pace is trusted
@@ -24,6 +27,7 @@ class Count:
 
     def __init__(self, total: float, unit: str = "") -> None:
         self.total, self.unit, self.done = total, unit, 0.0
+        self.at_once = 0  # of tasks: until that many are done, the others' work is unseen
         self.opened = perf_counter()
         self._lock = threading.Lock()
         self.restart()
@@ -43,7 +47,7 @@ class Count:
     def seconds_left(self) -> float | None:
         """The time left at the pace so far, unless that is unknown or has proved wrong."""
         done, spent = self.done - self._done_before, self._advanced - self._started
-        if done <= 0 or spent < _SETTLING:
+        if done <= 0 or self.done < self.at_once or spent < _SETTLING:
             return None
         left = (self.total - self.done) * spent / done - (perf_counter() - self._advanced)
         return left if left > 0 else None
@@ -69,16 +73,10 @@ class Clock:
     def running(self) -> Iterator["Clock"]:
         """Make this the clock that this module's functions report to, and show its progress."""
         token = _current.set(self)
-        done = threading.Event()
-        ticker = threading.Thread(target=self._show, args=(done,), daemon=True)
-        if not self.quiet:
-            ticker.start()
         try:
-            yield self
+            with nullcontext() if self.quiet else in_background(self._show):
+                yield self
         finally:
-            done.set()
-            if not self.quiet:
-                ticker.join()
             _current.reset(token)
 
     @contextmanager
@@ -92,20 +90,14 @@ class Clock:
             self._book()
             self._open.pop()
 
-    def move(self, seconds: float, source: str, target: str) -> None:
-        """Book part of one stage's time under another, for stages that share their tasks."""
-        self._book()
-        seconds = min(seconds, self.seconds.get(source, 0.0))
-        self.seconds[source] = self.seconds.get(source, 0.0) - seconds
-        self.seconds[target] = self.seconds.get(target, 0.0) + seconds
-
     def state(self) -> str:
         """How far the current stage has come: its counts, down to the first with a time left."""
         parts = [self.detail] if self.detail else []
         settled = perf_counter() - _SETTLING
         for count in [x for x in self.counts[:] if x.total > 1 and x.opened < settled][:2]:
             if left := count.seconds_left():
-                return ", ".join([*parts, f"{count} (about {_duration(left)} left)"])
+                scope = " for these" if count.unit == TASKS else ""  # a stage may have more
+                return ", ".join([*parts, f"{count} (about {_duration(left)} left{scope})"])
             parts.append(str(count))
         return ", ".join(parts)
 
@@ -132,6 +124,20 @@ class Clock:
         (_show_in_place if sys.stderr.isatty() else _log)(lines())
 
 
+@contextmanager
+def in_background(function: Callable[[threading.Event], None]) -> Iterator[None]:
+    """Call `function` in a thread, with an event that tells it when the block has ended."""
+    done = threading.Event()
+    thread = threading.Thread(target=copy_context().run, args=(function, done), daemon=True)
+    try:
+        thread.start()
+        yield
+    finally:
+        done.set()
+        if thread.is_alive():
+            thread.join()
+
+
 def _duration(seconds: float) -> str:
     if seconds < 100:
         return f"{max(1, round(seconds))} s"
@@ -155,7 +161,7 @@ def _log(lines: Iterator[tuple[str, str]]) -> None:
     started = perf_counter()
     shown, shown_at, estimated = "", -_PATIENCE, False
     for doing, line in lines:
-        now, has_estimate = perf_counter() - started, line.endswith(" left)")
+        now, has_estimate = perf_counter() - started, "(about " in line
         is_news = doing != shown or (has_estimate and not estimated)
         if now - shown_at >= (_PATIENCE if is_news else max(_LOG_INTERVAL, now / 10)):
             print(line, file=sys.stderr, flush=True)

@@ -124,6 +124,11 @@ def listing(names: Sequence[str], most: int = 5) -> str:
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
+def more(hidden: int, words: str = "{} more") -> list[str]:
+    """The end of a list that was cut short, as in ["12 more"], or nothing if none is `hidden`."""
+    return [words.format(f"{hidden:,}")] if hidden > 0 else []
+
+
 def shorten(text: str, most: int) -> str:
     """Cut the middle out of text longer than `most`: names often differ only at their ends."""
     if len(text) <= most:

@@ -130,9 +130,8 @@ def _frequent(
         return frequent.explanatory, frequent.side, cells[0].take(kept)
 
     batches = [(owners, counts[owners]) for owners in _batches(counts * closed.explanatory.sizes)]
-    fewer = _responses_first(
-        dataset, responses, rules, others=False
-    )  # no other row can be in a cell a
+    # No other row can be in a cell a.
+    fewer = _responses_first(dataset, responses, rules, others=False)
     sets, side, cells = zip(*rules.count(fewer, [A], batches, grow, keep, min_support))
     frequent = Patterns(responses, np.concatenate(side), Sets.concatenate(sets))
     return frequent, Cell.concatenate(cells)

@@ -27,6 +27,11 @@ def is_uri(path: str | os.PathLike[str]) -> bool:
     return isinstance(path, str) and re.match(r"[A-Za-z][A-Za-z0-9+.-]+:/", path) is not None
 
 
+def literal(uri: str) -> str:
+    """A URI with its wildcards escaped, as Spark's readers take every name for a glob."""
+    return re.sub(r"[*?\[\]{}\\]", r"\\\g<0>", uri)
+
+
 def at(path: str | os.PathLike[str]) -> "Place":
     """A path with no scheme is on the driver's disk, and is reached without a JVM."""
     if is_uri(path):

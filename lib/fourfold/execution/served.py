@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import pyarrow as pa
 
 from fourfold.execution import Partitions, frames, scratch, session
+from fourfold.execution.files import literal
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -89,7 +90,7 @@ class Served:
             raise OSError("over Spark Connect, give a file of more than 2 GB as a DataFrame")
         with _as_os_error():
             part = f"substring(content, {start + 1}, {nbytes})"
-            return bytes(_files([_literal(self.uri)]).selectExpr(part).collect()[0][0])
+            return bytes(_files([literal(self.uri)]).selectExpr(part).collect()[0][0])
 
     @contextmanager
     def fetched(self) -> Iterator[Path]:
@@ -117,7 +118,7 @@ def chunks(uris: Iterable[str]) -> Partitions[tuple[str, int, bytes]]:
             data = content.as_buffer()
             yield from ((uri, i, bytes(data[i : i + _CHUNK])) for i in range(0, len(data), _CHUNK))
 
-    return frames.to_batches(_files(map(_literal, uris)).select("path", "content")).flat_map(cut)
+    return frames.to_batches(_files(map(literal, uris)).select("path", "content")).flat_map(cut)
 
 
 class _Listing:
@@ -139,7 +140,7 @@ class _Listing:
     @functools.cached_property
     def tree(self) -> dict[str, int | set[str]]:
         """The size of each file, and the names in each folder."""
-        pattern = _literal(self._path)
+        pattern = literal(self._path)
         found = self._find(pattern)
         tree: dict[str, Any] = {} if found is None else {self._path: set()}
         if found is None and _GLOB.search(self._path):
@@ -176,10 +177,6 @@ def _files(patterns: Iterable[str]) -> "DataFrame":
 
 def _is_inside(path: str, folder: str) -> bool:
     return posixpath.commonpath([path, folder]) == folder
-
-
-def _literal(uri: str) -> str:
-    return re.sub(r"[*?\[\]{}\\]", r"\\\g<0>", uri)
 
 
 def _path_of(uri: str) -> str:

@@ -151,7 +151,8 @@ def _in_order(function: Callable[[T], U], items: Sequence[T], ahead: int) -> Ite
     pending = deque(islice(submitted, ahead))
     count = min(len(items), driver_cores())
     threads = [threading.Thread(target=work, daemon=True) for _ in range(count)]
-    with progress.counting(len(items), "tasks") as finished, _running(threads):
+    with progress.counting(len(items), progress.TASKS) as finished, _running(threads):
+        finished.at_once = count
         try:
             while pending:
                 while not wait([pending[0]], 0.1).done:  # a waiting thread cannot be interrupted

@@ -4,8 +4,7 @@ import re
 import threading
 import uuid
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from contextvars import copy_context
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from typing import TYPE_CHECKING, Any
 
 from fourfold import progress
@@ -39,12 +38,12 @@ def input_errors() -> Iterator[None]:
 @contextmanager
 def watched() -> Iterator[None]:
     """Show the progress of the enclosed jobs, and cancel them, and no others, on Ctrl-C."""
-    context, done = session.context(), threading.Event()
-    tag, group = f"fourfold-{uuid.uuid4().hex}", context.getLocalProperty("spark.jobGroup.id")
+    context, tag = session.context(), f"fourfold-{uuid.uuid4().hex}"
+    group = context.getLocalProperty("spark.jobGroup.id")
 
-    def watch() -> None:
+    def watch(done: threading.Event) -> None:
         # If Spark is gone, the job itself says so.
-        with suppress(Exception), progress.counting(0, "tasks") as count:
+        with suppress(Exception), progress.counting(0, progress.TASKS) as count:
             while not done.wait(_INTERVAL):
                 if cache.is_compiling():
                     with progress.delayed(cache.COMPILING):
@@ -52,20 +51,15 @@ def watched() -> Iterator[None]:
                             pass
                 _update(count, *_tasks_of(context, group))
 
-    watcher = threading.Thread(target=copy_context().run, args=(watch,), daemon=True)
+    watching = nullcontext() if progress.clock().quiet else progress.in_background(watch)
     context.addJobTag(tag)
     try:
-        if not progress.clock().quiet:
-            watcher.start()
-        with input_errors(), _interrupts():
+        with watching, input_errors(), _interrupts():
             yield
     except KeyboardInterrupt:
         context.cancelJobsWithTag(tag)
         raise
     finally:
-        done.set()
-        if watcher.is_alive():
-            watcher.join()
         with suppress(Exception):
             context.removeJobTag(tag)
 
@@ -75,12 +69,12 @@ def watched_on(spark: "SparkSession") -> Iterator[None]:
     """`watched` for the queries of a Spark Connect session."""
     tag, thread = f"fourfold-{uuid.uuid4().hex}", threading.get_ident()
 
-    def show(stages: Any, **_: Any) -> None:
+    def show(stages: Any, inflight_tasks: int, **_: Any) -> None:
         if stages and threading.get_ident() == thread:
             finished = sum(stage.num_completed_tasks for stage in stages)
-            _update(count, finished, sum(stage.num_tasks for stage in stages))
+            _update(count, finished, inflight_tasks, sum(stage.num_tasks for stage in stages))
 
-    with progress.counting(0, "tasks") as count, ExitStack() as cleanup, input_errors():
+    with progress.counting(0, progress.TASKS) as count, ExitStack() as cleanup, input_errors():
         spark.addTag(tag)
         cleanup.callback(spark.removeTag, tag)
         if hasattr(spark, "registerProgressHandler"):  # since Spark 4
@@ -108,20 +102,21 @@ def _interrupts() -> Iterator[None]:
         raise
 
 
-def _update(count: progress.Count, finished: int, tasks: int) -> None:
+def _update(count: progress.Count, finished: int, active: int, tasks: int) -> None:
     """Take over Spark's figures. Each of its stages has a pace of its own."""
     is_new_stage = count.total and (tasks != count.total or finished < count.done)
-    count.total = tasks
+    count.total, count.at_once = tasks, max(count.at_once, active)
     count.advance(finished - count.done)
     if is_new_stage:
         count.restart()
 
 
-def _tasks_of(context: "SparkContext", group: str | None) -> tuple[int, int]:
-    """The finished tasks of a job group's running stages, and all their tasks."""
+def _tasks_of(context: "SparkContext", group: str | None) -> list[int]:
+    """How many tasks of a job group's running stages are finished, are active, and there are."""
     tracker = context.statusTracker()
     running = set(tracker.getActiveJobsIds()) & set(tracker.getJobIdsForGroup(group))
     jobs, active = map(tracker.getJobInfo, running), tracker.getActiveStageIds()
     numbers = [number for job in jobs if job for number in job.stageIds if number in active]
     stages = [stage for stage in map(tracker.getStageInfo, numbers) if stage]
-    return sum(x.numCompletedTasks for x in stages), sum(x.numTasks for x in stages)
+    figures = [(x.numCompletedTasks, x.numActiveTasks, x.numTasks) for x in stages]
+    return [sum(each) for each in zip((0, 0, 0), *figures)]

@@ -34,17 +34,14 @@ def summary(result: Computed) -> str:
             shown = checks.take(which[:IN_SUMMARY]).to_pylist()
             lines += ["", f"{heading} ({len(which):,}):"]
             lines += [line for row in shown for line in _described(say, row)]
-        if len(which) > IN_SUMMARY:
-            lines.append(f"  and {len(which) - IN_SUMMARY:,} more, in checks.parquet")
+        lines += text.more(len(which) - IN_SUMMARY, "  and {} more, in checks.parquet")
     return text.lines([*lines, "", *result.notes]).rstrip()
 
 
 def context(result: Computed) -> dict[str, Any]:
     """The values of templates/check.html."""
-    say, verdicts = (
-        Phrases.of(result, for_report=True),
-        result.tables["checks"].to_arrow()["verdict"],
-    )
+    say = Phrases.of(result, for_report=True)
+    verdicts = result.tables["checks"].to_arrow()["verdict"]
     counts = {each["values"]: each["counts"] for each in pc.value_counts(verdicts).to_pylist()}
     return {
         "say": say,

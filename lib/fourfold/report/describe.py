@@ -2,15 +2,13 @@
 
 import textwrap
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 from fourfold import text
 from fourfold.encoding.notes import counted
 from fourfold.io.values import number_label
+from fourfold.report.wording import Row, grouped
 from fourfold.results.computed import Computed
-
-Row = Mapping[str, Any]
 
 _MOST_COLUMNS = 60  # that are all shown
 _SAMPLE = 20  # columns that are shown of a wider table
@@ -35,15 +33,12 @@ def summary(result: Computed) -> str:
         "",
         *_columns(shown, rows),
     ]
-    if len(shown) < len(used):
-        lines += [
-            f"  and {len(used) - len(shown):,} more. --explanatory GLOB shows some, and --out DIR "
-            "--csv writes them all."
-        ]
+    rest = "  and {} more. --explanatory GLOB shows some, and --out DIR --csv writes them all."
+    lines += text.more(len(used) - len(shown), rest)
     if troubles := [row["trouble"] for row in every if row["trouble"]]:
         lines += ["", f"Before a search, decide on {text.count(len(troubles), 'column')}:"]
         lines += [f"  {trouble}" for trouble in troubles[:_SAMPLE]]
-        lines += [f"  and {len(troubles) - _SAMPLE:,} more."] * (len(troubles) > _SAMPLE)
+        lines += text.more(len(troubles) - _SAMPLE, "  and {} more.")
     return text.lines(lines)
 
 
@@ -53,9 +48,8 @@ def _kind(row: Row) -> str:
 
 def _by_kind(every: Sequence[Row]) -> list[list[str]]:
     """How many columns there are of each kind. A wide table's are named, as they have no lines."""
-    names: dict[str, list[str]] = {}
-    for row in sorted(every, key=lambda row: not row["kind"]):
-        names.setdefault(_kind(row), []).append(text.shorten(row["column"], 24))
+    used_first = sorted(every, key=lambda row: not row["kind"])
+    names = grouped((text.shorten(row["column"], 24), _kind(row)) for row in used_first)
     is_wide = len(every) > _MOST_COLUMNS
     return [[f"{len(own):,}", kind, text.listing(own, 3) * is_wide] for kind, own in names.items()]
 
@@ -76,9 +70,8 @@ def _columns(shown: Sequence[Row], rows: int) -> Iterator[str]:
     cells = [["column", "kind", "blank", "values"]]
     for row in shown:
         blanks = text.percent(row["blanks"] / rows) if row["blanks"] else ""
-        first, *details = [
-            x for each in _details(row) for x in textwrap.wrap(each, _WIDTH - 20)
-        ] or [""]
+        wrapped = [x for each in _details(row) for x in textwrap.wrap(each, _WIDTH - 20)]
+        first, *details = wrapped or [""]
         kind = (row["kind"] or "left out") + " (!)" * bool(row["trouble"])
         cells.append([text.shorten(row["column"], 32), kind, blanks, first])
         cells += [["", "", "", each] for each in details]

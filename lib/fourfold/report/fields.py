@@ -96,37 +96,34 @@ def _field_q(field: Row) -> str:
 def _field_lines(rows: list[Row], alpha: float) -> list[str]:
     """The summary's table of fields."""
     tested = [row for row in rows if row["df"]]
-    significant = sum(passes(row, alpha) for row in tested)
-    lines = []
-    if tested:
-        cells = [
-            [
-                text.shorten(row["field"], NAME_WIDTH),
-                row["kind"],
-                f"{row['records']:,}",
-                text.number(row["chi2"]),
-                f"{row['df']:,}",
-                _field_q(row),
-                f"{row['cramers_v']:.2f}",
-                "" if passes(row, alpha) else "not significant",
-            ]
-            for row in tested[:_SUMMARY_FIELDS]
-        ]
-        lines = [
-            f"{significant:,} of {text.count(len(tested), 'field')} at q <= {alpha:g}, "
-            "by strength (Cramer's V):",
-            *text.table(
-                [["field", "kind", "records", "chi2", "df", "q", "V", ""], *cells], "<<>>>>><"
-            ),
-            *(
-                [f"  and {len(tested) - _SUMMARY_FIELDS:,} more"]
-                if len(tested) > _SUMMARY_FIELDS
-                else []
-            ),
-        ]
+    lines = _tested_lines(tested, alpha) if tested else []
     if untested := [row["field"] for row in rows if not row["df"]]:
         lines.append(f"Too sparse to test as a whole, so only by term: {text.listing(untested)}.")
     return lines
+
+
+def _tested_lines(tested: list[Row], alpha: float) -> list[str]:
+    head = ["field", "kind", "records", "chi2", "df", "q", "V", ""]
+    cells = [
+        [
+            text.shorten(row["field"], NAME_WIDTH),
+            row["kind"],
+            f"{row['records']:,}",
+            text.number(row["chi2"]),
+            f"{row['df']:,}",
+            _field_q(row),
+            f"{row['cramers_v']:.2f}",
+            "" if passes(row, alpha) else "not significant",
+        ]
+        for row in tested[:_SUMMARY_FIELDS]
+    ]
+    significant = sum(passes(row, alpha) for row in tested)
+    return [
+        f"{significant:,} of {text.count(len(tested), 'field')} at q <= {alpha:g}, "
+        "by strength (Cramer's V):",
+        *text.table([head, *cells], "<<>>>>><"),
+        *text.more(len(tested) - _SUMMARY_FIELDS, "  and {} more"),
+    ]
 
 
 def _term_lines(

@@ -294,20 +294,17 @@ class Phrases:
             yield f"Stopped at --max-findings {self.result.settings.max_findings} for {names}."
 
     def _rules(self, rules: Sequence[Sequence[str]]) -> str:
-        more = f"; and {len(rules) - 3} more" * (len(rules) > 3)
-        return "; ".join(map(self.names.rule, rules[:3])) + more
+        shown = [*map(self.names.rule, rules[:3]), *text.more(len(rules) - 3, "and {} more")]
+        return "; ".join(shown)
 
     def _missed(self) -> list[str]:
         """The first lines of --expected that no finding bears out or contradicts."""
         table = self.result.tables.get("expectations")
-        rows = (
-            [x for x in table.to_arrow().to_pylist() if x["outcome"] == "not found"]
-            if table
-            else []
-        )
+        every = table.to_arrow().to_pylist() if table else []
+        rows = [x for x in every if x["outcome"] == "not found"]
         claims = [
             f"{x['direction']} {self.names.condition(x['response'])} with "
             f"{self.names.rule(x['variables'])}"
             for x in rows[:_IN_FULL]
         ]
-        return claims + [f"and {len(rows) - _IN_FULL:,} more"] * (len(rows) > _IN_FULL)
+        return claims + text.more(len(rows) - _IN_FULL, "and {} more")

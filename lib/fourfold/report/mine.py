@@ -60,10 +60,8 @@ def context(result: Computed) -> dict[str, Any]:
     say, overview = Phrases.of(result, for_report=True), _overview(result)
     rows, cohort = result.tables["findings"].to_arrow().to_pylist(), result.tables.get("cohort")
     shown, leading = nested(rows[:IN_REPORT]), nested(rows[:IN_ANSWER])
-    lines, described = (
-        list(effects.lines(say, shown)),
-        cohort.to_arrow().to_pylist() if cohort else [],
-    )
+    lines = list(effects.lines(say, shown))
+    described = cohort.to_arrow().to_pylist() if cohort else []
     return overview._asdict() | {
         "say": say,
         "not_searched": [*map(say.names.condition, overview.not_searched)],
@@ -88,11 +86,9 @@ def charts(result: Computed) -> dict[str, Chart]:
     """The charts of the report and of `plot`, by name."""
     say, ranked = Phrases.of(result, for_report=True), result.details["ranked"]
     shown = nested(result.tables["findings"].to_arrow()[:IN_FOREST].to_pylist())
-    estimates = [
-        effects.CRUDE,
-        effects.ADJUSTED,
-        *[effects.HELD_OUT] * bool(result.settings.holdout),
-    ]
+    estimates = [effects.CRUDE, effects.ADJUSTED]
+    if result.settings.holdout:
+        estimates.append(effects.HELD_OUT)
     return (
         effects.forests(list(effects.lines(say, shown)), estimates)
         | {name: each.chart for name, each in pictures(say).items()}

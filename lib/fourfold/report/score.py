@@ -20,7 +20,7 @@ def summary(result: Computed) -> str:
         f"{facts['response']}; the mean probability is {facts['mean_probability']:.3f}.",
         *([prior_line(facts["prior"])] if facts["prior"] else []),
         *text.table([[n, f"{sizes[n]:,}", text.percent(sizes[n] / rows)] for n in shown], "<>>"),
-        *([f"  and {len(sizes) - len(shown):,} more"] if len(sizes) > len(shown) else []),
+        *text.more(len(sizes) - len(shown), "  and {} more"),
     ]
     if facts["unseen"]:
         unseen = [f"{name} ({text.count(n, 'record')})" for name, n in facts["unseen"].items()]

@@ -11,7 +11,7 @@ T = TypeVar("T")
 K = TypeVar("K")
 
 Row = Mapping[str, Any]
-"""A row of patterns.parquet or findings.parquet."""
+"""A row of one of the result's tables."""
 
 _MOST_NAMES = 12  # of one side; an approximate pattern can have hundreds
 
@@ -62,5 +62,4 @@ def entry(row: Row, contrast: str) -> list[str]:
 
 
 def _side(names: Sequence[str]) -> str:
-    more = [f"{len(names) - _MOST_NAMES:,} more"] * (len(names) > _MOST_NAMES)
-    return " + ".join([*names[:_MOST_NAMES], *more])
+    return " + ".join([*names[:_MOST_NAMES], *text.more(len(names) - _MOST_NAMES)])

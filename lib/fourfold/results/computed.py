@@ -30,6 +30,7 @@ class Computed:
     details: Mapping[str, Any] = field(default_factory=dict)  # what only the report shows
     renderers: Mapping[str, Callable[["Computed"], str]]  # of the summary, report and charts
     clock: progress.Clock = field(default_factory=progress.clock)
+    _texts: dict[str, str] = field(default_factory=dict, init=False)  # those already rendered
 
     @property
     def input_name(self) -> str | None:
@@ -58,4 +59,6 @@ class Computed:
         return self.json[name]
 
     def read_text(self, name: str) -> str:
-        return self.renderers[name](self)
+        if name not in self._texts:
+            self._texts[name] = self.renderers[name](self)
+        return self._texts[name]

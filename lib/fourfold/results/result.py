@@ -321,6 +321,20 @@ class CheckResult(_WithReport):
         return self.to_pandas("checks")
 
 
+class DescribeResult(Result):
+    """The result of `describe`: how each column of a table is read. Printing it shows that."""
+
+    command, main_table, _headline = "describe", "columns", ("rows", "columns", "troubles")
+
+    @property
+    def columns(self) -> "pd.DataFrame":
+        """Each column's kind, blanks, codes, levels or range, and why any is left out."""
+        return self.to_pandas("columns")
+
+    def __str__(self) -> str:
+        return self.summary()
+
+
 def open_result(source: Any, command: str | None = None) -> Result:
     """A result that is given as an object or as its folder. It must be one of `command`."""
     called = "This"
@@ -338,8 +352,6 @@ def open_result(source: Any, command: str | None = None) -> Result:
 
 def result_of(contents: Computed | Stored) -> Result:
     """The contents in the result class of their command."""
-    from fourfold.results.description import DescribeResult
-
     command = contents.run.get("command")
     for kind in (MineResult, FieldsResult, FitResult, ScoreResult, CheckResult, DescribeResult):
         if kind.command == command:

@@ -19,6 +19,7 @@ from fourfold.execution.files import Place
 from fourfold.results import swap
 from fourfold.results.stored import RUN, PathLike, Stored, as_input_error, entries, foreign, run_of
 
+_MOST_INDENTED = 10**6  # characters of JSON: indenting takes four times as long
 _OTHER_OUT = "Give --out another folder."
 # What Spark's own writer says, in the midst of its stack traces.
 _FULL = re.compile(r"No space left on device|Disk quota exceeded|The \w+ quota .*?is exceeded")
@@ -96,7 +97,10 @@ class Draft:
             path.write_text(text, "utf-8", errors="backslashreplace", newline="")
 
     def write_json(self, name: str, value: Any) -> None:
-        self.write_text(name, json.dumps(value, indent=2, ensure_ascii=False) + "\n")
+        text = json.dumps(value, ensure_ascii=False)
+        if len(text) <= _MOST_INDENTED:
+            text = json.dumps(value, indent=2, ensure_ascii=False)
+        self.write_text(name, text + "\n")
 
     def finish(self, run: dict[str, Any]) -> None:
         """Write run.json, with the list of the files that were written."""

@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from fourfold.execution.files import Place
+from fourfold.progress import in_background
 from fourfold.results.stored import RUN, backup_of, entries, foreign, run_of
 
 LEASE = 30.0
@@ -37,14 +38,13 @@ def locked(draft: Place, place: Place) -> Iterator[None]:
     A run writes its own lock, and then looks for others. Of two that do so at once, at least one
     sees the other, and steps back.
     """
-    lock, done = lock_of(draft), threading.Event()
+    lock = lock_of(draft)
 
-    def renew() -> None:
+    def renew(done: threading.Event) -> None:
         while not done.wait(LEASE / 10):
             with suppress(OSError):
                 _touch(lock)
 
-    renewing = threading.Thread(target=renew, daemon=True)
     try:
         began = time.monotonic()
         while not _acquire(lock, place):
@@ -52,12 +52,9 @@ def locked(draft: Place, place: Place) -> Iterator[None]:
             # Longer than an attempt takes, or on a slow store two runs would keep meeting.
             time.sleep(random.uniform(0, 0.5 + 4 * (time.monotonic() - began)))
             began = time.monotonic()
-        renewing.start()
-        yield
+        with in_background(renew):
+            yield
     finally:
-        done.set()
-        if renewing.is_alive():
-            renewing.join()
         with suppress(OSError):
             lock.delete()
 

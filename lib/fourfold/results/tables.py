@@ -140,9 +140,8 @@ def executors_reach(place: Place) -> bool:
 
 
 def read_on_spark(place: Place) -> "DataFrame":
-    """A Parquet file or folder as a DataFrame. Spark would take its name for a glob."""
-    literal = "".join(f"\\{char}" if char in r"\*?[]{}" else char for char in place.uri)
-    return session.get().read.parquet(literal)
+    """A Parquet file or folder as a DataFrame."""
+    return session.get().read.parquet(files.literal(place.uri))
 
 
 def _plain_schema(schema: pa.Schema) -> pa.Schema:
