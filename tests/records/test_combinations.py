@@ -60,13 +60,13 @@ def test_a_finding_is_a_reason_unless_a_blank_leaves_it_open(model):
 
 
 def test_each_fold_searches_without_its_own_records(monkeypatch):
-    searched, select = [], combinations.select
+    searched, search = [], combinations._narrow_search
 
     def counted(model, *rest):
         searched.append(model.cohort.count.sum())
-        return select(model, *rest)
+        return search(model, *rest)
 
-    monkeypatch.setattr(combinations, "select", counted)
+    monkeypatch.setattr(combinations, "_narrow_search", counted)
     fourfold.fit(planted(2, 1200)[0], response="y", folds=3, quiet=True)
     assert sorted(searched) == [800, 800, 800, 1200, 1200]
 

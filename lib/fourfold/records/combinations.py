@@ -1,10 +1,10 @@
 """Findings as further terms of the logistic model, sought within each training set.
 
-The search is that of `mine`, on the fields that have one value in a record. It is costly, so it
-runs only if some rule explains what the model without findings leaves over.
+The search is that of `mine`, on the fields that have one value in a record. It is costly, so it has
+a narrower beam, and runs only if some rule explains what the model without findings leaves over.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -25,9 +25,9 @@ from fourfold.findings import conditions
 from fourfold.findings.model import Model
 from fourfold.findings.predictors import Rule, is_trend
 from fourfold.findings.responses import Response
-from fourfold.findings.search import Search
-from fourfold.findings.selection import select
-from fourfold.findings.study import prepare
+from fourfold.findings.search import Map, Search
+from fourfold.findings.selection import select, strongest
+from fourfold.findings.study import Context, prepare
 from fourfold.records.covariates import Terms
 from fourfold.records.folds import Sample
 from fourfold.records.logistic import Fitted
@@ -57,24 +57,11 @@ def search_training_sets(
         return [], []
     encoded = _Encoded.of(searched, terms.ordered, sample, _held_out_scores(plain, sample))
     study = prepare(encoded.dataset, settings)
-    context = replace(study.context, in_parallel=True)
-
-    def adds_to_the_model(response: Response) -> bool:
-        if (rows := context.sample(response)) is None:
-            return False
-        rows = replace(rows, adjusted=[rows.cohort.columns(_SCORE)[response.name]])
-        model = Model.of(rows, replace(settings, alpha=_SCREENING_LEVEL), context.responses)
-        return bool(select(model, context.search(rows), 1).rules)
-
-    def rules_without(fold: int) -> list[Rule]:
-        kept = np.flatnonzero(context.cohort.column(_FOLD) != fold)
-        own = replace(study.context, cohort=context.cohort.take(kept))
-        models = filter(None, map(own.model, responses))
-        chosen = (select(x, _narrow_search(x), settings.max_findings) for x in models)
-        return [rule for each in chosen for rule in each.rules]
-
-    responses = list(filter(adds_to_the_model, study.responses))
-    by_set = in_threads(rules_without, range(sample.folds + 1)) if responses else []
+    by_set: list[list[Rule]] = [[] for _ in range(sample.folds + 1)]
+    for response in study.responses:
+        if _adds_to_the_model(study.context, response):
+            for own, found in zip(by_set, _rules(study.context, response, sample.folds)):
+                own += found
     rules = sorted({rule for own in by_set for rule in own})
     named = conditions.described({c for x in rules for c in x}, study.predictors, encoded.dataset)
     term = {rule: encoded.term([named[c] for c in rule], is_trend(rule)) for rule in rules}
@@ -82,10 +69,53 @@ def search_training_sets(
     return list(findings.values()), [{term[rule].name for rule in own} for own in by_set]
 
 
-def _narrow_search(model: Model) -> Search:
-    """With a narrower beam than that of `mine`, as it is repeated for each training set."""
+def _adds_to_the_model(context: Context, response: Response) -> bool:
+    """Whether some rule passes a lenient test, given the records' held-out scores."""
+    if (rows := context.sample(response)) is None:
+        return False
+    rows = replace(rows, adjusted=[rows.cohort.columns(_SCORE)[response.name]])
+    model = Model.of(rows, replace(context.settings, alpha=_SCREENING_LEVEL), context.responses)
+    return bool(_forward(model, _narrow_search(model, in_threads), 1))
+
+
+def _rules(context: Context, response: Response, folds: int) -> list[list[Rule]]:
+    """The rules without each fold in turn, and last those of all the records, if they have any.
+
+    A fold stops at as many rules, which spares it a last search that finds nothing.
+    """
+    whole, most = context.model(response), context.settings.max_findings
+    rules = select(whole, _narrow_search(whole, in_threads), most).rules if whole else []
+
+    def without(fold: int) -> list[Rule]:
+        kept = np.flatnonzero(context.cohort.column(_FOLD) != fold)
+        model = replace(context, cohort=context.cohort.take(kept)).model(response)
+        return _forward(model, _narrow_search(model, _in_turn), len(rules)) if model else []
+
+    return [*in_threads(without, range(folds)), rules] if rules else []
+
+
+def _forward(model: Model, search: Search, most: int) -> list[Rule]:
+    """Add the strongest rule for as long as it passes.
+
+    `select` would also restate them for a reader, which takes 2 to 10 times as long. A fold's
+    rules are only scored, and predict nearly as well without that.
+    """
+    rules: list[Rule] = []
+    while len(rules) < most and model.cohort.predictors.weight.any():
+        test, rule = strongest(model, search.everywhere(model, rules, ()), rules)
+        if test.log_q > model.log_alpha:
+            break
+        rules.append(rule)
+    return rules
+
+
+def _narrow_search(model: Model, each: Map) -> Search:
     work = min(_MOST_WORK, _PASSES * model.cohort.rows.codes.size)
-    return Search(model.cohort, None, work, lambda function, items: [*map(function, items)])
+    return Search(model.cohort, None, work, each)
+
+
+def _in_turn(function: Callable, items: Sequence) -> list:
+    return [function(each) for each in items]
 
 
 def _held_out_scores(plain: Fitted, sample: Sample) -> Floats:

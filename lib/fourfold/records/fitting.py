@@ -59,7 +59,7 @@ def fit_regression(folds: Partitions[Folded], study: Study, settings: Settings) 
             if min(most, study.used) > SEARCHED_RECORDS:
                 few = Sample.of(folds, study, SEARCHED_RECORDS, settings)
             findings, found = search_training_sets(terms, few, fitted, settings)
-            if found and found[-1]:
+            if any(found):
                 richer = fit_logistic(terms.with_findings(findings), sample, found, fitted.powers)
                 fitted = min(fitted, richer, key=lambda each: each.held_out_loss)
     models = [_model("logistic", study, fitted.fields, x, settings) for x in fitted.weights]

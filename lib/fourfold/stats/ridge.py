@@ -22,6 +22,7 @@ from fourfold.stats.ridge_kernels import RUN, Examples, Regressions, Sums, add_l
 _INTERCEPT_PENALTY = 1e-3  # bounds the intercept of a category that a fold lacks
 _MOST_COEFFICIENTS = 2**21  # that are optimised together, with some twenty copies of them
 _DENSE_WIDTH, _DENSE_ROWS = 400, 3000  # of the cross products that precondition the optimiser
+_STALE = 0.1  # the change in the curvature for which they are made again
 _LEAST_WORK, _MOST_PARTS = 2**18, 16  # entries of a part of the rows, and the parts for threads
 _MEMORY, _MOST_STEPS = 5, 1000  # of L-BFGS
 _FLAT = 1e-100  # a curvature that tells nothing, as of a regression that has not moved
@@ -100,6 +101,7 @@ class Ridge:
             fold.astype(np.int32),
             mass,
         )
+        self._hessian: Floats = np.zeros(1)  # whose last entry is the sum of the curvature
         # The parts do not depend on the cores, so that sums round alike everywhere.
         worth = (features.nnz + 32 * len(fold)) // max(_LEAST_WORK, 4 * features.shape[1])
         parts = min(_MOST_PARTS, 2 ** max(0, worth.bit_length() - 1))
@@ -122,9 +124,11 @@ class Ridge:
         It starts from the last solution of the `path`, and learns the curvature from that before.
         """
         penalties = np.pad(penalties, [(0, 0), (0, 1)], constant_values=_INTERCEPT_PENALTY)
-        hessian, found = self._hessian(path[-1].variances), []
+        curvature, found = path[-1].variances * self._examples.mass, []
+        if abs(curvature.sum() - self._hessian.flat[-1]) >= _STALE * curvature.sum():
+            self._hessian = self._rough_hessian(curvature)
         for some in self._groups:
-            own, solve = [x.take(some) for x in path[-2:]], _solver(hessian, penalties[some])
+            own, solve = [x.take(some) for x in path[-2:]], _solver(self._hessian, penalties[some])
             found.append(self._minimise(some, penalties[some, None], own, solve, tolerance))
         return _joined(found)
 
@@ -197,9 +201,8 @@ class Ridge:
             at, length = tried, np.where(is_worse, length / 2, 1.0)
         return at
 
-    def _hessian(self, variances: Floats) -> Floats:
+    def _rough_hessian(self, curvature: Floats) -> Floats:
         """Roughly, that of the loss in one output's coefficients; of many, only its diagonal."""
-        curvature = variances * self._examples.mass
         total = curvature.sum()
         if self.basis.width > _DENSE_WIDTH:
             means = self._means
