@@ -5,14 +5,18 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from functools import partial
 from itertools import product
 from pathlib import Path
 
 import psutil
 import pyarrow.csv
 
-from cases import DATA, ENDPOINTS, generated
-from measure import header, row
+import fourfold
+import tables
+from cases import DATA, ENDPOINTS, generated, sparse
+from measure import header, row, seed, timed
 
 BIN, ROOT = Path(sys.executable).parent, Path(__file__).resolve().parents[1]
 FOURFOLD = [BIN / "fourfold", "mine"]
@@ -51,34 +55,96 @@ def command(*words: object, memory: bool = False, status: int = 0, **variables: 
     return (seconds, largest / 1e9, together / 1e9) if memory else (seconds,)
 
 
-def _fastest(*words: object) -> float:
-    return min(command(*words)[0] for _ in range(3))
+def peak_of(*words: object) -> tuple[float, float]:
+    """The seconds and the peak GB of a command that is one process."""
+    measure = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True, "
+    measure += "capture_output=True); print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
+    # A child of this process would start with its peak, so a small one stands between them.
+    ask = partial(subprocess.check_output, [sys.executable, "-c", measure, *map(str, words)])
+    seconds, peak = timed(ask)
+    return seconds, int(peak) / (1e9 if sys.platform == "darwin" else 1e6)
+
+
+def _empty_jobs(folder: Path) -> tuple[float, float]:
+    """The seconds of a PySpark job that does nothing, run by Python and by spark-submit."""
+    (folder / "empty.py").write_text(EMPTY_JOB)
+    launchers = sys.executable, SUBMIT[0]
+    return tuple(min(command(x, folder / "empty.py")[0] for _ in range(3)) for x in launchers)
+
+
+def _calls(path: Path, options: dict, everything: bool) -> Iterator[tuple[str, list, dict]]:
+    """`mine` on a file and, with `everything`, each other command: its name, inputs and options."""
+
+    def out(name: str) -> dict:
+        return {"out": path.parent / name, "overwrite": True}
+
+    yield "mine", [path], options | out("mine")
+    if everything:
+        yield "check", [path.parent / "mine", path], out("check")
+        yield "describe", [path], options
+        yield "fields", [path], options | out("fields")
+        yield "fit", [path], options | out("fit")
+        yield "score", [path], {"model": path.parent / "fit"} | out("score")
+
+
+def _words(inputs: list, options: dict) -> list:
+    flags = ([f"--{key}"] + [value] * (value is not True) for key, value in options.items())
+    return [*inputs, *(word for flag in flags for word in flag)]
+
+
+def _three_ways(cases: dict, runs: int, folder: Path) -> None:
+    """Each case by the command, by spark-submit and in a running Python; the best of `runs`."""
+    floors = _empty_jobs(folder)
+    by_command = ("command (s)", "× empty job", "GB")
+    header("table", "run", *by_command, "spark-submit (s)", "× empty job", "Python (s)")
+    row("", "an empty PySpark job", floors[0], None, None, floors[1], None, None)
+    for label, (make, options, everything) in cases.items():
+        path = tables.write(make(), folder)
+        for name, inputs, given in _calls(path, options, everything):
+            words, call = _words(inputs, given), partial(getattr(fourfold, name), *inputs, **given)
+            job = SUBMIT[0], ROOT / f"jobs/{name}.py"
+            in_python = min(timed(partial(call, quiet=True))[0] for _ in range(2))
+            own, peak = min(peak_of(FOURFOLD[0], name, *words) for _ in range(runs))
+            submitted = min(command(*job, *words)[0] for _ in range(runs))
+            figures = own, own / floors[0], peak, submitted, submitted / floors[1], in_python
+            row(label * (name == "mine"), name, *figures)
+
+
+def _mixed_cases(rows: int, columns: int) -> dict:
+    """A table of mixed kinds for each kind of response."""
+    return {
+        f"{rows:,} × {columns}, {outcome}": (
+            partial(tables.mixed, rows, columns, seed(), outcome),
+            options,
+            outcome == "binary",
+        )
+        for outcome, options in tables.OUTCOMES.items()
+    }
 
 
 def small(_: list[str]) -> None:
-    """Each command on the example data, beside a PySpark job that does nothing."""
-    header("a small file", "fourfold (s)", "× empty job", "spark-submit (s)", "× empty job")
+    """Each command on a small file, beside a PySpark job that does nothing."""
     with tempfile.TemporaryDirectory() as scratch:
-        here, empty = Path(scratch), Path(scratch, "empty.py")
-        empty.write_text(EMPTY_JOB)
-        command(sys.executable, "-m", "fourfold.example", here)
-        floors = _fastest(sys.executable, empty), _fastest(SUBMIT[0], empty)
-        row("an empty PySpark job", floors[0], None, floors[1], None)
-        runs = {
-            "mine": [here / "example.csv", "--response", "liver"],
-            "check": [here / "mine", here / "example.csv"],
-            "fields": [here / "records.csv", "--response", "aid", "--text", "notes"],
-            "fit": [here / "records.csv", "--response", "aid", "--text", "notes"],
-            "score": [here / "records.csv", "--model", here / "fit"],
-        }
-        for name, words in runs.items():
-            words = [*words, "--out", here / name, "--overwrite"]
-            own = _fastest(FOURFOLD[0], name, *words)
-            submitted = _fastest(SUBMIT[0], ROOT / f"jobs/{name}.py", *words)
-            row(name, own, own / floors[0], submitted, submitted / floors[1])
-        words = [*runs["mine"], "--out", here / "first"]
+        here = Path(scratch)
+        _three_ways(_mixed_cases(1000, 20), 2, here)
+        words = [tables.write(tables.mixed(1000, 20, seed()), here), "--response", "died"]
+        words += ["--out", here / "first"]
         [first] = command(*FOURFOLD, *words, NUMBA_CACHE_DIR=str(here / "kernels"))
-        row("mine, compiling its kernels", first, first / floors[0], None, None)
+        row("", "mine, compiling its kernels", first, first / _empty_jobs(here)[0], *[None] * 4)
+
+
+def shapes(names: list[str]) -> None:
+    """The same on tall, wide, sparse and text tables. Arguments choose them by a word."""
+    died, drawn = tables.OUTCOMES["binary"], seed()
+    cases = _mixed_cases(100_000, 200) | {
+        "300 × 20,000 numbers": (partial(tables.numbers, 300, 20_000, drawn), died, True),
+        "2,000 × 50,000 genotypes": (partial(tables.genotypes, 2000, 50_000, drawn), died, False),
+        "200,000 baskets": (partial(sparse, 200_000, seed=drawn), {"response": "y"}, False),
+        "100,000 notes": (partial(tables.notes, 100_000, drawn), died | {"text": "note"}, True),
+    }
+    chosen = {k: v for k, v in cases.items() if not names or set(names) & set(k.split())}
+    with tempfile.TemporaryDirectory() as scratch:
+        _three_ways(chosen, 1, Path(scratch))
 
 
 def heavy(_: list[str]) -> None:

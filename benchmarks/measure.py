@@ -1,6 +1,8 @@
-"""Seconds and memory."""
+"""Seeds, seconds and memory, and the tables that show them."""
 
 import gc
+import os
+import secrets
 import threading
 import time
 from collections.abc import Callable
@@ -8,6 +10,14 @@ from contextlib import suppress
 from typing import Any
 
 import psutil
+
+
+def seed() -> int:
+    """The run's seed: FOURFOLD_SEED, or else one that is drawn now and printed."""
+    if not os.environ.get("FOURFOLD_SEED"):
+        os.environ["FOURFOLD_SEED"] = str(10_000 + secrets.randbelow(10**6))
+        print(f"FOURFOLD_SEED={os.environ['FOURFOLD_SEED']}", flush=True)
+    return int(os.environ["FOURFOLD_SEED"])
 
 
 def timed(function: Callable[[], Any]) -> tuple[float, Any]:

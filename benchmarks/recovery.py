@@ -6,7 +6,6 @@ for each run, unless FOURFOLD_SEED gives the first. FOURFOLD_RUNS changes the nu
 
 import json
 import os
-import secrets
 import subprocess
 import sys
 import tempfile
@@ -18,6 +17,7 @@ from statistics import mean
 import fourfold
 from designs import OWN, PUBLIC, public, score
 from measure import header, row
+from measure import seed as first_seed
 
 HERE = Path(__file__).parent
 DESIGNS = PUBLIC | OWN
@@ -26,9 +26,7 @@ PATTERNS = 20_000
 
 
 def seeds(runs: int) -> range:
-    first = int(os.environ.get("FOURFOLD_SEED") or 10_000 + secrets.randbelow(10**6))
-    print(f"\nSeeds from {first}.")
-    return range(first, first + int(os.environ.get("FOURFOLD_RUNS", runs)))
+    return range(first_seed(), first_seed() + int(os.environ.get("FOURFOLD_RUNS", runs)))
 
 
 def found_in(case) -> tuple[list[list[str]], float]:
@@ -63,7 +61,7 @@ def over(workers: ProcessPoolExecutor, run, name: str, drawn: range, size: float
 
 
 def power(names: list[str]) -> None:
-    drawn = seeds(20)
+    drawn = seeds(10)
     header("design", "F1", "F1, effects halved", "the sketch's, halved")
     with pool() as workers:
         for group in (PUBLIC, OWN):
