@@ -6,6 +6,7 @@ Covariates are the rows of a matrix [covariates, rows].
 """
 
 import math
+import sys
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -23,6 +24,7 @@ FEW_SUBJECTS = 30
 """With fewer subjects than this, statistics are referred to Student's t."""
 
 _MOST_STEPS = 60
+_ROWS_AT_ONCE = 2048
 _LARGEST_LOG = 60.0  # of a ratio between two rows' odds or hazards
 
 
@@ -73,9 +75,12 @@ class Regression(ABC):
 
         Each coefficient has a log-F prior with `prior` degrees of freedom (Greenland and Mansournia
         2015). At 1 it weighs as half a case and half a non-case, and bounds a separated estimate.
+        The information is the costly part, and is worked out anew only once the coefficients have
+        moved by a hundred times the tolerance.
         """
+        reach = 100 * tolerance
         if self.family == kernels.LINEAR:
-            prior, tolerance = 0.0, tolerance * self.unit**2
+            prior, tolerance, reach = 0.0, tolerance * self.unit**2, sys.float_info.max
 
         def at(beta: Floats) -> tuple[Means, float]:
             means = self.means(beta @ x)
@@ -83,11 +88,13 @@ class Regression(ABC):
 
         beta = np.zeros(len(x)) if start is None else start
         means, height = at(beta)
+        information, moved = np.empty(0), math.inf  # how far beta is from where that was worked out
         for _ in range(_MOST_STEPS):
             shrinkage = np.tanh(beta / 2) / 2  # minus the slope of the log prior
-            information = self.information(x, means)
-            ridge = prior * (0.25 - shrinkage**2) + 1e-11 * (1 + information.trace())
-            information[np.diag_indices(len(x))] += ridge
+            if moved > reach:
+                information, moved = self.information(x, means), 0.0
+                ridge = prior * (0.25 - shrinkage**2) + 1e-11 * (1 + information.trace())
+                information[np.diag_indices(len(x))] += ridge
             gradient = x @ (self.mass * (self.y - means.mean)) - prior * shrinkage
             step = np.linalg.solve(information, gradient)
             if gradient @ step <= 2 * tolerance:
@@ -99,15 +106,16 @@ class Regression(ABC):
             if tried[1] <= height:
                 break
             beta, (means, height) = beta + step, tried
+            moved += float(np.abs(step).max())
         return Fit(self, x, beta, means, information)
 
     def gram(self, x: Floats, variance: Floats) -> Floats:
         """The cross products of the covariates about their strata's means."""
         mass = self.mass * variance
-        weighted = x * mass
-        sums = np.add.reduceat(weighted, self.strata[:-1], axis=1)
-        totals = np.add.reduceat(mass, self.strata[:-1])
-        return weighted @ x.T - (sums / np.maximum(totals, 1e-300)) @ sums.T
+        first = self.strata[:-1]
+        sums = np.add.reduceat(x * mass, first, axis=1) if len(first) > 1 else x @ mass[:, None]
+        totals = np.add.reduceat(mass, first)
+        return _cross_products(x, mass) - (sums / np.maximum(totals, 1e-300)) @ sums.T
 
     def information(self, x: Floats, means: Means) -> Floats:
         """Minus the Hessian of the log-likelihood, with the intercepts profiled out."""
@@ -178,7 +186,7 @@ class Cox(Regression):
 
     def information(self, x: Floats, means: Means) -> Floats:
         centres, _ = self._risk_set_means(x, means)
-        return (x * (self.mass * means.mean)) @ x.T - (centres * self._events) @ centres.T
+        return _cross_products(x, self.mass * means.mean) - _cross_products(centres, self._events)
 
     def scores(self, fit: "Fit") -> Floats:
         """The score residuals of Lin and Wei (1989)."""
@@ -278,6 +286,15 @@ class Fit:
         """The rows, less one for each stratum's intercept."""
         rows, strata = self.model.count.sum(), len(self.model.strata) - 1
         return float(self.model.mass.sum() * max(rows - strata, 1) / rows)
+
+
+def _cross_products(x: Floats, weights: Floats) -> Floats:
+    """x diag(weights) x', summed over a few rows at a time, so that those stay in the cache."""
+    roots, total = np.sqrt(weights), np.zeros((len(x), len(x)))
+    for start in range(0, len(roots), _ROWS_AT_ONCE):
+        part = x[:, start : start + _ROWS_AT_ONCE] * roots[start : start + _ROWS_AT_ONCE]
+        total += part @ part.T
+    return total
 
 
 def _ratios(predictor: Floats) -> Floats:
