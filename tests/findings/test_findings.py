@@ -108,6 +108,41 @@ def test_stopping_is_reported_only_where_more_would_have_followed():
     assert facts == [(1, True), (2, False)]
 
 
+def test_a_full_list_does_not_turn_the_effects_that_it_lost_into_combinations(rng):
+    flags = rng.random((8, 20_000)) < 0.5
+    y = rng.logistic(size=20_000) < np.linspace(1.2, 0.7, 8) @ (flags - 0.5)
+    table = pd.DataFrame({"y": y} | {f"x{j}": flag for j, flag in enumerate(flags)})
+    for most in (2, 3, 5):
+        found = findings(table, response="y", max_findings=most)
+        assert [len(row["explanatory"]) for row in found] == [1] * most
+
+
+@pytest.mark.parametrize("cut", [0.02, 0.305, 0.508, 0.977])
+@pytest.mark.parametrize("share", [0.5, 1])
+def test_the_rows_between_a_true_cut_and_the_nearest_quantile_are_no_finding(rng, cut, share):
+    x, flag = rng.permutation(60_000) / 60_000, rng.random(60_000) < share
+    y = rng.random(60_000) < np.where((x > cut) & flag, 0.7, 0.1)
+    [row] = findings(pd.DataFrame({"y": y, "x": x, "flag": flag}), response="y")
+    assert row["explanatory"][:-1] == ["flag"] * (share < 1)
+    assert float(row["explanatory"][-1].removeprefix("x>")) == pytest.approx(cut, abs=1 / 64)
+
+
+def test_cuts_of_the_first_and_last_of_many_numbers_that_each_hold_in_most_rows(rng):
+    table = pd.DataFrame(rng.random((1500, 150)), columns=[f"x{j:03}" for j in range(150)])
+    truth = (table["x000"] > 0.25) & (table["x149"] <= 0.75)
+    table["y"] = rng.random(1500) < np.where(truth, 0.9, 0.05)
+    [row] = findings(table, response="y")
+    assert (holds(table, row["explanatory"]) == truth).mean() > 0.97
+
+
+def test_the_summary_says_when_there_are_too_many_pairs_to_try():
+    narrow, wide = (arrow_table(random_matrix(2, 200, columns, 0.3)) for columns in (50, 3000))
+    options = {"response": "r000", "min_support": 50}
+    assert "every pair" in mined(wide, **options).summary()
+    assert "every pair" not in mined(wide, **options, max_explanatory=1).summary()
+    assert "every pair" not in mined(narrow, **options).summary()
+
+
 def test_findings_need_no_frequent_pattern():
     result = mined(two_valued(), response="state=ill", min_support=899)
     assert result.run["patterns"] == 0

@@ -50,6 +50,7 @@ class Answer:
     effect_kind: str | None = None
     findings: list[Finding] = field(default_factory=list)
     stopped: bool = False  # at `max_findings`
+    skipped_pairs: bool = False  # whether there were too many to try them all
     nearest_miss: tuple[Test, Rule] | None = None
     detectable: float | None = None
     follows_blanks: bool = False  # whether the response goes with a row's count of blanks
@@ -97,6 +98,7 @@ def answer(context: Context, response: Response, cores: Sequence[Rule], proposin
         about,
         findings=findings,
         stopped=chosen.stopped,
+        skipped_pairs=search.depth > 1 and not search.tries_all_pairs,
         nearest_miss=chosen.nearest_miss,
         set_aside=aside,
     )
@@ -121,6 +123,7 @@ def confirmed(context: Context, proposed: Answer) -> Answer:
         about,
         findings=findings,
         stopped=stopped,
+        skipped_pairs=proposed.skipped_pairs,
         nearest_miss=min(missed, default=None),
         set_aside=proposed.set_aside,
     )

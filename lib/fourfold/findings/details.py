@@ -55,12 +55,10 @@ def _best_cut(model: Model, search: Search, trend: Rule, given: Sequence[Rule]) 
     """The code above which a number's rows differ most from the rest, as the trend goes."""
     predictors = model.cohort.predictors
     predictor = predictors.parts(trend[0])[0]
-    bins = search.against(model, given).bins
-    own = bins[predictors.starts[predictor] + FIRST : predictors.starts[predictor + 1]]
-    whole = own.sum()
-    above = whole - np.cumsum(own)[:-1]
-    share = above.imag / whole.imag  # of the variance
-    z = (above.real - whole.real * share) / np.sqrt(np.maximum(share * (1 - share), 1e-300))
+    at = slice(predictors.starts[predictor] + FIRST, predictors.starts[predictor + 1])
+    score, variance = (np.cumsum(each[at]) for each in search.against(model, given).bins)
+    share = variance[:-1] / variance[-1]  # at or below each cut
+    z = (score[-1] * share - score[:-1]) / np.sqrt(np.maximum(share * (1 - share), 1e-300))
     z *= np.sign(model.screen(trend, model.strictest.fitted(model.terms(given)).null))
     return FIRST + int(np.where((share > 1e-9) & (share < 1 - 1e-9), z, -np.inf).argmax())
 

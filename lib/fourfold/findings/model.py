@@ -15,7 +15,7 @@ from fourfold.findings.cohort import Cohort
 from fourfold.findings.layout import BLANKS
 from fourfold.findings.predictors import FEWEST_ROWS, NUMBER
 from fourfold.findings.responses import Sample
-from fourfold.findings.rules import EQUAL, FIRST, Rule, is_trend, without
+from fourfold.findings.rules import EQUAL, FIRST, Rule, is_trend, replaced, without
 from fourfold.findings.views import Terms, View
 from fourfold.stats import score_test as scores
 from fourfold.stats import transforms
@@ -26,7 +26,8 @@ from fourfold.stats.score_kernels import Null, score_test
 _ALONE = "alone"  # marks the key of a rule's column that is not multiplied by the treatment
 _READABILITY = 4.0  # the log-likelihood that a combination pays for each way that it reads badly
 _FEWEST_BINS_TO_BEND = 9  # from which a trend may curve
-_CACHED_ROWS = 2**22  # over all the rules whose columns a model remembers
+_CACHED_ROWS = 2**22  # over all the rules whose columns a model remembers,
+_CACHED_RULES = 16  # though it remembers this many in any case
 
 
 def is_effect(key: Hashable) -> bool:
@@ -79,6 +80,8 @@ class Model:
     log_responses: float
     _terms: dict[Rule, tuple[Terms, Terms]] = field(default_factory=dict, init=False)
     _alone: dict[Rule, tuple[float, int]] = field(default_factory=dict, init=False)  # see _flaws
+    _tests: dict[tuple[Rule, frozenset[Rule]], Test] = field(default_factory=dict, init=False)
+    _worths: dict[frozenset[Rule], float] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(
@@ -164,9 +167,9 @@ class Model:
 
     def parts(self, rule: Rule) -> tuple[Terms, Terms]:
         """The columns that come with a rule but are not what it claims, and then its own."""
-        if rule not in self._terms:
-            if len(self._terms) * len(self.cohort) > _CACHED_ROWS:
-                self._terms.clear()
+        if (found := self._terms.pop(rule, None)) is None:
+            if len(self._terms) > max(_CACHED_RULES, _CACHED_ROWS // len(self.cohort)):
+                del self._terms[next(iter(self._terms))]
             blank = self.cohort.blank(rule)
             beside: Terms = (
                 {np.packbits(blank).tobytes(): blank.astype(float)} if blank.any() else {}
@@ -176,8 +179,9 @@ class Model:
                 beside |= {(TREATMENT, key): x * t for key, x in beside.items()}
                 beside |= {(_ALONE, key): x for key, x in own.items()}
                 own = {key: x * t for key, x in own.items()}
-            self._terms[rule] = beside, own
-        return self._terms[rule]
+            found = beside, own
+        self._terms[rule] = found  # as the latest
+        return found
 
     def as_covariates(self, rules: Sequence[Rule]) -> list[Floats]:
         """The columns that adjust for rules: their own, and a spline of each of their numbers."""
@@ -204,13 +208,20 @@ class Model:
 
     def test(self, rule: Rule, given: Sequence[Rule]) -> Test:
         """Test what a rule adds to the `given` ones, and correct for every rule of the search."""
+        if (key := (rule, frozenset(given))) not in self._tests:
+            self._tests[key] = self._test(rule, given)
+        return self._tests[key]
+
+    def _test(self, rule: Rule, given: Sequence[Rule]) -> Test:
         z, information, null = self.deviate(rule, given)
         log_p, weight = float(self.log_p(z)), self.cohort.predictors.rule_weight(rule)
         if not (information and weight and self._can_show(rule, z)):
             return Test(math.inf, log_p, z)
         log_q = log_p + self.log_responses - math.log(weight)
         log_q += self._log_overlap(rule, null, abs(z), information)
-        if log_q <= self.log_alpha and not self._each_condition_counts(rule, given):
+        if log_q <= self.log_alpha and (
+            not self._each_condition_counts(rule, given) or self._only_mends_a_cut(rule, given, z)
+        ):
             return Test(math.inf, log_p, z)
         return Test(log_q, log_p, z)
 
@@ -237,8 +248,9 @@ class Model:
     def correlation(self, one: Rule, other: Rule) -> float:
         """Between the columns of two rules."""
         x, y = (self.parts(rule)[1][rule] for rule in (one, other))
-        (xx, xy), (_, yy) = np.cov(x, y, aweights=self.cohort.count, ddof=0)
-        return float(xy / math.sqrt(xx * yy or 1))
+        share = self.cohort.count / self.cohort.count.sum()
+        x, y = x - share @ x, y - share @ y
+        return float((share * x) @ y / math.sqrt((share @ x**2) * (share @ y**2) or 1))
 
     def log_p(self, z: ArrayLike) -> Floats:
         """ln p of normal deviates, under the run's alternative."""
@@ -251,6 +263,11 @@ class Model:
 
     def worth(self, rules: Sequence[Rule]) -> float:
         """The log-likelihood that the rules' own columns add, less their prices."""
+        if (key := frozenset(rules)) not in self._worths:
+            self._worths[key] = self._worth(rules)
+        return self._worths[key]
+
+    def _worth(self, rules: Sequence[Rule]) -> float:
         beside = {key: x for rule in rules for key, x in self.parts(rule)[0].items()}
         beside |= self.terms(list(filter(self.is_marker, rules)))  # they do not compete
         terms = self.terms(rules)
@@ -304,6 +321,26 @@ class Model:
                 angle = math.asin(math.sqrt(min(moved, 1.0)))
                 log_chance += math.log(min(1.0, ties * chance_alone(z, angle)))
         return log_chance
+
+    def _only_mends_a_cut(self, rule: Rule, given: Sequence[Rule], z: float) -> bool:
+        """Whether a rule loses most of its evidence, and fails, beside the given ones' neighbours.
+
+        In a large table a true cut lies between two quantiles, and the rows between those would
+        be a finding of their own.
+        """
+        predictors = self.cohort.predictors
+        columns = predictors.columns(rule)
+        moved = [
+            replaced(other, each, neighbour)
+            for other in given
+            for each in other
+            if predictors.of_condition(each).column in columns
+            for neighbour in predictors.neighbours(each)
+        ]
+        if not moved:
+            return False
+        left = self.deviate(rule, [*given, *moved]).z
+        return left**2 < z**2 / 2 and bool(self.log_p(left) > -self.price(rule))
 
     def _each_condition_counts(self, rule: Rule, given: Sequence[Rule]) -> bool:
         """Whether each condition does more than pick out the rows in which it was tested."""

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from itertools import combinations
+from itertools import chain, combinations, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,19 +35,32 @@ def cores_of(ranked: Ranked, study: Study) -> dict[str, list[Rule]]:
     if settings.holdout or not settings.max_findings:  # patterns have seen the held-out rows
         return {}
     best = ranked.counted.take(ranked.order[:_BEST_PATTERNS])
-    owner = {i: response.name for response in study.responses for i in response.signs}
-    conditions = _conditions(study, np.unique(best.core.items), exactly=False)
-    found: dict[str, dict[Rule, None]] = {}
-    for responses, core in zip(best.patterns.response_sets().to_lists(), best.core.to_lists()):
-        rule = tuple(sorted({conditions[i] for i in core}))
-        if not 1 < len(rule) <= _LONGEST_CORE or rule[0] < 0:
-            continue
-        for name in {owner[i] for i in responses}:
-            kept = found.setdefault(name, {})
-            parts = (x for less in (1, 2) for x in combinations(rule, len(rule) - less))
-            if len(kept) < _MOST_CORES and not any(part in kept for part in parts):
+    conditions = np.zeros(len(study.dataset.variables), np.int32)
+    used = np.unique(best.core.items).astype(np.int64)
+    conditions[used] = list(_conditions(study, used, exactly=False).values())
+    cores = Sets(best.core.starts, conditions[best.core.items])
+    responses = best.patterns.response_sets()
+    found = {}
+    for response in study.responses:
+        own = np.unique(responses.owners[np.isin(responses.items, list(response.signs))])
+        kept = _without_supersets(cores.take(own))
+        found[response.name] = [rule for rule in kept if predictors.rule_weight(rule)]
+    return found
+
+
+def _without_supersets(cores: Sets) -> list[Rule]:
+    """The first combinations that do not just add one or two conditions to an earlier one."""
+    kept: dict[Rule, None] = {}
+    items = cores.items.tolist()
+    for start, stop in pairwise(cores.starts.tolist()):
+        rule = tuple(sorted(set(items[start:stop])))
+        if 1 < len(rule) <= _LONGEST_CORE and rule[0] >= 0:
+            parts = chain(combinations(rule, len(rule) - 1), combinations(rule, len(rule) - 2))
+            if kept.keys().isdisjoint(parts):
                 kept[rule] = None
-    return {name: [x for x in kept if predictors.rule_weight(x)] for name, kept in found.items()}
+                if len(kept) == _MOST_CORES:
+                    break
+    return list(kept)
 
 
 def tested_by_model(counted: Counted, study: Study, is_search: bool = True) -> Counted:

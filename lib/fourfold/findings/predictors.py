@@ -5,7 +5,7 @@ Bonferroni-corrected p-value, whichever rules the search visits.
 """
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
@@ -71,7 +71,8 @@ class Predictors:
         self.owner = np.repeat(np.arange(len(sizes)), sizes)
         weights = np.array([0.0 if x.shares is _UNSEARCHED else x.weight for x in self.each])
         shares = np.concatenate([np.empty((0, OPERATORS)), *(each.shares for each in self.each)])
-        self.weight = (shares * (weights / max(weights.sum(), 1))[self.owner, None]).ravel()
+        shares *= (weights / max(weights.sum(), 1))[self.owner, None]
+        self.weight = shares.ravel()
 
     @classmethod
     def of(
@@ -115,6 +116,9 @@ class Predictors:
         if size > 1:
             if first.kind == CATEGORY and all(self.of_condition(x) is first for x in rule):
                 return 0.0  # the levels of one category read better singly
+            cuts = [(j, side) for j, side, _ in map(self.parts, rule) if side < EQUAL]
+            if len(set(cuts)) < len(cuts):
+                return 0.0  # of two cuts on one side, one says nothing
             return weight * math.factorial(size) / (size * (size + 1))
         if not is_trend(rule) and not self.one_sided:  # a condition and its opposite are one test
             weight += self.weight[opposite(rule[0])]
@@ -127,18 +131,27 @@ class Predictors:
         ties = self.each[predictor].ties
         return ties[code - FIRST] if ties and operator != TREND and code > FIRST else math.inf
 
+    def neighbours(self, condition: int) -> list[int]:
+        """The same condition with a learnt cut just one quantile lower, and just one higher."""
+        lower, higher = condition - OPERATORS, condition + OPERATORS
+        if not self.of_condition(condition).ties or condition % OPERATORS == TREND:
+            return []
+        is_cut = self.weight[higher] > 0  # the last bin has none
+        return [lower] * (self.ties(condition) == 1) + [higher] * bool(
+            is_cut and self.ties(higher) == 1
+        )
+
     @cached_property
     def cost(self) -> Floats:
         """What the search takes from the evidence for each condition: about −ln of its weight.
 
         Neighbouring cuts are nearly one test, which about halves what a single quantile costs.
         """
-        weight = self.weight.reshape(-1, OPERATORS).copy()
-        for start, each in zip(self.starts, self.each):
-            if each.ties:
-                weight[start + FIRST + np.flatnonzero(np.equal(each.ties, 1)), :EQUAL] *= 2
-        with np.errstate(divide="ignore"):
-            return -np.log(weight).ravel()
+        cost = np.full(len(self.weight), -math.inf)
+        np.log(self.weight, out=cost, where=self.weight > 0)
+        lone = [_lone_cuts(each.ties, len(each.shares)) for each in self.each]
+        cost.reshape(-1, OPERATORS)[:, :EQUAL] += math.log(2) * np.concatenate([[], *lone])[:, None]
+        return np.negative(cost, out=cost)
 
     def rule_cost(self, rule: Rule) -> float:
         """−ln of a rule's weight, with the same allowance for neighbouring cuts."""
@@ -170,6 +183,12 @@ class Predictors:
         j = self.of_number[column]
         below = max(0, int(np.searchsorted(self.each[j].cuts, cut, side="right")) - 1)
         return self.condition(j, ABOVE if above else AT_MOST, FIRST + below)
+
+
+@cache
+def _lone_cuts(ties: tuple[float, ...], codes: int) -> NDArray[np.bool_]:
+    """Which of a predictor's codes have a learnt cut that stands for only one quantile."""
+    return np.pad(np.equal(ties, 1), (FIRST, codes - FIRST - len(ties)))
 
 
 @cache
@@ -224,7 +243,7 @@ class _Maker:
         numbers = [c for c in self.measured if self.is_check or c not in levelled]
         for column in sorted(by_column):
             yield from self._of_column(column, by_column[column])
-        for column, cuts in zip(numbers, quantile_cuts(self.dataset, numbers)):
+        for column, cuts in zip(numbers, quantile_cuts(self.dataset, numbers).tolist()):
             yield from self._number(column, cuts)
 
     def _of_column(self, column: str, own: list[int]) -> Iterator[Predictor]:
@@ -282,20 +301,20 @@ class _Maker:
         values, ordered = zip(*by_value)
         return Predictor(column, ORDINAL, _ordinal_shares(len(levels), unequal), ordered, values)
 
-    def _number(self, column: str, quantiles: NDArray[np.float64]) -> Iterator[Predictor]:
+    def _number(self, column: str, quantiles: list[float]) -> Iterator[Predictor]:
         """A number, cut at its quantiles or where --cut says. A constant one gives nothing."""
         fixed = self.measured[column].cuts
-        wanted = np.append(fixed or quantiles, list(self.given_cuts.get(column, ())))
-        cuts, counts = np.unique(wanted[wanted < math.inf], return_counts=True)
+        wanted = [*(fixed or quantiles), *self.given_cuts.get(column, ())]
+        cuts = Counter(sorted(filter(math.inf.__gt__, wanted)))
         if len(cuts) > _MOST_LEVELS:
             raise InputError(f"--cut gives {column!r} {len(cuts)} cuts; give up to {_MOST_LEVELS}.")
         if len(cuts):
-            ties = tuple(counts.tolist())
+            ties = tuple(cuts.values())
             is_learnt = not fixed and len(cuts) < BINS
             yield Predictor(
                 column,
                 NUMBER,
                 _cut_shares(ties, trend=not fixed and len(cuts) > 1),
-                cuts=(*cuts.tolist(), math.inf),
+                cuts=(*cuts, math.inf),
                 ties=ties if is_learnt else (),
             )

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fourfold.data.blocks import Words, pack
 from fourfold.data.ordering import GOLDEN
@@ -18,17 +19,21 @@ from fourfold.findings.cohort_kernels import Floats, Integers
 from fourfold.findings.model import Model, View
 from fourfold.findings.predictors import NUMBER
 from fourfold.findings.rules import BLANK, EQUAL, FIRST, OPERATORS, TREND, Rule, is_trend
-from fourfold.findings.search_kernels import Binned, Residuals
+from fourfold.findings.search_kernels import HALF, Binned, Residuals, Sums
 from fourfold.stats.regression_kernels import LINEAR, LOGISTIC
 
 NONE = -1
 DEPTH = 4
 """The most conditions in a rule that is grown, unless `max_explanatory` says otherwise."""
 
+DECISIVE = 30.0
+"""A gain in log-likelihood, beyond the price of the rules, that is far past any doubt."""
+
 _WIDTH, _NARROWEST = 60, 8  # of the beam
 _CHILDREN = 8  # of one rule, that compete for the beam
 _CANDIDATES = 24  # that are handed on to be tested
 _WORK_FOR_A_THREAD = 4e6  # cells
+_TILE = 4096  # bins, which take 32 kB
 
 Map = Callable[[Callable, Sequence], list]
 
@@ -41,11 +46,14 @@ class Search:
         self.cohort, self.depth, self.each = cohort, longest or DEPTH, each
         codes = np.ascontiguousarray(rows.codes[: predictors.dense].T)
         least = np.minimum.reduceat(predictors.cost.reshape(-1, OPERATORS), predictors.starts[:-1])
-        self.table = Binned(codes, rows.items, predictors.starts, predictors.cost, least)
+        starts, dense = predictors.starts, predictors.dense
+        tiles = np.searchsorted(starts, np.arange(0, starts[dense], _TILE))
+        tiles = np.union1d(tiles, [dense, len(starts) - 1])
+        self.table = Binned(codes, rows.items, starts, tiles, predictors.cost, least)
+        self.largest_tile = int(np.diff(starts[tiles]).max(initial=0))
         self.work_of_rule = (codes.size + len(rows.items.items)) / 3 + 3 * predictors.starts[-1] + 1
         self.rules_allowed = work / self.work_of_rule
         self.width = int(np.clip(self.rules_allowed / (2 * self.depth), _NARROWEST, _WIDTH))
-        self.cost = np.append(predictors.cost, 0.0)  # NONE is free
         self._bitsets = {NONE: pack(np.ones(len(cohort), np.bool_))}
 
     def everywhere(self, model: Model, given: Sequence[Rule], cores: Sequence[Rule]) -> list[Rule]:
@@ -72,7 +80,7 @@ class Search:
                 rate = float(variance @ null.mean / (variance.sum() or 1))
             step = 1 - rate
         sign = {"two-sided": 0.0, "greater": 1.0, "less": -1.0}[model.alternative]
-        return Scan(self, score + 1j * variance, (step, rate, sign))
+        return Scan(self, self.sums(score, variance), (step, rate, sign), given)
 
     def bitsets(self, rules: Integers) -> tuple[Words, Integers]:
         """The bitsets of the rules' conditions, and the rules as positions among those."""
@@ -81,26 +89,32 @@ class Search:
             self._bitsets[condition] = pack(self.cohort.holds((condition,)))
         return np.array([self._bitsets[each] for each in conditions.tolist()]), members
 
-    @cached_property
-    def sides(self) -> Words:
-        """A hash of each condition but for its cut. Summed, it tells rules of one form."""
-        owner = self.cohort.predictors.owner
-        place, operator = np.divmod(np.arange(len(owner) * OPERATORS), OPERATORS)
-        side = np.where(operator < EQUAL, self.table.starts[owner[place]], place) * OPERATORS
-        mixed = (side + operator + 1).astype(np.uint64) * GOLDEN
-        return np.append((mixed ^ mixed >> np.uint64(29)) * GOLDEN, np.uint64(0))
+    def cost(self, rules: Integers) -> Floats:
+        """Of each rule's conditions."""
+        return np.asarray(self.table.cost[rules].sum(1, where=rules != NONE))
+
+    def sides(self, conditions: Integers) -> Words:
+        """A hash of each condition but for its cut; 0 for NONE. Summed, it tells a rule's form."""
+        place, operator = np.divmod(conditions, OPERATORS)
+        first = self.table.starts[self.cohort.predictors.owner[place]]
+        side = np.where(operator < EQUAL, first, place) * OPERATORS + operator + 1
+        mixed = np.where(conditions == NONE, 0, side).astype(np.uint64) * GOLDEN
+        return np.asarray((mixed ^ mixed >> np.uint64(29)) * GOLDEN)
 
     @cached_property
     def halves(self) -> Integers:
         """The conditions from which all pairs are tried: levels, flags, and a number's halves."""
         predictors = self.cohort.predictors
+        is_number = np.array([each.kind == NUMBER for each in predictors.each], np.bool_)
         wanted = np.isfinite(predictors.cost).reshape(-1, OPERATORS)
-        wanted[:, TREND] = False
-        for start, each in zip(predictors.starts, predictors.each):
-            if each.kind == NUMBER:
-                wanted[start : start + len(each.shares)] = False
-                wanted[start + FIRST + (len(each.cuts) - 2) // 2, :EQUAL] = True
+        wanted[:, TREND] = wanted[is_number[predictors.owner]] = False
+        middle = (predictors.starts[:-1] + FIRST + predictors.starts[1:] - 2) // 2
+        wanted[middle[is_number], :EQUAL] = True
         return np.flatnonzero(wanted)
+
+    @property
+    def tries_all_pairs(self) -> bool:
+        return len(self.halves) < self.rules_allowed
 
     @cached_property
     def bin_scores(self) -> Floats:
@@ -108,7 +122,8 @@ class Search:
         from scipy.special import ndtri
 
         predictors, starts = self.cohort.predictors, self.table.starts
-        rows = self.totals(self.cohort.count.astype(complex))[0].real
+        sums = self.sums(self.cohort.count, self.cohort.count)
+        rows = _unpacked(sums, sums.bins)[1]
         rows[starts[:-1] + BLANK] = 0
         before = np.cumsum(rows) - rows
         known = np.add.reduceat(rows, starts[:-1])[predictors.owner]
@@ -116,10 +131,16 @@ class Search:
         has_trend = (predictors.weight[starts[:-1] * OPERATORS + TREND] > 0)[predictors.owner]
         return ndtri(np.where(has_trend & (rows > 0), middle, 0.5))
 
-    def totals(self, by_row: kernels.Sums) -> tuple[kernels.Sums, complex]:
-        """The sums over all the rows: in each bin, and in all."""
-        bins, rows = np.empty(self.table.starts[-1], complex), np.arange(len(by_row), dtype="u4")
-        return bins, kernels.histogram(self.table, by_row, rows, bins)
+    def sums(self, score: Floats, variance: Floats) -> Sums:
+        """Round each row's pair as finely as their totals allow, and sum them in each bin."""
+        table, room = self.table, 2 ** (HALF - 1) - len(score) - 1
+        units = [float(np.abs(each).sum()) / room or 1.0 for each in (score, variance)]
+        by_row = np.rint(score / units[0]).astype(np.int64) << HALF
+        by_row += np.ceil(variance / units[1]).astype(np.int64)
+        bins, rows = np.empty(table.starts[-1], np.int64), np.arange(len(score), dtype=np.uint32)
+        for tile, first in enumerate(table.starts[table.tiles[:-1]].tolist()):
+            kernels.histogram(table, tile, by_row, rows, bins[first:])
+        return Sums(by_row, bins, int(by_row.sum()), *units)
 
 
 class Scan:
@@ -129,20 +150,24 @@ class Scan:
     """
 
     def __init__(
-        self, search: Search, by_row: kernels.Sums, shape: tuple[float, float, float]
+        self, search: Search, sums: Sums, shape: tuple[float, float, float], given: Sequence[Rule]
     ) -> None:
         self.search = search
-        self.bins, total = search.totals(by_row)
-        known = total - self.bins[search.table.starts[:-1] + BLANK]
-        shift = known.real / np.maximum(known.imag, 1e-300)
-        self.residuals = Residuals(by_row, known.imag.copy(), shift, *shape)
+        score, known = _unpacked(sums, sums.total - sums.bins[search.table.starts[:-1] + BLANK])
+        self.residuals = Residuals(sums, known, score / np.maximum(known, 1e-300), *shape)
+        self._in_model = [each // OPERATORS for rule in given for each in rule]
         self._seen: list[tuple[Integers, Floats]] = []
+
+    @cached_property
+    def bins(self) -> tuple[Floats, Floats]:
+        """The residuals and their variances in each bin."""
+        return _unpacked(self.residuals.sums, self.residuals.sums.bins)
 
     def everywhere(self, cores: Sequence[Rule]) -> list[Rule]:
         """Candidates from a beam, from all pairs where the work allows, and from mined patterns."""
         search = self.search
         singles, _ = self.children(as_matrix([()]), 4 * search.width)
-        halves = search.halves if len(search.halves) < search.rules_allowed else search.halves[:0]
+        halves = search.halves if search.tries_all_pairs else search.halves[:0]
         beam = np.union1d(singles[: 3 * search.width, -1], halves)[:, None]
         for _ in range(search.depth - 1):
             beam = self._distinct(*self.children(beam, _CHILDREN), search.width)
@@ -151,8 +176,13 @@ class Scan:
         return self.near(self.best(15))
 
     def near(self, rules: Sequence[Rule]) -> list[Rule]:
-        """Candidates from choosing each condition of some rules again, given its others."""
+        """Candidates from choosing each condition of some rules again, given its others.
+
+        That is repeated for the best rules so far, if they still share a predictor with the first.
+        """
         tried: set[Rule] = set()
+        owner = self.search.cohort.predictors.owner
+        first = {owner[each // OPERATORS] for rule in rules for each in rule}
         for _ in range(4):
             steps = [rule for rule in rules if not is_trend(rule)]
             parents = {(), *(rule for rule in steps if len(rule) < self.search.depth)}
@@ -161,7 +191,7 @@ class Scan:
                 break
             self.children(as_matrix(sorted(parents - tried)), 6)
             tried |= parents
-            rules = self.best(6)
+            rules = [x for x in self.best(6) if any(owner[c // OPERATORS] in first for c in x)]
         return list(dict.fromkeys([*self.best(_CANDIDATES), *self.best(6, 1), *self.trends(3)]))
 
     def best(self, most: int, longest: int | None = None) -> list[Rule]:
@@ -176,9 +206,10 @@ class Scan:
     def trends(self, most: int) -> list[Rule]:
         """The numbers whose normal scores go best with the residuals."""
         z, starts, sign = self.search.bin_scores, self.search.table.starts[:-1], self.residuals.sign
-        sums, squares = (np.add.reduceat(x * self.bins, starts) for x in (z, z * z))
-        score = sums.real - self.residuals.shift * sums.imag
-        variance = squares.imag - sums.imag**2 / np.maximum(self.residuals.known, 1e-300)
+        residuals, mass = self.bins
+        score, sums, squares = (np.add.reduceat(z * x, starts) for x in (residuals, mass, z * mass))
+        score -= self.residuals.shift * sums
+        variance = squares - sums**2 / np.maximum(self.residuals.known, 1e-300)
         able = np.flatnonzero((variance > 1e-9) & (score * sign >= 0))
         chosen = able[np.argsort(-(score[able] ** 2) / variance[able], kind="stable")[:most]]
         return [(int(each),) for each in starts[chosen] * OPERATORS + TREND]
@@ -190,10 +221,10 @@ class Scan:
         merits = np.full((len(parents), most), -np.inf)
         if len(parents):
             self._fill(parents, conditions, merits)
-        repeats = (search.sides[conditions][:, :, None] == search.sides[parents][:, None]).any(2)
+        repeats = (search.sides(conditions)[:, :, None] == search.sides(parents)[:, None]).any(2)
         parent, place = np.nonzero((conditions != NONE) & ~repeats)
         rules = np.sort(np.column_stack([parents[parent], conditions[parent, place]]), axis=1)
-        merits = merits[parent, place] - search.cost[parents].sum(1)[parent] - _size_cost(rules)
+        merits = merits[parent, place] - search.cost(parents)[parent] - _size_cost(rules)
         self._seen.append((rules, merits))
         return rules, merits
 
@@ -207,7 +238,8 @@ class Scan:
 
         def fill(some: slice) -> None:
             own = members[some], shift[some], conditions[some], merits[some]
-            kernels.best_children(search.table, self.residuals, bitsets, *own)
+            bins = np.empty(search.largest_tile, np.int64)
+            kernels.best_children(search.table, self.residuals, bitsets, *own, bins)
 
         step = math.ceil(_WORK_FOR_A_THREAD / search.work_of_rule)
         search.each(fill, [slice(at, at + step) for at in range(0, len(parents), step)])
@@ -216,13 +248,35 @@ class Scan:
         """Work out the merits of whole rules, and remember them."""
         found = np.empty(len(rules))
         kernels.rule_evidence(self.residuals, *self.search.bitsets(rules), found)
-        self._seen.append((rules, found - self.search.cost[rules].sum(1) - _size_cost(rules)))
+        self._seen.append((rules, found - self.search.cost(rules) - _size_cost(rules)))
 
     def _distinct(self, rules: Integers, merits: Floats, most: int) -> Integers:
         """The rules of most merit, with one for each set of predictors and sides."""
         order = np.argsort(-merits, kind="stable")[: 40 * most]
-        _, first = np.unique(self.search.sides[rules[order]].sum(1), return_index=True)
-        return rules[order[np.sort(first)[:most]]]
+        _, first = np.unique(self.search.sides(rules[order]).sum(1), return_index=True)
+        best = order[np.sort(first)[:most]]
+        if len(best) and merits[best[0]] > DECISIVE:
+            best = best[~self._are_outdone(rules[best], merits[best])]
+        return rules[best]
+
+    def _are_outdone(self, rules: Integers, merits: Floats) -> NDArray[np.bool_]:
+        """Which of some rules, best first, only add conditions to a better and decisive one.
+
+        Every strong rule has dozens of those. But merit understates a condition on a predictor
+        that is in the model, so a rule that adds one is never outdone.
+        """
+        sides, owner = self.search.sides(rules), self.search.cohort.predictors.owner
+        is_modelled = np.isin(owner[rules // OPERATORS], owner[self._in_model]) & (rules != NONE)
+        decisive = sides[merits > DECISIVE]
+        same = decisive[:, None, :, None] == sides[None, :, None, :]  # [better, rule, its, own]
+        holds = (same.any(3) | (decisive == 0)[:, None]).all(2)
+        holds &= ~(is_modelled & ~same.any(2)).any(2)
+        return np.asarray(np.triu(holds, 1).any(0))
+
+
+def _unpacked(sums: Sums, pairs: Integers) -> tuple[Floats, Floats]:
+    """The residuals and the variances of some pairs."""
+    return (pairs >> HALF) * sums.residual_unit, (pairs & 2**HALF - 1) * sums.variance_unit
 
 
 def as_matrix(rules: Sequence[Rule]) -> Integers:

@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 
 from fourfold.data.blocks import Words
 from fourfold.data.sets import Sets
-from fourfold.data.simd import lowest_bit
+from fourfold.data.simd import lowest_bit, popcount
 from fourfold.execution.jit import inline, kernel, lean_kernel
 from fourfold.findings.cohort_kernels import Codes, Floats, Integers
-from fourfold.findings.rules import EQUAL, FIRST, OPERATORS
+from fourfold.findings.rules import BLANK, EQUAL, FIRST, OPERATORS
 
-Sums = NDArray[np.complex128]
-"""A residual and its variance, as the two parts of a number, so that one addition sums both."""
+HALF = 32
+"""The bits of a `Sums` integer that hold the variance. The residual is in those above."""
 
 
 class Binned(NamedTuple):
@@ -23,14 +23,28 @@ class Binned(NamedTuple):
     codes: Codes  # [rows, predictors that are not items]
     items: Sets
     starts: Integers  # the first bin of each predictor, and then the end
+    tiles: Integers  # the first predictor of each run whose bins fit the cache, and then the end
     cost: Floats  # of each condition
     least_cost: Floats  # [predictors, operators]
+
+
+class Sums(NamedTuple):
+    """Residuals and their variances, rounded so that each pair is one integer.
+
+    One addition then sums both, and a sum is exact, so it can be had by subtraction.
+    """
+
+    rows: Integers
+    bins: Integers  # over all the rows
+    total: int
+    residual_unit: float
+    variance_unit: float
 
 
 class Residuals(NamedTuple):
     """What a model leaves unexplained."""
 
-    rows: Sums
+    sums: Sums
     known: Floats  # for each predictor, the variance over the rows where it is known,
     shift: Floats  # and their residuals per unit of it
     step: float  # by how much a case raises a residual; for a number, its skewness
@@ -39,33 +53,54 @@ class Residuals(NamedTuple):
 
 
 @inline
-def rows_with_all(bitsets: Words, members: NDArray[np.integer], rows: NDArray[np.uint32]) -> int:
-    """List the rows that are in all the bitsets `members`, and return their number."""
+def _unpacked(sums: Sums, pair: int) -> tuple[float, float]:
+    """A residual and its variance."""
+    return (pair >> HALF) * sums.residual_unit, (pair & (1 << HALF) - 1) * sums.variance_unit
+
+
+@inline
+def _intersect(bitsets: Words, members: Integers, bits: Words) -> int:
+    """Set the `bits` that are in all the bitsets `members`, and return their number."""
     found = 0
-    for w in range(bitsets.shape[1]):
+    for w in range(len(bits)):
         word = ~np.uint64(0)
         for member in members:
             word &= bitsets[np.uint64(member), w]
-        while word:
+        bits[w], found = word, found + popcount(word)
+    return found
+
+
+@inline
+def _list_rows(bits: Words, are_set: bool, rows: NDArray[np.uint32]) -> int:
+    """List the rows whose bits are set, or the others, and count them. `rows` has room for all."""
+    found, flip = 0, np.uint64(0) if are_set else ~np.uint64(0)
+    for w in range(len(bits)):
+        word = bits[w] ^ flip
+        while word != 0 and w * 64 + lowest_bit(word) < len(rows):
             rows[np.uint64(found)] = w * 64 + lowest_bit(word)
             word, found = word & (word - np.uint64(1)), found + 1
     return found
 
 
 @lean_kernel
-def histogram(table: Binned, residuals: Sums, rows: NDArray[np.uint32], bins: Sums) -> complex:
-    """Sum the residuals of some rows in each bin, and return their total."""
-    total = 0j
-    for k in range(len(bins)):
+def histogram(
+    table: Binned, tile: int, by_row: Integers, rows: NDArray[np.uint32], bins: Integers
+) -> None:
+    """Sum `by_row` over some rows, in each bin of a tile. Its first bin is `bins[0]`."""
+    first, stop = table.tiles[tile], table.tiles[tile + 1]
+    starts, base = table.starts[first:stop], table.starts[first]
+    for k in range(table.starts[stop] - base):
         bins[k] = 0
-    for row in rows:
-        own, codes = residuals[row], table.codes[row]
-        total += own
-        for j in range(len(codes)):
-            bins[np.uint64(table.starts[j]) + codes[j]] += own
-        for k in range(table.items.starts[row], table.items.starts[row + np.uint32(1)]):
-            bins[np.uint64(table.starts[np.uint32(table.items.items[k])] + FIRST)] += own
-    return total
+    if first < table.codes.shape[1]:
+        for row in rows:
+            own, codes = by_row[row], table.codes[row, first:stop]
+            for j in range(len(codes)):
+                bins[np.uint64(starts[j] - base) + codes[j]] += own
+        return
+    for row in rows:  # the items are the last tile
+        own = by_row[row]
+        for item in table.items.items[table.items.starts[row] : table.items.starts[row + 1]]:
+            bins[np.uint64(table.starts[np.uint32(item)] - base + FIRST)] += own
 
 
 @kernel
@@ -77,60 +112,86 @@ def best_children(
     shifts: Floats,
     conditions: Integers,
     merits: Floats,
+    bins: Integers,
 ) -> None:
     """For each parent, the conditions whose evidence most exceeds their cost, best first.
 
     A parent lists its `bitsets`, and has the largest of its predictors' `shifts`. Each predictor
-    and operator gives one condition at most. `merits` must start at minus infinity.
+    and operator gives one condition at most. `merits` must start at minus infinity, and `bins`
+    have room for any tile.
     """
-    rows = np.empty(len(table.codes), np.uint32)
-    bins = np.empty(table.starts[-1], np.complex128)
-    best, where = np.empty(4), np.zeros(4, np.int64)
+    sums, starts = residuals.sums, table.starts
+    bits, room = np.empty(bitsets.shape[1], np.uint64), np.empty(len(sums.rows), np.uint32)
     for p in range(len(parents)):
-        size = rows_with_all(bitsets, parents[p], rows)
-        parent = histogram(table, residuals.rows, rows[:size], bins)
-        for j in range(len(table.starts) - 1):
-            shift = residuals.shift[j] if abs(residuals.shift[j]) > abs(shifts[p]) else shifts[p]
-            best[0] = best[1] = best[2] = best[3] = merits[p, -1]
-            _scan(table, residuals, bins, j, parent, shift, best, where)
-            for operator in range(4):
-                _insert(conditions[p], merits[p], where[operator], best[operator])
+        is_small = 2 * _intersect(bitsets, parents[p], bits) <= len(room)
+        rows, parent = room[: _list_rows(bits, is_small, room)], 0
+        for row in rows:
+            parent += sums.rows[row]
+        if not is_small:  # the other rows are fewer, and are taken from all
+            parent = sums.total - parent
+        for tile in range(len(table.tiles) - 1):
+            first, stop = table.tiles[tile], table.tiles[tile + 1]
+            histogram(table, tile, sums.rows, rows, bins)
+            if not is_small:
+                for k, whole in enumerate(sums.bins[starts[first] : starts[stop]]):
+                    bins[k] = whole - bins[k]
+            _scan(table, residuals, bins, tile, parent, shifts[p], conditions[p], merits[p])
 
 
 @inline
 def _scan(
     table: Binned,
     residuals: Residuals,
-    bins: Sums,
-    j: int,
-    parent: complex,
+    bins: Integers,
+    tile: int,
+    parent: int,
     shift: float,
-    best: Floats,
-    where: Integers,
+    conditions: Integers,
+    merits: Floats,
 ) -> None:
-    """Raise each operator's `best` merit to that of predictor j's best code, if that is higher."""
-    start, stop = np.uint64(table.starts[j]), np.uint64(table.starts[j + 1])
-    whole, known = parent - bins[start], residuals.known[j]
-    for operator in range(4):
-        if table.least_cost[j, operator] == np.inf:
+    """Offer the best code of each of a tile's predictors and operators to a parent's list."""
+    first = table.tiles[tile]
+    for j in range(np.uint64(first), np.uint64(table.tiles[tile + 1])):
+        own = bins[table.starts[j] - table.starts[first] :]
+        larger = residuals.shift[j] if abs(residuals.shift[j]) > abs(shift) else shift
+        for operator in range(4):
+            if table.least_cost[j, operator] < np.inf:
+                best = _best_code(table, residuals, own, j, operator, parent, larger, merits[-1])
+                _insert(conditions, merits, *best)
+
+
+@inline
+def _best_code(
+    table: Binned,
+    residuals: Residuals,
+    bins: Integers,
+    j: int,
+    operator: int,
+    parent: int,
+    shift: float,
+    best: float,
+) -> tuple[int, float]:
+    """The condition of most merit on predictor j, and that merit, if it is above `best`."""
+    start, known, where, below = table.starts[j], residuals.known[j], 0, 0
+    whole, bar = parent - bins[BLANK], best + table.least_cost[j, operator]
+    for k in range(np.uint64(FIRST), np.uint64(table.starts[j + np.uint64(1)] - start)):
+        below = below + bins[k] if operator < EQUAL else bins[k]
+        part = whole - below if operator & 1 else below
+        score, variance = _unpacked(residuals.sums, part)
+        score, product = score - shift * variance, variance * (known - variance)
+        # The evidence is at most twice the normal one, which spares most cuts the rest.
+        if score * score * known <= product * bar or score * residuals.sign < 0:
             continue
-        below, bar = 0j, best[operator] + table.least_cost[j, operator]
-        for k in range(start + np.uint64(FIRST), stop):
-            below = below + bins[k] if operator < EQUAL else bins[k]
-            part = whole - below if operator & 1 else below
-            score, product = part.real - shift * part.imag, part.imag * (known - part.imag)
-            # The evidence is at most twice the normal one, which spares most cuts the rest.
-            if score * score * known <= product * bar or score * residuals.sign < 0:
-                continue
-            if not (bins[k].imag and product > 0 and 1e-9 < part.imag / whole.imag < 1 - 1e-9):
-                continue
-            condition = np.int64(k) * OPERATORS + operator
-            cost, u = table.cost[np.uint64(condition)], score * known / product
-            light = max(0.0, (residuals.rate - residuals.step) * (1 - 2 * part.imag / known) * u)
-            if score * u * (1 + light + u * u / 8) > 2 * (best[operator] + cost):
-                merit = evidence(residuals, score, part.imag, known) - cost
-                if merit > best[operator]:
-                    best[operator], where[operator] = merit, condition
+        if not (bins[k] and product > 0 and part != whole):
+            continue
+        condition = (start + np.int64(k)) * OPERATORS + operator
+        cost, u = table.cost[np.uint64(condition)], score * known / product
+        light = max(0.0, (residuals.rate - residuals.step) * (1 - 2 * variance / known) * u)
+        if score * u * (1 + light + u * u / 8) > 2 * (best + cost):
+            merit = evidence(residuals, score, variance, known) - cost
+            if merit > best:
+                best, where = merit, condition
+    return where, best
 
 
 @inline
@@ -168,13 +229,16 @@ def _insert(conditions: Integers, merits: Floats, condition: int, merit: float) 
 @kernel
 def rule_evidence(residuals: Residuals, bitsets: Words, rules: Integers, found: Floats) -> None:
     """The evidence for whole rules, each of which lists its `bitsets`."""
-    rows, variance = np.empty(len(residuals.rows), np.uint32), residuals.known.max()
+    sums, whole = residuals.sums, _unpacked(residuals.sums, residuals.sums.total)[1]
+    bits, room = np.empty(bitsets.shape[1], np.uint64), np.empty(len(sums.rows), np.uint32)
     for i in range(len(rules)):
-        total = 0j
-        for row in rows[: rows_with_all(bitsets, rules[i], rows)]:
-            total += residuals.rows[row]
-        counts = 1e-9 < total.imag / variance < 1 - 1e-9 and total.real * residuals.sign >= 0
-        found[i] = evidence(residuals, total.real, total.imag, variance) if counts else 0.0
+        total = 0
+        _intersect(bitsets, rules[i], bits)
+        for row in room[: _list_rows(bits, True, room)]:
+            total += sums.rows[row]
+        score, variance = _unpacked(sums, total)
+        counts = 0 < variance < whole and score * residuals.sign >= 0
+        found[i] = evidence(residuals, score, variance, whole) if counts else 0.0
 
 
 @lean_kernel

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from fourfold import progress
 from fourfold.data.dataset import TREATMENT
 from fourfold.findings.model import Model, Test
 from fourfold.findings.rules import (
@@ -17,7 +18,7 @@ from fourfold.findings.rules import (
     replaced,
     without,
 )
-from fourfold.findings.search import Search
+from fourfold.findings.search import DECISIVE, Search
 
 _MOST_TESTED = 12  # candidates that get the exact test, once one has passed
 _LEAST_GAIN = 0.05  # in worth, for which one statement gives way to another
@@ -30,7 +31,7 @@ class Selection:
 
     rules: list[Rule]
     nearest_miss: tuple[Test, Rule] | None = None  # the best rule that was not kept
-    stopped: bool = False  # whether that one passed too, but the list was full
+    stopped: bool = False  # whether more rules passed than the list may hold
 
 
 def select(model: Model, search: Search, most: int, cores: Sequence[Rule] = ()) -> Selection:
@@ -45,20 +46,24 @@ def select(model: Model, search: Search, most: int, cores: Sequence[Rule] = ()) 
         test, rule = strongest(model, [*candidates, *_markers(model)], rules)
         if test.log_q <= model.log_alpha and len(rules) < most:
             stale = [other for other in rules if _are_related(model, rule, other)]
-            tried = _restated(model, search, [*rules, rule], [rule, *stale])
+            tried = _restated(model, search, [*rules, rule], [rule, *stale], most)
             is_settled = len(stale) == len(rules)
         elif is_settled:
             break
         else:
-            tried, is_settled = _restated(model, search, rules, rules), True
-        if len(tried) > most:  # parts took the place of a rule
-            tried = _strongest_few(model, tried, most)
+            tried, is_settled = _restated(model, search, rules, rules, most), True
         if frozenset(tried) in visited:
             break
         rules = tried
         visited.add(frozenset(rules))
-    stopped = test.log_q <= model.log_alpha and len(rules) == most
+        if not model.log_responses:  # with more responses, their tasks are counted
+            progress.detail(f"{min(len(rules), most)} so far, of up to {most}")
+    stopped = len(rules) + (test.log_q <= model.log_alpha) > most
     miss = (test, _oriented(model, [*rules, rule])[-1]) if rule else None
+    # Parts may have taken the place of a rule. Were the list cut any earlier, the effects that it
+    # lost would come back as combinations.
+    if len(rules) > most:
+        rules = sorted(rules, key=lambda x: model.test(x, others(rules, x)))[:most]
     return Selection(pruned(model, _oriented(model, rules)), miss, stopped)
 
 
@@ -127,19 +132,24 @@ def _are_related(model: Model, one: Rule, other: Rule) -> bool:
     return abs(model.correlation(one, other)) > _RELATED
 
 
-def _restated(model: Model, search: Search, rules: list[Rule], stale: list[Rule]) -> list[Rule]:
-    """The list of most worth, after trying other statements in the place of each `stale` rule."""
+def _restated(
+    model: Model, search: Search, rules: list[Rule], stale: list[Rule], most: int
+) -> list[Rule]:
+    """The list of most worth, after trying other statements in the place of each `stale` rule.
+
+    Once there are over `most`, no rule grows, or every further effect would come in that way.
+    """
     waiting, passes = list(stale), False
-    for _ in range(2 * len(stale) + 4):
-        waiting = [rule for rule in waiting if rule in rules]
-        if not waiting:
-            break
+    while waiting := [rule for rule in waiting if rule in rules]:
         rule = waiting.pop(0)
         if _is_exempt(model, rule):
             continue
-        options = {frozenset(each): each for each in _statements(model, search, rules, rule)}
-        worth = model.worth(rules)
-        ranked = sorted(((model.worth(each), each) for each in options.values()), reverse=True)
+        worth, may_grow = model.worth(rules), len(rules) <= most
+        options = list(_statements(model, search, rules, rule, may_grow))
+        if max(map(model.worth, options), default=worth) < worth + DECISIVE:
+            options += _regroupings(model, search, rules, rule)  # which take most of the time
+        distinct = {frozenset(each): each for each in options}.values()
+        ranked = sorted(((model.worth(each), each) for each in distinct), reverse=True)
         for option in (each for own, each in ranked if own > worth + _LEAST_GAIN):
             option = pruned(model, option)
             if model.worth(option) > worth + _LEAST_GAIN:
@@ -150,11 +160,11 @@ def _restated(model: Model, search: Search, rules: list[Rule], stale: list[Rule]
 
 
 def _statements(
-    model: Model, search: Search, rules: list[Rule], rule: Rule
+    model: Model, search: Search, rules: list[Rule], rule: Rule, may_grow: bool
 ) -> Iterator[list[Rule]]:
-    """Other lists, in which a rule gives way to a better one, to its parts, or to fewer rules."""
+    """Other lists, in which a rule gives way to a better one, or to its parts."""
     predictors, rest = model.cohort.predictors, others(rules, rule)
-    nearby = search.near(model, rest, rule)
+    nearby = [x for x in search.near(model, rest, rule) if may_grow or len(x) <= len(rule)]
     rivals = [strongest(model, nearby, rest)[1], *nearby[:1]]
     if len(rule) == 1:  # a step and a trend of one number
         column = predictors.columns(rule)
@@ -167,17 +177,25 @@ def _statements(
         yield _thinned(model, [*rest, (condition,), without(rule, condition)])
     yield _thinned(model, [*rest, *((each,) for each in rule)])
     yield _thinned(model, [*rest, *map(predictors.trend_for, rule)])
+
+
+def _regroupings(
+    model: Model, search: Search, rules: list[Rule], rule: Rule
+) -> Iterator[list[Rule]]:
+    """Other lists, in which a combination and the rules about its columns give way to fewer."""
+    predictors, rest = model.cohort.predictors, others(rules, rule)
     unrelated = [x for x in rest if not predictors.columns(x) & predictors.columns(rule)]
-    if len(unrelated) < len(rest):  # several rules about the same columns may be fewer
-        for turned in (rule, *(replaced(rule, each, opposite(each)) for each in rule)):
-            again = [*unrelated, turned]
-            if predictors.rule_weight(turned):
-                yield _thinned(model, [*rest, turned])
-                yield _thinned(model, again)
-                better = strongest(model, search.near(model, unrelated, turned), unrelated)[1]
-                yield _thinned(model, [*unrelated, better or turned])
-                partner = strongest(model, search.near(model, again, turned), again)[1]
-                yield _thinned(model, [*again, partner] if partner else again)
+    if len(rule) == 1 or len(unrelated) == len(rest):
+        return
+    for turned in (rule, *(replaced(rule, each, opposite(each)) for each in rule)):
+        again = [*unrelated, turned]
+        if predictors.rule_weight(turned):
+            yield _thinned(model, [*rest, turned])
+            yield _thinned(model, again)
+            better = strongest(model, search.near(model, unrelated, turned), unrelated)[1]
+            yield _thinned(model, [*unrelated, better or turned])
+            partner = strongest(model, search.near(model, again, turned), again)[1]
+            yield _thinned(model, [*again, partner] if partner else again)
 
 
 def _thinned(model: Model, rules: list[Rule]) -> list[Rule]:
@@ -195,11 +213,6 @@ def _thinned(model: Model, rules: list[Rule]) -> list[Rule]:
             break
         kept.remove(weakest)
     return kept
-
-
-def _strongest_few(model: Model, rules: list[Rule], most: int) -> list[Rule]:
-    """The `most` rules with the least q, as far as they still pass."""
-    return pruned(model, sorted(rules, key=lambda x: model.test(x, others(rules, x)))[:most])
 
 
 def _oriented(model: Model, rules: list[Rule]) -> list[Rule]:

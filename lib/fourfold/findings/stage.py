@@ -34,6 +34,12 @@ from fourfold.mining.ranking import Ranked
 
 Found = tuple[Answer, Finding]
 
+_SKIPPED_PAIRS = (
+    "Every column was tried alone, but the table is too large to try every pair. Combinations were "
+    "grown from the best conditions and patterns, so two columns that matter only together may be "
+    "missed; --explanatory narrows the search."
+)
+
 
 def find(study: Study, ranked: Ranked, expectations: Sequence[Expectation]) -> Findings:
     """Search for each response's findings. They do not depend on the order or place of the rows."""
@@ -41,6 +47,8 @@ def find(study: Study, ranked: Ranked, expectations: Sequence[Expectation]) -> F
     with progress.stage("findings", "searching for findings"):
         answers = study.by_response(lambda at, y: answer(at, y, cores.get(y.name, ()), proposing))
         answers, notes = _on_all_rows(study, answers)
+    if any(own.skipped_pairs for own in answers):
+        notes.append(_SKIPPED_PAIRS)
     with progress.stage("findings", "describing the findings"):
         found = [(own, each) for own in answers for each in own.findings]
         found.sort(key=lambda pair: round(pair[1].test.log_q, 6))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from fourfold import progress
 from fourfold.config import Settings
@@ -104,7 +105,10 @@ class Study:
         tasks = min(len(responses), 4 * running.cores)
         shares = [responses[first::tasks] for first in range(tasks)]
         in_parallel = running.distribute([]).is_on_driver and len(responses) < running.cores
-        with running.broadcast(replace(context or self.context, in_parallel=in_parallel)) as sent:
+        with (
+            running.broadcast(replace(context or self.context, in_parallel=in_parallel)) as sent,
+            threadpool_limits(1, "blas"),  # whose idle threads would spin, and slow ours
+        ):
             done = running.run(lambda share: [work(sent.value, each) for each in share], shares)
         return [done[i % tasks][i // tasks] for i in range(len(responses))]
 
