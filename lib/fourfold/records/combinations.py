@@ -81,15 +81,18 @@ def _adds_to_the_model(context: Context, response: Response) -> bool:
 def _rules(context: Context, response: Response, folds: int) -> list[list[Rule]]:
     """The rules without each fold in turn, and last those of all the records, if they have any.
 
-    A fold stops at as many rules, which spares it a last search that finds nothing.
+    A fold seeks no more rules than those, and no longer ones, which spares it half of its work.
     """
     whole, most = context.model(response), context.settings.max_findings
     rules = select(whole, _narrow_search(whole, in_threads), most).rules if whole else []
+    longest = max(map(len, rules), default=0)
 
     def without(fold: int) -> list[Rule]:
         kept = np.flatnonzero(context.cohort.column(_FOLD) != fold)
         model = replace(context, cohort=context.cohort.take(kept)).model(response)
-        return _forward(model, _narrow_search(model, _in_turn), len(rules)) if model else []
+        return (
+            _forward(model, _narrow_search(model, _in_turn, longest), len(rules)) if model else []
+        )
 
     return [*in_threads(without, range(folds)), rules] if rules else []
 
@@ -109,9 +112,9 @@ def _forward(model: Model, search: Search, most: int) -> list[Rule]:
     return rules
 
 
-def _narrow_search(model: Model, each: Map) -> Search:
+def _narrow_search(model: Model, each: Map, longest: int | None = None) -> Search:
     work = min(_MOST_WORK, _PASSES * model.cohort.rows.codes.size)
-    return Search(model.cohort, None, work, each)
+    return Search(model.cohort, longest, work, each)
 
 
 def _in_turn(function: Callable, items: Sequence) -> list:
@@ -147,16 +150,21 @@ class _Encoded:
             name = f"\0{k}"  # which no field has
             states[name, name, "binary", RESPONSE] = sample.category == k
             values[Measured(name, _SCORE)] = scores[:, k]
-        numbers = [f for f in fields if f.kind == "number" or f.name in ordered]
-        for field, own in zip(numbers, sample.numbers(numbers)):
-            values[Measured(field.name, EXPLANATORY, field.rule.cuts * field.rule.fixed)] = own
+        numbers = [each for each in fields if each.kind == "number"]
+        read = sample.numbers(numbers)
         for field in fields:
-            if field.kind != "number":
-                term = sample.places(field)
-                is_unknown = (term < 0) | (term >= len(field.terms))  # a blank may have a term
-                for i, name in enumerate(_names(field)):
-                    state = np.where(is_unknown, -1, term == i).astype(np.int8)
-                    states[name, field.name, "category", EXPLANATORY] = state
+            measured = Measured(field.name, EXPLANATORY, field.rule.cuts * field.rule.fixed)
+            if field.kind == "number":
+                values[measured] = next(read)
+                continue
+            term, size = sample.places(field), len(field.terms)
+            term = np.where((term < 0) | (term >= size), -1, term)  # a blank may have a term
+            if field.name in ordered:
+                values[measured] = np.array([*field.rule.levels, np.nan], np.float64)[term]
+            state = np.where(term < 0, np.int8(-1), term == np.arange(size)[:, None])
+            states |= {
+                (x, field.name, "category", EXPLANATORY): y for x, y in zip(_names(field), state)
+            }
         if (subject := sample.subject) is not None:
             values[Measured("\0", SUBJECT)] = subject
         names, columns, kinds, roles = zip(*sorted(states)) if states else [()] * 4

@@ -128,7 +128,10 @@ class Ridge:
         if abs(curvature.sum() - self._hessian.flat[-1]) >= _STALE * curvature.sum():
             self._hessian = self._rough_hessian(curvature)
         for some in self._groups:
-            own, solve = [x.take(some) for x in path[-2:]], _solver(self._hessian, penalties[some])
+            own, solve = (
+                [x.take(some) for x in path[-2:]],
+                _solver(self._hessian, self._scales, penalties[some]),
+            )
             found.append(self._minimise(some, penalties[some, None], own, solve, tolerance))
         return _joined(found)
 
@@ -214,6 +217,12 @@ class Ridge:
         return (scaled.T @ scaled).astype(np.float64) * (total / curvature[::step].sum())
 
     @cached_property
+    def _scales(self) -> Floats:
+        """Each output's curvature as a multiple of their mean, to the nearest power of 2."""
+        variances = np.abs(self._shares * (1 - self._shares))[: self.outputs]
+        return 2.0 ** np.round(np.log2(variances / variances.mean() + 1e-9))
+
+    @cached_property
     def _covariate_means(self) -> Floats:
         return self.basis.gradient(self._means)
 
@@ -231,19 +240,40 @@ def _joined(groups: Sequence[Solution]) -> Solution:
     return Solution(coefficients, gradient, losses, groups[-1].variances)
 
 
-def _solver(hessian: Floats, penalties: Floats) -> Callable[[Floats], Floats]:
-    """What divides [regressions, outputs, covariates] by the Hessian with its penalties."""
+def _solver(hessian: Floats, scales: Floats, penalties: Floats) -> Callable[[Floats], Floats]:
+    """What divides [regressions, outputs, covariates] by the Hessian with its penalties.
+
+    Each output has the `hessian` times its scale.
+    """
     if hessian.ndim == 1:
-        inverse = 1 / (hessian + penalties)[:, None]
-        return lambda values: values * inverse
+        inverse = 1 / (scales[:, None] * hessian + penalties[:, None])
+        return lambda values: _centred(values * inverse)
     # Single precision may have left the Hessian slightly short of positive definite.
-    diagonals = penalties + 1e-4 * hessian.diagonal()
-    distinct = {each.tobytes(): each for each in diagonals}
-    by_key = {key: linalg.cholesky(hessian + np.diag(each)) for key, each in distinct.items()}
-    factors = [by_key[each.tobytes()] for each in diagonals]
-    return lambda values: np.array(
-        [linalg.lapack.dpotrs(f, x.T)[0].T for f, x in zip(factors, values)]
-    )
+    hessian = hessian + 1e-4 * np.diag(hessian.diagonal())
+    blocks = [
+        (
+            np.ix_((penalties == own).all(axis=1), scales == scale),
+            linalg.cholesky(scale * hessian + np.diag(own)),
+        )
+        for own in {each.tobytes(): each for each in penalties}.values()
+        for scale in np.unique(scales)
+    ]
+
+    def solve(values: Floats) -> Floats:
+        solved = np.empty_like(values)
+        for at, factor in blocks:
+            own = values[at]
+            solved[at] = linalg.lapack.dpotrs(factor, own.reshape(-1, len(factor)).T)[0].T.reshape(
+                own.shape
+            )
+        return _centred(solved)
+
+    return solve
+
+
+def _centred(values: Floats) -> Floats:
+    """A multinomial loss is the same for any mean over the outputs, so the penalty makes it 0."""
+    return values - values.mean(axis=1, keepdims=True) if values.shape[1] > 1 else values
 
 
 def _inverse_hessian_times(
