@@ -54,6 +54,14 @@ def test_an_inner_count_is_shown_until_the_outer_has_a_pace(clock, now):
         assert clock.state() == "1 of 3 responses (about 8 s left)"
 
 
+def test_a_running_total_belongs_to_its_stage(clock):
+    with progress.stage("mine", "mining"):
+        progress.saw(900, "patterns")
+        progress.saw(300, "patterns")
+        assert clock.state() == "1,200 patterns seen"
+    assert clock.state() == ""
+
+
 def test_a_delay_is_left_out_of_the_estimate(clock, now):
     with progress.counting(4, "tasks") as count:
         with progress.delayed("compiling"):

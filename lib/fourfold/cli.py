@@ -31,7 +31,7 @@ def execute(arguments: Sequence[str], is_whole_process: bool = False) -> int:
     try:
         settings, inputs = parse(arguments)
         if is_whole_process and settings.command == "mine":
-            session.start_early()  # the other commands may have no task for Spark
+            session.start_early()  # the other commands mostly have no task for Spark
             kernel_cache.at_first_compilation.append(warmup.start)
         from fourfold import pipeline  # only now, so that --help stays quick
 

@@ -6,6 +6,7 @@ The engines count their tasks here. A long loop in Python counts its steps with 
 
 import sys
 import threading
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
@@ -65,6 +66,7 @@ class Clock:
         self.quiet = quiet
         self.seconds: dict[str, float] = {}
         self.detail = ""
+        self.seen: Counter[str] = Counter()  # in this stage, by unit
         self.counts: list[Count] = []  # the outermost first
         self._open: list[tuple[str, str]] = []
         self._since = perf_counter()
@@ -93,6 +95,7 @@ class Clock:
     def state(self) -> str:
         """How far the current stage has come: its counts, down to the first with a time left."""
         parts = [self.detail] if self.detail else []
+        parts += [f"{number:,} {unit} seen" for unit, number in list(self.seen.items())]
         settled = perf_counter() - _SETTLING
         for count in [x for x in self.counts[:] if x.total > 1 and x.opened < settled][:2]:
             if left := count.seconds_left():
@@ -107,7 +110,7 @@ class Clock:
             name = self._open[-1][0]
             self.seconds[name] = self.seconds.get(name, 0.0) + now - self._since
         self._since = now
-        self.detail = ""
+        self.detail, self.seen = "", Counter()
 
     def _show(self, done: threading.Event) -> None:
         """Report progress until `done`: on one line of a terminal, or else as lines of a log."""
@@ -187,6 +190,11 @@ def stage(name: str, doing: str) -> Iterator[None]:
 def detail(text: str) -> None:
     """Say more of the current stage, such as "3 findings so far"."""
     clock().detail = text
+
+
+def saw(number: int, unit: str) -> None:
+    """Add to a running total, for a search whose size is not known until it ends."""
+    clock().seen[unit] += number
 
 
 @contextmanager

@@ -103,7 +103,7 @@ def permute(
             )
             order = np.lexsort([_row_hashes(blocks, scope.variables[scope.responses :]), levels])
             blanks = blanks_by_row(blocks, scope.variables[scope.responses :])
-        for response in responses:
+        for response in progress.each(responses, "responses"):
             design = _design(
                 blocks, order, levels, blanks, scope.alone(response), dataset, settings
             )

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fourfold import progress
 from fourfold.data.blocks import VECTOR, Block, Plane, Words, aligned, pack, unpack, words_for
 from fourfold.data.patterns import Patterns
 from fourfold.data.set_kernels import grouped, marks_for
@@ -141,6 +142,7 @@ class TreeSearch:
             status = self.resume(advance, self._lists, self._merging, batch)
             patterns, sides = batch.fill[0].item()[:2]
             if patterns:
+                progress.saw(patterns, "patterns")
                 responses = _head(batch.responses, sides)
                 explanatory = _head(batch.explanatory, patterns)
                 found = Patterns(responses, batch.side[:patterns], explanatory)

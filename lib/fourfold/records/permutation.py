@@ -46,8 +46,8 @@ def permuted_chi2(
 
     found = []
     step = max(8, _AT_ONCE // table.size // 8 * 8)
-    for first in range(0, permutations, step):
-        progress.detail(f"{field.name}, {first:,} of {permutations:,} permutations")
+    progress.detail(f"permuting {field.name}")
+    for first in progress.each(range(0, permutations, step)):
         running = numbered.reduce(partial(count, keys[first : first + step].T.copy()), add)
         tables = np.concatenate([running, np.broadcast_to(totals, running[:, :1].shape)], axis=1)
         tables[:, 1:] -= running
