@@ -8,7 +8,6 @@ from operator import add
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fourfold import progress
 from fourfold.config import Settings
@@ -218,17 +217,10 @@ def _encode(
         raise table.no_rows()
     rows, nbytes, ones, unknown = summed
     columns = list(map(column.__getitem__, names))
-    kind = {name: rule.kind for name, rule in encoder.rules.items()}
-    kinds, roles = _looked_up(kind, columns, "U8"), _looked_up(role, names, "U11")
+    kinds = np.array([encoder.rules[each].kind for each in columns], "U8")
+    roles = np.array(list(map(role.__getitem__, names)), "U11")
     variables = Variables(names, columns, kinds, roles, ones, rows - ones - unknown, unknown)
     return Dataset(variables, rows, blocks, nbytes, measured=encoder.measured, labels=table.labels)
-
-
-def _looked_up(words: Mapping[str, str], keys: list[str], dtype: str) -> NDArray[np.str_]:
-    """Each key's word. Numbering the few words is faster than letting NumPy copy each."""
-    number = {word: i for i, word in enumerate(set(words.values()))}
-    numbers = map(number.__getitem__, map(words.__getitem__, keys))
-    return np.array(list(number), dtype).take(np.fromiter(numbers, np.intp, len(keys)))
 
 
 def _censoring_note(dataset: Dataset) -> list[str]:

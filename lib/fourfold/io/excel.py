@@ -6,7 +6,6 @@ import re
 import zipfile
 from collections import Counter
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 from fourfold.config import Settings
@@ -37,9 +36,9 @@ def open_excel(file: File, settings: Settings) -> Opened:
         raise OSError(f"it is no workbook that can be opened ({error})") from None
 
     def rows() -> Iterator[tuple[int, list[str]]]:
-        width = len(header.names)
+        width, numbers = len(header.names), _Labels()
         for number, row in enumerate(cells[header.end :], header.end + 1):
-            texts = list(map(_text, row))
+            texts = _texts(row, numbers)
             if len(texts) != width and not len(without_end(texts)) <= width < len(texts):
                 raise InputError(
                     f"Row {number} of {file.name} has {len(without_end(texts))} cells, but there "
@@ -83,13 +82,15 @@ def _choose_sheet(
     best, most, errors = None, -1, []
     for name in names if settings.sheet is None else [settings.sheet]:
         sheet = _sheet(book, name, is_plain)
-        cells = sheet.cells
-        start = next((i for i, row in enumerate(cells) if any(_text(c).strip() for c in row)), None)
+        cells, numbers = sheet.cells, _Labels()
+        start = next(
+            (i for i, row in enumerate(cells) if "".join(_texts(row, numbers)).strip()), None
+        )
         if start is None:
             continue
         sample = cells[: max(start, settings.header or 0) + SAMPLE_ROWS]
         try:
-            rows = {number: list(map(_text, row)) for number, row in enumerate(sample, 1)}
+            rows = {number: _texts(row, numbers) for number, row in enumerate(sample, 1)}
             header = Header.find(rows, settings, file.name)
         except InputError as error:  # --header may suit another sheet
             errors.append(error)
@@ -109,9 +110,12 @@ def _is_plain(content: io.BytesIO) -> bool:
         return False
     with zipfile.ZipFile(content) as archive:
         names = [name for name in archive.namelist() if re.search("worksheets/[^/]+xml$", name)]
-        return bool(names) and not any(
-            b"mergeCell" in xml or b">#" in xml for xml in map(archive.read, names)
-        )
+        return bool(names) and not any(map(_has_merges_or_errors, map(archive.read, names)))
+
+
+def _has_merges_or_errors(xml: bytes) -> bool:
+    """Merged cells are listed after the data. One byte is found much faster than two."""
+    return b"mergeCell" in xml[xml.rfind(b"sheetData") + 1 :] or (b"#" in xml and b">#" in xml)
 
 
 def _sheet(book: Any, name: str, is_plain: bool) -> _Sheet:
@@ -143,7 +147,18 @@ def _sheet(book: Any, name: str, is_plain: bool) -> _Sheet:
     return _Sheet(name, cells, errors)
 
 
-@lru_cache(maxsize=4096, typed=True)
+class _Labels(dict[float, str]):
+    """The numbers that have been spelt so far."""
+
+    def __missing__(self, number: float) -> str:
+        return self.setdefault(number, text_of(number))
+
+
+def _texts(row: list[Any], numbers: _Labels) -> list[str]:
+    """A row's cells as text. Nearly all are text or numbers, and then cost no call."""
+    return [c if type(c) is str else numbers[c] if type(c) is float else _text(c) for c in row]
+
+
 def _text(cell: Any) -> str:
     if isinstance(cell, datetime.timedelta) and cell.days >= 0:
         minutes, seconds = divmod(round(cell.total_seconds()), 60)

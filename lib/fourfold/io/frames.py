@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pyarrow as pa
 
 from fourfold.errors import InputError
@@ -146,9 +147,14 @@ def _of_pandas(frame: Any) -> pa.Table:
     if frame.shape[1] and frame.dtypes.nunique() == 1 and frame.dtypes.iloc[0].kind in "biuf":
         matrix = frame.to_numpy().T  # at once, as taking columns one by one is slow
         if matrix.dtype != object:
-            return pa.table(columns + list(map(array_of, matrix)), names=list(map(str, names)))
-    columns += [array_of(_plain(series)) for _, series in frame.items()]
+            return pa.table(columns + list(map(_of_series, matrix)), names=list(map(str, names)))
+    columns += [_of_series(_plain(series)) for _, series in frame.items()]
     return pa.table(columns, names=list(map(str, names)))
+
+
+def _of_series(values: Any) -> pa.Array:
+    """NumPy's floats are not copied: NaN is blank as it is, without being turned into null."""
+    return pa.array(np.asarray(values)) if values.dtype == np.float64 else array_of(values)
 
 
 def _plain(series: Any) -> Any:
