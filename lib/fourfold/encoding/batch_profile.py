@@ -2,8 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
 
 import numpy as np
 import pyarrow as pa
@@ -23,8 +23,10 @@ from fourfold.encoding.column_profile import (
 from fourfold.encoding.matrices import SPELLINGS, Amounts, Levels, Mask, is_digit
 from fourfold.execution import Partitions
 from fourfold.io.column import Column
-from fourfold.io.strings import Bytes
-from fourfold.io.values import binary_word, dates_among, labels_of, mask_of, numbers_of
+from fourfold.io.strings import Bytes, shapes_of
+from fourfold.io.values import binary_word, dates_among, labels_of, matches, numbers_of
+
+Test = Callable[[pa.Array], Mask]
 
 _LONGEST_BINARY_WORD = 12
 
@@ -80,15 +82,16 @@ def _of_column(column: Column) -> Profile:
 
 def _of_counts(values: pa.Array, counts: NDArray[np.int64]) -> list[Profile]:
     """The profiles of columns that hold the distinct `values`, as often as their `counts` say."""
-    point, comma, used = numbers_of(values), numbers_of(values, ","), counts > 0
-    cells = zip(*((counts @ kind).tolist() for kind in _kinds_of(values, point, comma)))
+    tests, used = _Tests(values), counts > 0
+    point, comma = tests.numbers("."), tests.numbers(",")
+    cells = zip(*((counts @ kind).tolist() for kind in _kinds_of(tests, point, comma)))
     ends = [x for each in (point, comma) for x in (each, -each)]
     least = [
         np.fmin.reduce(np.where(used, x, math.inf), 1, initial=math.inf).tolist() for x in ends
     ]
     distinct = np.count_nonzero(used, axis=1)
     if (distinct > MOST_LABELS).any():
-        used &= (distinct <= MOST_LABELS)[:, None] | _are_binary_words(values, point)
+        used &= (distinct <= MOST_LABELS)[:, None] | _are_binary_words(tests, point)
     column, value = np.nonzero(used)
     wanted, value_at = np.unique(value, return_inverse=True)
     labels = np.array(labels_of(values.take(wanted)).to_pylist(), object)[value_at].tolist()
@@ -102,30 +105,60 @@ def _of_counts(values: pa.Array, counts: NDArray[np.int64]) -> list[Profile]:
     ]
 
 
-def _are_binary_words(values: pa.Array, point: NDArray[np.float64]) -> Mask:
-    maybe = (point == 0) | (point == 1)
-    if pa.types.is_string(values.type):
+class _Tests:
+    """Tests of distinct values, which pass over those whose shape fails.
+
+    A number or a date stays one if each digit becomes 1. So a column of identifiers or of times is
+    tested on a few shapes, which is 5 times as fast.
+    """
+
+    def __init__(self, values: pa.Array) -> None:
+        self.values, self.is_text = values, pa.types.is_string(values.type)
+        are_many = self.is_text and len(values) > MOST_LABELS
+        are_alike = are_many and len(shapes_of(values[:100]).dictionary) < 50
+        self.shapes = shapes_of(values) if are_alike else None
+
+    def where(self, test: Test, among: Mask, of_shape: Test | None = None) -> Mask:
+        """Which values, `among` some, pass a test. Their shapes must pass it, or else `of_shape`."""
+        found = self._possible(of_shape or test) & among
+        if found.any():
+            found[found] = test(self.values if found.all() else self.values.filter(found))
+        return found
+
+    def numbers(self, decimal: str) -> NDArray[np.float64]:
+        """Each value as a number, or NaN."""
+        if self._possible(lambda shapes: ~np.isnan(numbers_of(shapes, decimal))).any():
+            return numbers_of(self.values, decimal)
+        return np.full(len(self.values), np.nan)
+
+    def _possible(self, test: Test) -> Mask:
+        if self.shapes is None:
+            return np.ones(len(self.values), np.bool_)
+        passed = test(self.shapes.dictionary)
+        return passed.take(self.shapes.indices.to_numpy())
+
+
+def _are_binary_words(tests: _Tests, point: NDArray[np.float64]) -> Mask:
+    values, maybe = tests.values, (point == 0) | (point == 1)
+    if tests.is_text:
         short = pc.binary_length(values).to_numpy() <= _LONGEST_BINARY_WORD
-        maybe |= short & mask_of(pc.match_substring_regex(values, r"^(\pL+|[01],0+)$"))
+        maybe |= tests.where(partial(matches, pattern=r"^(\pL+|[01],\d\d?)$"), short)
     maybe[maybe] = [bool(binary_word(x)) for x in labels_of(values.filter(maybe)).to_pylist()]
     return maybe
 
 
-def _kinds_of(values: pa.Array, point: NDArray, comma: NDArray) -> list[Mask]:
+def _kinds_of(tests: _Tests, point: NDArray, comma: NDArray) -> list[Mask]:
     """For each field of `CellCounts`, the distinct values that it counts."""
     plain = [~np.isnan(point), ~np.isnan(comma), np.floor(point) < point, np.floor(comma) < comma]
-    dates, annotated, none = np.zeros((3, len(values)), np.bool_)
-    if not pa.types.is_string(values.type):
+    numeric, none = plain[0] | plain[1], np.zeros(len(point), np.bool_)
+    if not tests.is_text:
         return [*plain, none, none, none, none, _is_choice(point)]
-    numeric = plain[0] | plain[1]
-    if not numeric.all():
-        others = values.filter(~numeric)
-        dates[~numeric], annotated[~numeric] = dates_among(others), notation.has_number(others)
-    with_comma, padded, choices = (
-        mask_of(pc.match_substring_regex(values, pattern))
-        for pattern in (",", r"^0\d\d+$", r"^\d\d?([,;|] ?\d\d?)*[,;]?$")
-    )
-    return [*plain, with_comma & numeric, dates, annotated, padded, choices]
+    with_comma = tests.where(partial(matches, pattern=","), numeric)
+    dates = tests.where(dates_among, ~numeric)
+    annotated = tests.where(notation.has_number, ~numeric, notation.may_have_number)
+    padded = matches(tests.values, r"^0\d\d+$") if numeric.any() else none
+    choices = tests.where(partial(matches, pattern=r"^\d\d?([,;|] ?\d\d?)*[,;]?$"), ~none)
+    return [*plain, with_comma, dates, annotated, padded, choices]
 
 
 def _is_choice(numbers: NDArray[np.float64]) -> Mask:

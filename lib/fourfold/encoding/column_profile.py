@@ -186,6 +186,10 @@ def hashes(column: Column, decimal: str | None = None) -> NDArray[np.uint64]:
 
     if decimal is None:
         return hash_array(column.labels.to_numpy(zero_copy_only=False), categorize=False)
+    if decimal in column.plain:  # which spares finding the distinct values
+        numbers = column.plain[decimal][~column.blank]
+        if np.abs(numbers).max(initial=0) < 2**53:
+            return hash_array(numbers.astype(np.int64))
     try:
         return hash_array(column.values.cast(pa.int64()).to_numpy())  # floats would merge long ids
     except pa.ArrowInvalid:

@@ -13,11 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fourfold.io.column import Column
-from fourfold.io.values import mask_of, numbers_of
+from fourfold.io.values import matches, numbers_of
 
 DURATION = "h:mm:ss"
 """The unit of a duration, whose number is in seconds (or in minutes, for `h:mm`)."""
@@ -100,10 +99,14 @@ def placed(found: Read, span: tuple[float, ...]) -> NDArray[np.float64]:
     return numbers
 
 
+def may_have_number(texts: pa.Array) -> NDArray[np.bool_]:
+    """A quick test that `has_number` implies, and that dates fail. It treats all digits alike."""
+    return matches(texts, _COULD_START) & ~matches(texts, r"^\d+[-/]\d+[-/]")
+
+
 def has_number(texts: pa.Array) -> NDArray[np.bool_]:
     """Which strings have the shape of a number with a limit, unit or flag, or of a duration."""
-    found = mask_of(pc.match_substring_regex(texts, _COULD_START))
-    found &= ~mask_of(pc.match_substring_regex(texts, r"^\d+[-/]\d+[-/]"))  # spares the dates
+    found = may_have_number(texts)
     cells = map(_cell, texts.filter(found).to_pylist())
     found[found] = [bool(cell.digits or cell.unit) for cell in cells]
     return found

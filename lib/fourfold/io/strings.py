@@ -13,6 +13,8 @@ Indices = NDArray[np.int32]
 KERNELS_FROM = 100_000
 """The entries from which kernels are used. A small table is not worth loading or compiling them."""
 
+_DIGITS_AS_ONES = bytes.maketrans(b"0123456789", b"1" * 10)
+
 
 class Bytes(NamedTuple):
     """The characters of strings, for tests that are cheaper than a regular expression."""
@@ -40,6 +42,14 @@ class Bytes(NamedTuple):
         """Whether the strings hold no spaces, no control characters and nothing beyond ASCII."""
         used = self.data[self.offsets[0] : self.offsets[-1]]
         return bool(used.view(np.int8).min(initial=127) > ord(" "))
+
+
+def shapes_of(strings: pa.Array) -> pa.DictionaryArray:
+    """The strings with each digit as 1, so that serial numbers and dates have few values."""
+    offsets, data = Bytes.of(strings)
+    ones = data[: offsets[-1]].tobytes().translate(_DIGITS_AS_ONES)
+    buffers = pa.py_buffer(offsets), pa.py_buffer(ones)
+    return pa.StringArray.from_buffers(len(strings), *buffers).dictionary_encode()
 
 
 def dictionary_encoded(array: pa.Array) -> pa.DictionaryArray:

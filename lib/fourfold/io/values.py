@@ -63,15 +63,13 @@ _MONTH = (
     r"|mei|jui|giu|lug|ago|ao[uû]|set|o[ktu]t|d[ié]c|de[sz])\pL*\.?"
 )
 _TIME = r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)? ?(z|utc|[+-]\d\d(:?\d\d)?)?"
-_DAY = "|".join(
-    [
-        r"\d{4}[-/.](0?[1-9]|1[0-2])[-/.][0-3]?\d",
-        r"[0-3]?\d[-/.][0-3]?\d[-/.](\d\d|\d{4})",
-        rf"[0-3]?\d(\.|st|nd|rd|th| de)?[ /-]?{_MONTH}( de)?[ /-]?(\d\d|\d{{4}})",
-        rf"{_MONTH} [0-3]?\d,? \d{{4}}",
-    ]
+_DAY = r"\d{4}[-/.](0?[1-9]|1[0-2])[-/.][0-3]?\d|[0-3]?\d[-/.][0-3]?\d[-/.](\d\d|\d{4})"
+_DAY_WITH_NAME = (
+    rf"[0-3]?\d(\.|st|nd|rd|th| de)?[ /-]?{_MONTH}( de)?[ /-]?(\d\d|\d{{4}})"
+    rf"|{_MONTH} [0-3]?\d,? \d{{4}}"
 )
 _DATE = rf"(?i)^(({_DAY})(,?[ T:]{_TIME})?|{_TIME})$"
+_DATE_WITH_NAME = rf"(?i)^({_DAY_WITH_NAME})(,?[ T:]{_TIME})?$"
 
 
 def trimmed(strings: pa.Array) -> pa.Array:
@@ -155,8 +153,16 @@ def number_levels(labels: tuple[str, ...], decimal: str) -> tuple[str, ...]:
 
 def dates_among(labels: pa.Array) -> NDArray[np.bool_]:
     """Which of the strings are dates or times of day."""
-    has_digits = mask_of(pc.match_substring_regex(labels, r"\d\d"))  # far cheaper to compile
-    return mask_of(pc.match_substring_regex(labels, _DATE)) if has_digits.any() else has_digits
+    found = matches(labels, _DATE)
+    # The months' names take milliseconds to compile, so their pattern is used only if need be.
+    if not found.all() and (matches(labels, r"^\d.*[A-Za-z].*\d\d| \d{4}") & ~found).any():
+        found |= matches(labels, _DATE_WITH_NAME)
+    return found
+
+
+def matches(strings: pa.Array, pattern: str) -> NDArray[np.bool_]:
+    """Which of the strings, of which none is null, hold a match of a regular expression."""
+    return mask_of(pc.match_substring_regex(strings, pattern))
 
 
 def mask_of(flags: pa.Array) -> NDArray[np.bool_]:
