@@ -294,3 +294,18 @@ def test_pandas_columns_of_every_sort(loaded):
         "y": [1, 0, -1, 1], "mixed": [1, 0, -1, 1], "sparse": [0, 0, 1, 0], "a": [1, 1, 0, 0],
         "b": [0, 1, 1, 0], "site=u": [1, 1, 0, 0], "site=v": [0, 0, 1, 1],
     }  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    ("spelling", "kind"),
+    [
+        ("P{:07}".format, "identifier"),
+        (lambda i: f"20{i % 23:02}-{1 + i % 12:02}-{1 + i % 28:02} 09:{i % 59:02}", "date"),
+        (lambda i: f"{1 + i % 28} März {1900 + i % 97}", "date"),
+        (lambda i: f"{i / 8} x10^9/L", "number"),
+        (lambda i: f"{i * 1111:,} €", "number"),
+    ],
+)
+def test_kinds_of_many_values_of_one_shape(loaded, spelling, kind):
+    found = loaded({"y": [0, 1] * 700, "z": [0, 1] * 700, "x": list(map(spelling, range(1400)))})
+    assert (found.kinds | found.left_out)["x"] == kind

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from fourfold.data.blocks import count_bits, pack
 from fourfold.encoding import notation
-from fourfold.encoding.cells import Cells
+from fourfold.encoding.cells import Cells, mapper
 from fourfold.encoding.column_profile import (
     FEW_VALUES,
     MOST_LABELS,
@@ -21,7 +21,7 @@ from fourfold.encoding.column_profile import (
     Vocabulary,
 )
 from fourfold.encoding.matrices import SPELLINGS, Amounts, Levels, Mask, is_digit
-from fourfold.execution import Partitions
+from fourfold.execution import Partitions, driver_cores
 from fourfold.io.column import Column
 from fourfold.io.strings import Bytes, shapes_of
 from fourfold.io.values import binary_word, dates_among, labels_of, matches, numbers_of
@@ -37,20 +37,25 @@ def profile_columns(cells: Partitions[Cells]) -> tuple[int, dict[str, Profile]]:
     def merge(left: tuple[int, dict], right: tuple[int, dict]) -> tuple[int, dict]:
         return left[0] + right[0], {name: p.merge(right[1][name]) for name, p in left[1].items()}
 
-    return cells.reduce_or_none(_profiles, merge) or (0, {})
+    are_few = cells.is_on_driver and cells.count <= 2 * driver_cores()
+    return cells.reduce_or_none(partial(_profiles, are_few), merge) or (0, {})
 
 
-def _profiles(batch: Cells) -> tuple[int, dict[str, Profile]]:
+def _profiles(on_all_cores: bool, batch: Cells) -> tuple[int, dict[str, Profile]]:
     """A batch's number of rows, and its profiles."""
     profiles = {name: _of_column(column) for name, column in batch.coded.items()}
     profiles.update(zip(batch.flagged, _of_flags(batch)))
     by_matrix = defaultdict[int, dict[str, int]](dict)
     for name, (matrix, i) in batch.stacked.items():
         by_matrix[matrix][name] = i
-    for matrix, places in by_matrix.items():
-        own = batch.matrices[matrix]
+
+    def of_matrix(matrix: int) -> dict[str, Profile]:
+        own, places = batch.matrices[matrix], by_matrix[matrix]
         found = _of_counts(own.values, own.counts) if isinstance(own, Levels) else _of_amounts(own)
-        profiles |= {name: found[i] or _of_column(own.column(i)) for name, i in places.items()}
+        return {name: found[i] or _of_column(own.column(i)) for name, i in places.items()}
+
+    for some in mapper(on_all_cores, batch.rows * len(batch.stacked))(of_matrix, list(by_matrix)):
+        profiles |= some
     for name in batch.blanked.keys() & profiles.keys():
         profiles[name] = profiles[name]._replace(blanks=batch.blanked[name])
     return batch.rows, profiles
@@ -119,7 +124,7 @@ class _Tests:
         self.shapes = shapes_of(values) if are_alike else None
 
     def where(self, test: Test, among: Mask, of_shape: Test | None = None) -> Mask:
-        """Which values, `among` some, pass a test. Their shapes must pass it, or else `of_shape`."""
+        """Which values, `among` some, pass a test. Their shapes must pass it or `of_shape`."""
         found = self._possible(of_shape or test) & among
         if found.any():
             found[found] = test(self.values if found.all() else self.values.filter(found))

@@ -5,10 +5,11 @@ matrix (`matrices`), so that a column costs almost no Python. Each other column 
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
-from itertools import compress
+from functools import cache, partial
+from itertools import chain, compress
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -18,14 +19,18 @@ from fourfold.data.blocks import Words, pack, unpack, words_for
 from fourfold.encoding import matrices
 from fourfold.encoding.matrices import MATRIX_CELLS, SPELLINGS, Amounts, Blanked, Flags, Levels
 from fourfold.encoding.rules import Rule
+from fourfold.execution import in_threads
 from fourfold.io.column import Column
 from fourfold.io.table import Run
 from fourfold.io.values import BLANKS
 
+T = TypeVar("T")
+U = TypeVar("U")
 Parts = tuple[pa.Array, ...]  # of one column
 
 _SAMPLE, _FEW_IN_SAMPLE = 32, 16  # rows, and the distinct cells among them that suggest levels
 
+_THREAD_CELLS = 2**20  # of a batch, from which it is worth dividing among threads
 _KERNEL_CELLS = 2**23  # of a batch, from which hashing by a kernel repays loading it
 _LONG_TEXT = 64  # bytes a cell, from which joining columns costs more than it saves
 
@@ -144,42 +149,50 @@ class Cells:
         return found
 
 
-def cells_of(batch: pa.RecordBatch | Run, parsing: Parsing) -> Cells:
+def cells_of(batch: pa.RecordBatch | Run, parsing: Parsing, on_all_cores: bool = False) -> Cells:
     """Parse a batch, which may be in parts: joining them first would double their memory."""
     run = batch if isinstance(batch, list) else [batch]
     arrays = dict(zip(run[0].schema.names, zip(*(each.columns for each in run))))
     rows = sum(map(len, run))
-    parser = _Parser(arrays, rows, parsing.na)
-    for names in _groups(arrays, parsing, rows):
-        parser.add(names)
-    flagged, stacked = {name: i for i, name in enumerate(parser.flagged)}, parser.stacked
-    rest = (name for name in arrays if name not in flagged and name not in stacked)
-    coded = {name: parsing.column(name, _end_to_end(arrays[name])) for name in rest}
-    blanked = dict(parser.blanked) | {name: x.blanked for name, x in coded.items() if x.blanked}
-    flags = Flags(*map(np.concatenate, zip(*parser.flags)))
-    return Cells(rows, flagged, flags, stacked, parser.matrices, coded, None, blanked)
+    each = mapper(on_all_cores, rows * len(arrays))
+    groups = each(partial(_Group, arrays, rows, parsing.na), list(_groups(arrays, parsing, rows)))
+    flagged = {name: i for i, name in enumerate(chain.from_iterable(x.flagged for x in groups))}
+    named = [pair for group in groups for pair in group.matrices]
+    stacked = {name: (m, i) for m, (names, _) in enumerate(named) for i, name in enumerate(names)}
+    rest = [name for name in arrays if name not in flagged and name not in stacked]
+    coded = dict(zip(rest, each(lambda x: parsing.column(x, _end_to_end(arrays[x])), rest)))
+    blanked = {name: own for group in groups for name, own in group.blanked.items()}
+    blanked |= {name: Counter(column.blanked) for name, column in coded.items() if column.blanked}
+    none = np.empty((0, words_for(rows)), np.uint64)
+    bitsets = [Flags(np.empty(0, np.uint8), none, none), *(x for g in groups for x in g.flags)]
+    flags = Flags(*map(np.concatenate, zip(*bitsets)))
+    return Cells(rows, flagged, flags, stacked, [x for _, x in named], coded, None, blanked)
 
 
-class _Parser:
-    """Puts columns into the most compact matrix that they fit, and passes over the others."""
+def mapper(on_all_cores: bool, cells: int) -> Callable[[Callable[[T], U], Sequence[T]], list[U]]:
+    """What maps over the parts of a batch: threads, if they are wanted and it is large."""
+    if on_all_cores and cells >= _THREAD_CELLS:
+        return in_threads
+    return lambda function, items: list(map(function, items))
 
-    def __init__(self, arrays: Mapping[str, Parts], rows: int, na: tuple[str, ...]) -> None:
+
+class _Group:
+    """Columns of one type, each in the most compact matrix that it fits, if there is one."""
+
+    def __init__(
+        self, arrays: Mapping[str, Parts], rows: int, na: tuple[str, ...], names: list[str]
+    ) -> None:
         self.arrays, self.rows, self.na = arrays, rows, na
-        none = np.empty((0, words_for(rows)), np.uint64)
         self.flagged: list[str] = []
-        self.flags = [Flags(np.empty(0, np.uint8), none, none)]
-        self.stacked: dict[str, tuple[int, int]] = {}
-        self.matrices: list[Levels | Amounts] = []
+        self.flags: list[Flags] = []
+        self.matrices: list[tuple[list[str], Levels | Amounts]] = []
         self.blanked = defaultdict[str, Counter[str]](Counter)
-
-    def add(self, names: list[str]) -> None:
-        """Add some columns of one type."""
         flat = self._joined(names)
-        if not pa.types.is_string(flat.type) and not {"0", "1", "true", "false"} & set(self.na):
-            fits = self._add_flags(names, *matrices.number_flags(flat, self.rows))
+        if not pa.types.is_string(flat.type) and not {"0", "1", "true", "false"} & set(na):
+            fits = self._add_flags(names, *matrices.number_flags(flat, rows))
             names, flat = self._rest(names, flat, fits)
         if names and not pa.types.is_boolean(flat.type):
-            are_few = matrices.distinct_in_sample(flat, self.rows, _SAMPLE) <= _FEW_IN_SAMPLE
+            are_few = matrices.distinct_in_sample(flat, rows, _SAMPLE) <= _FEW_IN_SAMPLE
             if are_few.any() and self._add_levels(*self._rest(names, flat, ~are_few)):
                 names, flat = self._rest(names, flat, are_few)
             if names:
@@ -223,8 +236,7 @@ class _Parser:
 
     def _add_matrix(self, names: list[str], matrix: Levels | Amounts) -> None:
         if names:
-            self.stacked |= {name: (len(self.matrices), i) for i, name in enumerate(names)}
-            self.matrices.append(matrix)
+            self.matrices.append((names, matrix))
 
     def _add_blanks(self, names: list[str], blanked: Blanked) -> None:
         for i, spelling, cells in blanked:

@@ -113,7 +113,9 @@ class ParsedTable:
 
 def parse(table: Table, columns: Sequence[str], parsing: Parsing) -> Partitions[Cells]:
     """Parse some columns and cache them, so that later passes need not read the input again."""
-    cells = table.converted(columns, lambda run: cells_of(run, parsing))
+    cells = table.converted(
+        columns, partial(cells_of, parsing=parsing, on_all_cores=bool(table.stream))
+    )
     if table.stream:  # later stages allocate through NumPy, and could not reuse Arrow's memory
         pa.default_memory_pool().release_unused()
     return cells
