@@ -9,6 +9,8 @@ import subprocess
 import sys
 from contextlib import suppress
 
+import fourfold
+from fourfold import progress
 from fourfold.execution import driver_cores, kernel_cache, lifetime
 
 
@@ -16,16 +18,15 @@ def start() -> None:
     """Begin the warm-up in a child process, which ends with this one."""
     own = {name: value for name, value in os.environ.items() if "SPARK" not in name}
     own["PYTHONPATH"] = os.pathsep.join(sys.path)
-    command, nothing = [sys.executable, "-P", "-m", __name__], subprocess.DEVNULL
+    command, nothing = [sys.executable, "-P", "-m", __name__, str(os.getpid())], subprocess.DEVNULL
     if driver_cores() > 1 and kernel_cache.root():
         with suppress(OSError):  # the command then compiles all that it needs
             subprocess.Popen(command, env=own, stdin=nothing, stdout=nothing, stderr=nothing)
 
 
-def compile_kernels() -> int:
-    """Run each command on the example tables, and return the exit status."""
-    import fourfold
-    from fourfold import example
+def run_examples() -> None:
+    """Run each command on the example tables, and keep no result."""
+    from fourfold import example  # with NumPy, which --help does without
 
     subjects, records = example.subjects(), example.records()
     # With no pattern and no exact test, this needs little but the findings' kernels.
@@ -38,9 +39,15 @@ def compile_kernels() -> int:
     fourfold.fields(records, response="aid", text="notes", quiet=True)
     model = fourfold.fit(records, response="aid", text="notes", quiet=True)
     fourfold.score(records, model=model, quiet=True)
+
+
+def _main() -> int:
+    for parent in sys.argv[1:]:
+        lifetime.end_with(int(parent))
+    with progress.Clock().running(), progress.stage("compile", "compiling the common kernels"):
+        run_examples()
     return 0
 
 
 if __name__ == "__main__":
-    lifetime.end_with_parent()
-    lifetime.live(compile_kernels)
+    lifetime.live(_main)

@@ -48,14 +48,15 @@ class _Kernel:
         self._source = cache.source_copy(function.__module__, numba.__version__)
         if self._source:
             function.__code__ = function.__code__.replace(co_filename=str(self._source))
-        self.dispatcher = numba.njit(cache=bool(self._source), **options)(function)
+        self.dispatcher: Any = numba.njit(cache=bool(self._source), **options)(function)
         self._options = options
         functools.update_wrapper(self, function)
 
     @functools.cached_property
     def callee(self) -> Any:
         """The copy that other kernels call. It is not cached, as they do not hold its lock."""
-        return numba.njit(no_cpython_wrapper=True, **self._options)(self.dispatcher.py_func)
+        options = self._options | {"no_cpython_wrapper": True}
+        return numba.njit(**options)(self.dispatcher.py_func)
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         try:

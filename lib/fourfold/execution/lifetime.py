@@ -40,7 +40,7 @@ def live(command: Callable[[], int]) -> NoReturn:
     if not session.shows_detail():
         logging.disable()  # Py4J logs a stack trace for every call that is cut short
     if session.is_submitted():
-        end_with_parent()
+        end_with(os.getppid())
         with suppress(Exception):  # the variable may be all that is left of a spark-submit
             sys.stderr = _JvmStderr(startup.submit_jvm().System.err)
             if not session.shows_detail():
@@ -74,15 +74,15 @@ class _JvmStderr(io.TextIOBase):
         return len(text)
 
 
-def end_with_parent() -> None:
-    """Stop if the parent, such as spark-submit, is killed, which would leave us running."""
+def end_with(parent: int) -> None:
+    """Stop if our parent, such as spark-submit, is killed, which would leave us running."""
 
-    def watch(parent: int) -> None:
+    def watch() -> None:
         while os.getppid() == parent:
             time.sleep(0.25)
         os.kill(os.getpid(), signal.SIGTERM)
 
-    threading.Thread(target=watch, args=(os.getppid(),), daemon=True).start()
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _stop_children(completed: bool) -> None:

@@ -75,7 +75,7 @@ def _compiled_templates() -> jinja2.BytecodeCache | None:
     """Jinja notices a change in a template, and the version stands for one in the options above."""
     folder = kernel_cache.root()
     pattern = f"template-{__version__}-{jinja2.__version__}-%s"
-    return folder and jinja2.FileSystemBytecodeCache(str(folder), pattern)
+    return jinja2.FileSystemBytecodeCache(str(folder), pattern) if folder else None
 
 
 def _svg(chart: Chart) -> Markup:
