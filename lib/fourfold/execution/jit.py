@@ -55,7 +55,7 @@ class _Kernel:
     @functools.cached_property
     def callee(self) -> Any:
         """The copy that other kernels call. It is not cached, as they do not hold its lock."""
-        options = self._options | {"no_cpython_wrapper": True}
+        options: dict[str, Any] = self._options | {"no_cpython_wrapper": True}
         return numba.njit(**options)(self.dispatcher.py_func)
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
