@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 from itertools import chain, combinations, pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,9 +20,11 @@ from fourfold.findings.rules import Rule, opposite
 from fourfold.findings.search_kernels import sum_over_rows
 from fourfold.findings.study import Context, Study
 from fourfold.findings.views import View
-from fourfold.mining.ranking import Ranked
 from fourfold.stats import corrections
 from fourfold.stats.regression_kernels import COX, LINEAR
+
+if TYPE_CHECKING:  # so that `check` does not load the miner
+    from fourfold.mining.ranking import Ranked
 
 _BEST_PATTERNS, _MOST_CORES = 5000, 300  # that are looked at in all, and kept for a response
 _LONGEST_CORE = 16
@@ -29,7 +32,7 @@ _EXACT_WORK, _TEST_WORK = 2e7, 5000  # for all the exact tests, and for one besi
 _AT_ONCE = 2**16  # patterns
 
 
-def cores_of(ranked: Ranked, study: Study) -> dict[str, list[Rule]]:
+def cores_of(ranked: "Ranked", study: Study) -> dict[str, list[Rule]]:
     """For each response, the cores of its best patterns, but for those that hold a better one."""
     settings, predictors = study.context.settings, study.predictors
     if settings.holdout or not settings.max_findings:  # patterns have seen the held-out rows

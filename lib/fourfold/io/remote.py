@@ -20,6 +20,7 @@ import pyarrow.compute as pc
 
 from fourfold.errors import InputError
 from fourfold.execution import Partitions, frames, served, session
+from fourfold.execution.files import literal
 from fourfold.execution.partitions import Key
 from fourfold.execution.spark import SparkPartitions
 from fourfold.io import parquet
@@ -161,7 +162,7 @@ def _literal(part: Part) -> str:
     """A file's URI for Hadoop, which takes every path for a glob."""
     if ":" in _path(str(part.place)):
         raise InputError(f"Hadoop cannot open {part.place}, whose path has a colon. Rename it.")
-    return re.sub(r"[*?\[\]{}\\]", r"\\\g<0>", str(part.place))
+    return literal(str(part.place))
 
 
 def _path(uri: str) -> str:
