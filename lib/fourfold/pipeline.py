@@ -118,6 +118,10 @@ def mine_dataset(dataset: "Dataset", settings: Settings, study: "Study | None" =
 
     # Approximate patterns are unions of closed ones of any length.
     exact = replace(settings, max_explanatory=None) if settings.approximate else settings
+    if study and dataset.design.has_model:
+        from fourfold.findings.patterns import affordable, tested_by_model
+
+        exact = replace(exact, auto_patterns=affordable(settings.auto_patterns, study))
     found = search(dataset, exact)  # mine and count
     counted, strata, permuted = found.counted, None, None
     if settings.approximate:
@@ -128,8 +132,6 @@ def mine_dataset(dataset: "Dataset", settings: Settings, study: "Study | None" =
         strata = Strata.of(dataset, settings.strata)
         counted = retest(counted, dataset, strata, settings)
     if study and dataset.design.has_model:
-        from fourfold.findings.patterns import tested_by_model
-
         counted = tested_by_model(counted, study)
     if settings.correction == "permutation":
         permuted = permutation.permute(dataset, counted, strata, settings)

@@ -3,14 +3,17 @@
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
 from scipy import stats
 from statsmodels.duration.hazard_regression import PHReg
 
 import fourfold
-from cohorts import holds, mined, patients, planted, toss
+from cohorts import holds, mined, patients, planted, study_of, toss
+from fourfold.data.sets import Sets
 from fourfold.findings import patterns
+from fourfold.findings.rules import OPERATORS, TREND
 
 BINOMIAL = sm.families.Binomial()
 
@@ -97,14 +100,15 @@ def bounded_and_exact(seed, monkeypatch):
     table, options = random_study(seed)
     inner, found = patterns._log_p, []
 
-    def both(model, rules, sign, size, reach, responses):
-        bound = inner(model, rules, sign, size + 1, reach - np.inf, responses)
-        exact = inner(model, rules, sign, size, reach + np.inf, 1e-9)
+    def both(context, model, rules, sign, size, reach):
+        bound = inner(context, model, rules, sign, size + 1, reach - np.inf)
+        exact = inner(context, model, rules, sign, size, reach + np.inf)
         found.append((bound, exact))
         return exact
 
     with monkeypatch.context() as patch:
         patch.setattr(patterns, "_log_p", both)
+        patch.setattr(patterns, "_EXACT_WORK", np.inf)
         mined(table, max_findings=0, **options)
     return np.hstack([np.empty((2, 0)), *found])
 
@@ -113,6 +117,30 @@ def bounded_and_exact(seed, monkeypatch):
 def test_the_quick_bound_is_never_below_the_exact_p(seed, monkeypatch):
     bound, exact = bounded_and_exact(seed, monkeypatch)
     assert (bound >= exact - 1e-9).all()
+
+
+def test_sums_over_the_rows_and_the_blanks_of_thousands_of_rules():
+    rng = np.random.default_rng(3)
+    table = pd.DataFrame(rng.random((3000, 9))).add_prefix("x")
+    table = table.mask(rng.random(table.shape) < [0.2, 0.1, 0.3, *[0] * 6])
+    with study_of(table.assign(y=rng.integers(0, 2, 3000)), response="y") as study:
+        cohort = study.whole
+    able = np.flatnonzero(np.isfinite(cohort.predictors.cost))
+    able = able[able % OPERATORS != TREND]
+    rules = [tuple(rng.choice(able, rng.integers(1, 4)).tolist()) for _ in range(2500)]
+    by_row = rng.normal(size=(len(cohort), 50))
+    on, blank = patterns._sums(study.context, cohort, Sets.of(rules), by_row)
+    assert np.allclose(on, np.array([cohort.holds(rule) for rule in rules]) @ by_row)
+    assert np.allclose(blank, np.array([cohort.blank(rule) for rule in rules]) @ by_row)
+
+
+def test_auto_support_aims_at_fewer_patterns_where_a_model_has_many_rows():
+    rng = np.random.default_rng(4)
+    table = pd.DataFrame(rng.random((8000, 21)) < 0.4).add_prefix("x")
+    options = {"response": "x0", "auto_patterns": 2000, "max_findings": 0}
+    assert 1500 < mined(table, **options).run["patterns"] <= 2000
+    table["age"] = rng.random(8000)
+    assert 375 < mined(table, **options, adjust="age").run["patterns"] <= 510
 
 
 def test_without_a_model_p_is_fishers():

@@ -1,6 +1,7 @@
 """Patterns and the model: their p-values under it, and their cores as candidates for findings."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import chain, combinations, pairwise
 from typing import TYPE_CHECKING
@@ -9,14 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fourfold import progress
-from fourfold.data.blocks import pack
+from fourfold.data.blocks import Words, pack
 from fourfold.data.patterns import Counted
 from fourfold.data.sets import Sets
 from fourfold.encoding.encoder import NOT
+from fourfold.findings.cohort import Cohort, Mask
 from fourfold.findings.cohort_kernels import Floats, Integers
 from fourfold.findings.model import Model
 from fourfold.findings.responses import Response
-from fourfold.findings.rules import Rule, opposite
+from fourfold.findings.rules import OPERATORS, Rule, opposite
 from fourfold.findings.search_kernels import sum_over_rows
 from fourfold.findings.study import Context, Study
 from fourfold.findings.views import View
@@ -29,7 +31,8 @@ if TYPE_CHECKING:  # so that `check` does not load the miner
 _BEST_PATTERNS, _MOST_CORES = 5000, 300  # that are looked at in all, and kept for a response
 _LONGEST_CORE = 16
 _EXACT_WORK, _TEST_WORK = 2e7, 5000  # for all the exact tests, and for one besides its rows
-_AT_ONCE = 2**16  # patterns
+_AT_ONCE, _FOR_A_THREAD = 2**16, 2**11  # patterns
+_FEW_ROWS = 2000
 
 
 def cores_of(ranked: "Ranked", study: Study) -> dict[str, list[Rule]]:
@@ -66,6 +69,11 @@ def _without_supersets(cores: Sets) -> list[Rule]:
     return list(kept)
 
 
+def affordable(patterns: int, study: Study) -> int:
+    """How many patterns `auto` support aims at under a model, where each costs a sum over rows."""
+    return math.ceil(patterns * min(max(_FEW_ROWS / len(study.whole), 0.01), 1))
+
+
 def tested_by_model(counted: Counted, study: Study, is_search: bool = True) -> Counted:
     """The same patterns, each of one response, with the p-value of the score test in its model.
 
@@ -95,7 +103,7 @@ def tested_by_model(counted: Counted, study: Study, is_search: bool = True) -> C
                 return at, np.zeros(len(at))
             more = [i for i, sign in own.signs.items() if sign > 0]
             sign = np.where(np.isin(variable[at], more), 1, -1)
-            return at, _log_p(model, every.take(at), sign, size[at], reach[at], context.responses)
+            return at, _log_p(context, model, every.take(at), sign, size[at], reach[at])
 
         done = study.by_response(test, replace(study.context, cohort=study.whole))
     log_p = np.zeros(len(counted))
@@ -123,12 +131,12 @@ def _conditions(study: Study, variables: Integers, exactly: bool) -> dict[int, i
 
 
 def _log_p(
+    context: Context,
     model: Model,
     rules: Sets,
     sign: Integers,
     size: NDArray[np.int32],
     reach: Floats,
-    responses: int,
 ) -> Floats:
     """ln p of each rule, or a bound on it.
 
@@ -137,10 +145,10 @@ def _log_p(
     """
     model, count = replace(model, given_blanks=None), rules.number
     quick, bound = np.full(count, np.inf), np.full(count, np.inf)
-    for view in model.views:
-        for start in range(0, count, _AT_ONCE):
-            some = np.arange(start, min(start + _AT_ONCE, count))
-            z, bounded = _quick_deviates(model, view, rules.take(some))
+    for start in progress.each(range(0, count, _AT_ONCE)):
+        some = np.arange(start, min(start + _AT_ONCE, count))
+        for view in model.views:
+            z, bounded = _quick_deviates(context, model, view, rules.take(some))
             quick[some] = np.where(np.abs(z) < np.abs(quick[some]), z, quick[some])
             bound[some] = np.minimum(bound[some], bounded)
     quick_log_p = model.log_p(1.2 * sign * quick)  # the exact tail may be lighter than normal
@@ -149,7 +157,7 @@ def _log_p(
     sides = math.log(2 if model.alternative == "two-sided" else 1)
     log_p = np.maximum(sides - bound**2 / 2, model.log_p(sign * np.copysign(bound, quick)))
     promising = np.flatnonzero((quick_log_p <= reach) | (size == 1))
-    work = _EXACT_WORK / min(responses, 8)
+    work = _EXACT_WORK / min(context.responses, 8)
     for i in promising[np.lexsort((quick_log_p[promising], size[promising]))].tolist():
         rule = tuple(sorted(set(rules.at(i).tolist())))
         log_p[i] = model.log_p(sign[i] * model.deviate(rule, ()).z)
@@ -159,7 +167,9 @@ def _log_p(
     return np.minimum(log_p, 0.0)
 
 
-def _quick_deviates(model: Model, view: View, rules: Sets) -> tuple[Floats, Floats]:
+def _quick_deviates(
+    context: Context, model: Model, view: View, rules: Sets
+) -> tuple[Floats, Floats]:
     """Each rule's normal deviate, and a smaller one whose tail exp(−z²/2) is above the exact p.
 
     Both come from sums over only the rule's rows and its blanks. The second is Bernstein's.
@@ -176,7 +186,7 @@ def _quick_deviates(model: Model, view: View, rules: Sets) -> tuple[Floats, Floa
     by_row = [x for f in factors for x in (score * f, *(null.metric * f * basis))]
     by_row += [null.metric * f * g for f in factors for g in factors]
     by_row += [score * arm * null.residual * arm]
-    on, blank = _sums(model, rules, np.ascontiguousarray(np.transpose(by_row)))
+    on, blank = _sums(context, cohort, rules, np.ascontiguousarray(np.transpose(by_row)))
     sums, variance = _last_given_others(blank, on, len(factors), len(basis))
     z = sums / np.sqrt(variance)
     # Where the known rows differ from the blank ones, the model's variance can be too small.
@@ -192,16 +202,31 @@ def _quick_deviates(model: Model, view: View, rules: Sets) -> tuple[Floats, Floa
     return z, excess / np.sqrt(variance + largest * np.abs(arm).max() * excess / 3)
 
 
-def _sums(model: Model, rules: Sets, by_row: Floats) -> tuple[Floats, Floats]:
+def _sums(context: Context, cohort: Cohort, rules: Sets, by_row: Floats) -> tuple[Floats, Floats]:
     """The columns of `by_row` summed over each rule's rows, and over its blanks."""
     conditions, members = np.unique(rules.items, return_inverse=True)
     sets = Sets(rules.starts, members.astype(np.int32))
-    found = np.zeros((2, rules.number, by_row.shape[1]))
-    for rows_of, union, sums in zip((model.cohort.holds, model.cohort.blank), (False, True), found):
-        bitsets = np.array([pack(rows_of((each,))) for each in conditions.tolist()])
-        if bitsets.any():
-            sum_over_rows(bitsets, sets, union, by_row, sums)
-    return found[0], found[1]
+
+    def bitsets(rows_of: Callable[[Rule], Mask]) -> Words:
+        return np.array([pack(rows_of((each,))) for each in conditions.tolist()])
+
+    def summed(bits: Words, own: Sets, union: bool) -> Floats:
+        sums = np.zeros((own.number, by_row.shape[1]))
+
+        def add(at: int) -> None:
+            some = Sets(own.starts[at : at + _FOR_A_THREAD + 1], own.items)
+            sum_over_rows(bits, some, union, by_row, sums[at : at + _FOR_A_THREAD])
+
+        context.map(add, range(0, own.number, _FOR_A_THREAD))
+        return sums
+
+    # Rules have the same blanks if they have the same columns with any, which a hash tells.
+    blanks = bitsets(cohort.blank)
+    column = cohort.predictors.owner[conditions // OPERATORS]
+    hashes = np.random.default_rng(0).integers(2**63, size=column.max() + 1, dtype=np.uint64)
+    keys = np.add.reduceat((hashes[column] * blanks.any(axis=1))[members], rules.starts[:-1])
+    _, first, same = np.unique(keys, return_index=True, return_inverse=True)
+    return summed(bitsets(cohort.holds), sets, False), summed(blanks, sets.take(first), True)[same]
 
 
 def _last_given_others(blank: Floats, on: Floats, factors: int, size: int) -> tuple[Floats, Floats]:

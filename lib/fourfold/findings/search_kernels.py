@@ -245,15 +245,17 @@ def rule_evidence(residuals: Residuals, bitsets: Words, rules: Integers, found: 
 def sum_over_rows(bitsets: Words, sets: Sets, union: bool, by_row: Floats, sums: Floats) -> None:
     """For each set, add up `by_row` over the rows that are in all its bitsets, or in any."""
     flip = ~np.uint64(0) if union else np.uint64(0)
-    for i in range(len(sums)):
-        members, own = sets.items[sets.starts[i] : sets.starts[i + 1]], sums[i]
-        for w in range(bitsets.shape[1]):
-            word = ~np.uint64(0)
-            for member in members:
-                word &= bitsets[np.uint32(member), w] ^ flip
-            word ^= flip
-            while word:
-                row = by_row[np.uint64(w * 64 + lowest_bit(word))]
-                for k in range(len(own)):
-                    own[k] += row[k]
-                word &= word - np.uint64(1)
+    step = 1 + 1024 // by_row.shape[1]  # words, whose rows then stay in the cache for all the sets
+    for first in range(0, bitsets.shape[1], step):
+        for i in range(len(sums)):
+            members, own = sets.items[sets.starts[i] : sets.starts[i + 1]], sums[i]
+            for w in range(first, min(first + step, bitsets.shape[1])):
+                word = ~np.uint64(0)
+                for member in members:
+                    word &= bitsets[np.uint32(member), np.uint64(w)] ^ flip
+                word ^= flip
+                while word:
+                    row = by_row[np.uint64(w * 64 + lowest_bit(word))]
+                    for k in range(len(own)):
+                        own[k] += row[k]
+                    word &= word - np.uint64(1)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -58,11 +58,14 @@ class Context:
         sample, covariates = self.sample(response), self.covariates.get(response.name, ())
         return Model.of(sample, self.settings, self.responses, covariates) if sample else None
 
+    def map(self, function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
+        """On threads, if the task may use further ones."""
+        return in_threads(function, items) if self.in_parallel else [*map(function, items)]
+
     def search(self, sample: Sample) -> Search:
         """The responses share the work, so each of many has a narrower beam."""
-        each = in_threads if self.in_parallel else lambda function, items: [*map(function, items)]
         work = _WORK / math.sqrt(self.responses)
-        return Search(sample.cohort, self.settings.max_explanatory, work, each)
+        return Search(sample.cohort, self.settings.max_explanatory, work, self.map)
 
 
 @dataclass(frozen=True)
