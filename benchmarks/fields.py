@@ -9,12 +9,12 @@ from scipy import sparse, stats
 from sklearn.feature_extraction.text import CountVectorizer
 
 import fourfold
-from measure import best_of, header, row
+from measure import best_of, header, row, seed, timed
 
 RESPONSE, TEXT = "aid", "notes"
 
 
-def records(rows: int = 1_000_000, seed: int = 0) -> pa.Table:
+def records(rows: int, seed: int) -> pa.Table:
     """Two numbers, two categories, and notes of 3 to 21 words out of 20,000, by Zipf's law."""
     rng = np.random.default_rng(seed)
     is_ite = rng.random(rows) < 0.35
@@ -101,9 +101,10 @@ def _field_test(table: pd.DataFrame) -> float:
 
 
 def section(_: list[str]) -> None:
-    table = records()
+    table = records(1_000_000, seed())
     frame = table.to_pandas()
-    check(ours(table), peer(frame))
-    seconds = best_of(2, lambda: ours(table)), best_of(2, lambda: peer(frame))
+    peers, wanted = timed(lambda: peer(frame))
+    check(ours(table), wanted)
+    seconds = best_of(2, lambda: ours(table)), min(peers, timed(lambda: peer(frame))[0])
     header("records with text", "fields (s)", "pandas, scikit-learn and SciPy (s)", "×")
     row(len(table), *seconds, seconds[1] / seconds[0])

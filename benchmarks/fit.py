@@ -5,11 +5,13 @@ import sys
 import tempfile
 import time
 import warnings
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from scipy.special import expit
 from sklearn import metrics
 from sklearn.compose import make_column_transformer
@@ -20,11 +22,13 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, SplineTransformer
 
 import fourfold
+import tables
 from cases import DATA
 from designs import PUBLIC
-from measure import header, peak_gb, row, timed
+from measure import best_of, header, peak_gb, row, seed
 
 HALVES = 20
+AUC_SLACK, LOSS_SLACK = 0.005, 1.01  # by which fit may be worse than the peer
 
 
 def table(path: str, column: str, outcome: object, *unused: str, sep: str = ",") -> pd.DataFrame:
@@ -40,9 +44,9 @@ def messages() -> pd.DataFrame:
     return pd.DataFrame({"text": texts, "y": np.equal(labels, "spam").astype(int)})
 
 
-def generated(rows: int, columns: int) -> pd.DataFrame:
+def generated(rows: int, columns: int, seed: int) -> pd.DataFrame:
     """Three quarters are numbers and the rest flags. Some act in a line, and one in a curve."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     x = rng.normal(size=(rows, columns)) + 0.5 * rng.normal(size=(rows, 1))
     x[:, -columns // 4 :] = x[:, -columns // 4 :] > 0.5
     logit = 0.4 * x[:, 1::4].sum(axis=1) + 0.3 * x[:, 0] ** 2 - 2
@@ -102,31 +106,50 @@ def figures(y: pd.Series, risk: np.ndarray) -> list[float]:
 
 def accuracy(names: list[str]) -> None:
     """Learn from a seeded half of each table, and predict the other."""
-    header("table", *(f"{x}{by}" for x in ("AUC", "log loss", "accuracy") for by in ("", ", peer")))
+    seeds = range(seed(), seed() + HALVES)
+    measures = [f"{x}{by}" for x in ("AUC", "log loss", "accuracy") for by in ("", ", peer")]
+    header("table", *measures, "as good")
     for name in names or TABLES:
         runs = []
-        for seed in range(HALVES):
-            training, new = halves(name, seed)
+        for training, new in map(partial(halves, name), seeds):
             risk = fourfold.score(new, model=ours(training), quiet=True).to_arrow()["risk"]
             both = risk.to_numpy(), peer(training).predict_proba(new)[:, 1]
             runs.append([figures(new["y"], each) for each in both])
-        row(name, *(f"{x:.4f}" for x in np.mean(runs, axis=0).T.ravel()))
+        auc, loss, right = np.mean(runs, axis=0).T
+        is_as_good = auc[0] >= auc[1] - AUC_SLACK and loss[0] <= loss[1] * LOSS_SLACK
+        row(name, *(f"{x:.4f}" for x in (*auc, *loss, *right)), "yes" if is_as_good else "no")
 
 
 def speed(names: list[str]) -> None:
-    """The whole call on a table in memory, and the memory of the command on a file."""
-    cases = {name: TABLES[name] for name in ("pima", "framingham", "bank", "sms")}
-    cases["thresholds"] = lambda: PUBLIC["thresholds"](0, 1).table
-    cases |= {f"{n}x40": partial(generated, n, 40) for n in (10_000, 100_000)}
+    """The whole call on a table in memory, and the memory of the command on a tall file."""
+
+    def made(make: Callable[..., pa.Table], *shape: int) -> pd.DataFrame:
+        return make(*shape, seed()).to_pandas().rename(columns={"died": "y", "note": "text"})
+
+    tall = partial(generated, 100_000, 40, seed())
+    cases = {name: TABLES[name] for name in ("pima", "framingham", "bank", "sms")} | {
+        "thresholds": lambda: PUBLIC["thresholds"](seed(), 1).table,
+        "10,000 × 30 mixed": partial(made, tables.mixed, 10_000, 30),
+        "100,000 × 40": tall,
+        "300 × 2,000 numbers": partial(made, tables.numbers, 300, 2000),
+        "500 × 2,000 genotypes": partial(made, tables.genotypes, 500, 2000),
+        "50,000 notes": lambda: made(tables.notes, 50_000).drop(columns="age"),
+    }
     header("table", "fit (s)", "scikit-learn (s)", "×")
-    for name in names or cases:
-        frame = cases[name]()
-        seconds = [min(timed(partial(f, frame))[0] for _ in range(2)) for f in (ours, peer)]
-        row(name, *seconds, seconds[1] / seconds[0])
+    for name, make in cases.items():
+        if not names or set(names) & set(name.split()):
+            frame = make()
+            runs = 2 if frame.size > 200_000 else 4
+            seconds = [best_of(runs, partial(each, frame)) for each in (ours, peer)]
+            row(name, *seconds, seconds[1] / seconds[0])
+    print(f"\nThe command takes {_command_gb(tall()):.2f} GB on 100,000 × 40.")
+
+
+def _command_gb(frame: pd.DataFrame) -> float:
     with tempfile.TemporaryDirectory() as folder:
         frame.to_csv(path := Path(folder, "table.csv"), index=False)
         words = [sys.executable, "-m", "fourfold", "fit", path, "--response", "y", "--quiet"]
         words += ["--out", Path(folder, "out")]
         before = peak_gb(partial(time.sleep, 0.2))
         peak = peak_gb(partial(subprocess.run, words, check=True, stdout=subprocess.DEVNULL))
-    print(f"\nThe command takes {peak - before:.2f} GB on the last table.")
+    return peak - before

@@ -18,6 +18,7 @@ def plain(columns):
 def test_each_fold_is_scikit_learns(categories, is_large, monkeypatch):
     for name in ("_MOST_COEFFICIENTS", "_DENSE_WIDTH", "_LEAST_WORK") * is_large:
         monkeypatch.setattr(ridge, name, 1)
+    monkeypatch.setattr(ridge, "_WIDE", 0 if is_large else 8)
     rng = np.random.default_rng(0)
     x = 1.0 * (rng.random((300, 5)) < [0.02, 0.3, 0.5, 0.97, 1])
     y = (x[:, 1].astype(int) + (rng.random(300) < 0.3) * rng.integers(3, size=300)) % categories

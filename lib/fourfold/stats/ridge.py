@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from functools import cached_property, reduce
 from itertools import pairwise, starmap
-from operator import add
+from operator import add, iadd
 from typing import NamedTuple
 
 import numpy as np
@@ -17,13 +17,14 @@ from scipy import linalg, sparse
 
 from fourfold.execution import in_threads
 from fourfold.stats.measures import Floats
-from fourfold.stats.ridge_kernels import RUN, Examples, Regressions, Sums, add_log_loss
+from fourfold.stats.ridge_kernels import RUN, Lines, Part, Regressions, Sums, add_log_loss
 
 _INTERCEPT_PENALTY = 1e-3  # bounds the intercept of a category that a fold lacks
 _MOST_COEFFICIENTS = 2**21  # that are optimised together, with some twenty copies of them
 _DENSE_WIDTH, _DENSE_ROWS = 400, 3000  # of the cross products that precondition the optimiser
 _STALE = 0.1  # the change in the curvature for which they are made again
 _LEAST_WORK, _MOST_PARTS = 2**18, 16  # entries of a part of the rows, and the parts for threads
+_WIDE = 8  # features for each row, from which the features are stored by column
 _MEMORY, _MOST_STEPS = 5, 1000  # of L-BFGS
 _FLAT = 1e-100  # a curvature that tells nothing, as of a regression that has not moved
 
@@ -93,19 +94,8 @@ class Ridge:
         self.outputs = 1 if categories == 2 else categories
         self._means = mass.astype(features.dtype) @ features / mass.sum()
         self._shares = (np.bincount(category, mass, categories) + 0.1) / mass.sum()
-        self._examples = Examples(
-            features.indptr.astype(np.int64),
-            features.indices.astype(np.int32, copy=False).view(np.uint32),
-            features.data.astype(np.float32, copy=False),
-            category.astype(np.int32),
-            fold.astype(np.int32),
-            mass,
-        )
+        self._mass, self._parts = mass, _parts(features, category, fold, mass)
         self._hessian: Floats = np.zeros(1)  # whose last entry is the sum of the curvature
-        # The parts do not depend on the cores, so that sums round alike everywhere.
-        worth = (features.nnz + 32 * len(fold)) // max(_LEAST_WORK, 4 * features.shape[1])
-        parts = min(_MOST_PARTS, 2 ** max(0, worth.bit_length() - 1))
-        self._parts = list(pairwise(len(fold) * i // parts for i in range(parts + 1)))
 
     def intercepts_only(self) -> Floats:
         """Coefficients to start from."""
@@ -124,7 +114,7 @@ class Ridge:
         It starts from the last solution of the `path`, and learns the curvature from that before.
         """
         penalties = np.pad(penalties, [(0, 0), (0, 1)], constant_values=_INTERCEPT_PENALTY)
-        curvature, found = path[-1].variances * self._examples.mass, []
+        curvature, found = path[-1].variances * self._mass, []
         if abs(curvature.sum() - self._hessian.flat[-1]) >= _STALE * curvature.sum():
             self._hessian = self._rough_hessian(curvature)
         for some in self._groups:
@@ -152,21 +142,24 @@ class Ridge:
         weights = np.zeros((len(self._means) + 1, width + -width % RUN))
         weights[:-1, :width], weights[-1, :width] = self.weights(coefficients)
         models = Regressions(numbers, self.outputs, weights)
-        variances = np.empty(len(self._examples.fold))
 
-        def of_part(rows: tuple[int, int]) -> Sums:
-            sums = Sums(np.zeros((2, len(numbers))), np.zeros(weights.shape), variances)
-            add_log_loss(self._examples, rows, models, sums, np.empty(weights.shape[1]))
+        def of_part(part: Part) -> Sums:
+            rows = len(part.fold)
+            sums = Sums(np.zeros((2, len(numbers))), np.zeros(weights.shape), np.empty(rows))
+            add_log_loss(part, models, sums, np.zeros((rows, weights.shape[1])))
             return sums
 
-        losses, gradients, _ = zip(*in_threads(of_part, self._parts))
-        of_weights = reduce(add, gradients)[:, :width]
+        losses, gradients, variances = zip(*in_threads(of_part, self._parts))
+        of_weights = reduce(iadd, gradients)[:, :width]
         gradient = np.empty((width, self.basis.width + 1))
         gradient[:, -1] = of_weights[-1]
         gradient[:, :-1] = self.basis.gradient(of_weights[:-1]).T
         gradient[:, :-1] -= np.outer(of_weights[-1], self._covariate_means)
         return Solution(
-            coefficients, gradient.reshape(coefficients.shape), reduce(add, losses).T, variances
+            coefficients,
+            gradient.reshape(coefficients.shape),
+            reduce(add, losses).T,
+            np.concatenate(variances),
         )
 
     def _minimise(
@@ -233,6 +226,32 @@ class Ridge:
         matrix = self.basis.weights(np.eye(self.basis.width, self.basis.width + 1))
         covariates = self.features[::step] @ matrix.astype(np.float32)
         return step, covariates - np.append(self._covariate_means, -1).astype(np.float32)
+
+
+def _parts(
+    features: sparse.csr_array,
+    category: NDArray[np.integer],
+    fold: NDArray[np.integer],
+    mass: Floats,
+) -> list[Part]:
+    """The rows in parts for the threads. They are the same on any machine, so sums round alike."""
+    rows, width = features.shape
+    worth = (features.nnz + 32 * rows) // max(_LEAST_WORK, 12 * width)
+    number = min(_MOST_PARTS, 2 ** max(0, worth.bit_length() - 1))
+    # By row, every row would fetch weights that do not fit the cache: on 300 rows of 20,000
+    # numbers, that takes 10 times as long.
+    by_column = width > _WIDE * rows
+
+    def part(own: slice) -> Part:
+        matrix = features[own].tocsc() if by_column else features
+        starts = matrix.indptr if by_column else matrix.indptr[own.start : own.stop + 1]
+        places = matrix.indices.astype(np.int32, copy=False).view(np.uint32)
+        lines = Lines(starts.astype(np.int64), places, matrix.data.astype(np.float32, copy=False))
+        return Part(
+            lines, by_column, category[own].astype(np.int32), fold[own].astype(np.int32), mass[own]
+        )
+
+    return [part(slice(rows * i // number, rows * (i + 1) // number)) for i in range(number)]
 
 
 def _joined(groups: Sequence[Solution]) -> Solution:

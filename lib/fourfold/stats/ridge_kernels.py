@@ -1,7 +1,7 @@
 """The log loss of several regressions on the same sparse features, and its gradient.
 
 The columns of the weights are the outputs of each regression in turn. They are worked on in runs of
-`RUN`, whose sums stay in registers. That is 3 times as fast as SciPy's sparse products.
+`RUN`, whose sums stay in registers. A pass takes half as long as with SciPy's products.
 """
 
 import math
@@ -16,12 +16,19 @@ from fourfold.stats.measures import Floats
 RUN = 6  # the regressions of 5 folds
 
 
-class Examples(NamedTuple):
-    """The rows of a sample: the arrays of a CSR matrix of their features, and their outcomes."""
+class Lines(NamedTuple):
+    """A sparse matrix, compressed by row or by column. Each entry has a place along its line."""
 
     starts: NDArray[np.int64]
-    features: NDArray[np.uint32]
+    places: NDArray[np.uint32]
     values: NDArray[np.float32]
+
+
+class Part(NamedTuple):
+    """Some rows of a sample."""
+
+    features: Lines
+    by_column: bool
     category: NDArray[np.int32]
     fold: NDArray[np.int32]
     mass: Floats
@@ -44,29 +51,31 @@ class Sums(NamedTuple):
 
 
 @inline
-def _multiply(examples: Examples, row: int, weights: Floats, scores: Floats) -> None:
-    """Add a row's features times their weights to the scores."""
-    for run in range(0, len(scores), RUN):
-        own = weights[:, run:]
-        a = b = c = d = e = f = 0.0
-        for at in range(np.uint64(examples.starts[row]), np.uint64(examples.starts[row + 1])):
-            line, value = own[examples.features[at]], examples.values[at]
-            a, b, c = a + value * line[0], b + value * line[1], c + value * line[2]
-            d, e, f = d + value * line[3], e + value * line[4], f + value * line[5]
-        for i, total in enumerate((a, b, c, d, e, f)):
-            scores[run + i] += total
+def _gather(matrix: Lines, by_place: Floats, by_line: Floats) -> None:
+    """Add `matrix @ by_place` to `by_line`."""
+    for line in range(len(matrix.starts) - 1):
+        for run in range(0, by_line.shape[1], RUN):
+            own = by_place[:, run:]
+            a = b = c = d = e = f = 0.0
+            for at in range(np.uint64(matrix.starts[line]), np.uint64(matrix.starts[line + 1])):
+                x, value = own[matrix.places[at]], matrix.values[at]
+                a, b, c = a + value * x[0], b + value * x[1], c + value * x[2]
+                d, e, f = d + value * x[3], e + value * x[4], f + value * x[5]
+            for i, total in enumerate((a, b, c, d, e, f)):
+                by_line[line, run + i] += total
 
 
 @inline
-def _spread(examples: Examples, row: int, residuals: Floats, gradient: Floats) -> None:
-    """Add a row's features times its residuals to the gradient."""
-    for run in range(0, len(residuals), RUN):
-        own, x = gradient[:, run:], residuals[run:]
-        six = x[0], x[1], x[2], x[3], x[4], x[5]
-        for at in range(np.uint64(examples.starts[row]), np.uint64(examples.starts[row + 1])):
-            line, value = own[examples.features[at]], examples.values[at]
-            for i in range(RUN):
-                line[i] += value * six[i]
+def _scatter(matrix: Lines, by_line: Floats, by_place: Floats) -> None:
+    """Add `matrix.T @ by_line` to `by_place`."""
+    for line in range(len(matrix.starts) - 1):
+        for run in range(0, by_line.shape[1], RUN):
+            own, x = by_place[:, run:], by_line[line, run:]
+            six = x[0], x[1], x[2], x[3], x[4], x[5]
+            for at in range(np.uint64(matrix.starts[line]), np.uint64(matrix.starts[line + 1])):
+                sums, value = own[matrix.places[at]], matrix.values[at]
+                for i in range(RUN):
+                    sums[i] += value * six[i]
 
 
 @inline
@@ -94,21 +103,25 @@ def _residuals(scores: Floats, category: int, mass: float) -> tuple[float, float
 
 
 @lean_kernel
-def add_log_loss(
-    examples: Examples, rows: tuple[int, int], models: Regressions, sums: Sums, scores: Floats
-) -> None:
-    """Add a range of rows to the `sums`. `scores` is room for a line of the weights."""
+def add_log_loss(part: Part, models: Regressions, sums: Sums, scores: Floats) -> None:
+    """Add a part to the `sums`. `scores` [rows, width of the weights] is room that holds zeros."""
     weights, outputs, last = models.weights, models.outputs, len(models.weights) - 1
-    for row in range(rows[0], rows[1]):
-        for column in range(len(scores)):
-            scores[column] = weights[last, column]
-        _multiply(examples, row, weights, scores)
-        category, mass = examples.category[row], examples.mass[row]
+    if part.by_column:
+        _scatter(part.features, weights, scores)
+    else:
+        _gather(part.features, weights, scores)
+    for row in range(len(scores)):
+        line, category, mass = scores[row], part.category[row], part.mass[row]
+        for column in range(len(line)):
+            line[column] += weights[last, column]
         for i, fold in enumerate(models.left_out):
-            is_left_out = np.int64(fold == examples.fold[row])
-            own = scores[i * outputs : (i + 1) * outputs]
+            is_left_out = np.int64(fold == part.fold[row])
+            own = line[i * outputs : (i + 1) * outputs]
             loss, sums.variances[row] = _residuals(own, category, mass * (1 - is_left_out))
             sums.losses[is_left_out, i] += mass * loss
-        _spread(examples, row, scores, sums.gradient)
-        for column in range(len(scores)):
-            sums.gradient[last, column] += scores[column]
+        for column in range(len(line)):
+            sums.gradient[last, column] += line[column]
+    if part.by_column:
+        _gather(part.features, scores, sums.gradient)
+    else:
+        _scatter(part.features, scores, sums.gradient)
