@@ -1,5 +1,6 @@
 """The logistic model of `fit`, and the choice of its penalties by cross-validation."""
 
+import math
 from collections.abc import Callable, Collection, Sequence
 from functools import reduce
 from operator import add
@@ -17,8 +18,8 @@ from fourfold.stats.ridge import Ridge, Solution
 
 Powers = tuple[int, int]  # of √10: the penalty of terms and trends, and that of bends
 
-_FIRST = (2, 5)  # the penalties that are tried first
-_LEAST, _MOST = -4, 10  # and their limits
+_FIRST, _FIRST_BENDS = 2, 3  # the least power that is tried first, and what the bends add to it
+_LEAST, _MOST = -4, 10  # the limits of the powers
 _GAIN = 0.5  # in summed log loss, that a step must make
 _FOUND, _UNUSED = 1.0, 1e12  # the penalties of what a search found, and of another set's findings
 _ROWS_AT_ONCE = 2**14
@@ -40,12 +41,12 @@ class Fitted(NamedTuple):
 
 
 def fit_logistic(
-    terms: Terms, sample: Sample, found: Sequence[Collection[str]] = (), first: Powers = _FIRST
+    terms: Terms, sample: Sample, found: Sequence[Collection[str]] = (), first: Powers | None = None
 ) -> Fitted:
     """Fit each training set under the penalties with the least loss on the folds held out.
 
     `found` has, for each training set, the names of the fields and findings that its own search
-    found: these are hardly penalised. The penalties are sought from `first`.
+    found: these are hardly penalised. The penalties are sought from `first`, if it is given.
     """
     fields, matrix = terms.fields, sample.presence(terms.fields)
     records, mass = _column_sums(matrix, np.array([np.ones(len(sample.fold)), sample.mass]))
@@ -63,12 +64,19 @@ def fit_logistic(
         return ridge.fit(np.where(is_unused, _UNUSED, penalties), path, tolerance)
 
     directions = [(1, 1), (0, 1)] if is_bend.any() else [(1, 1)]
+    first = first or _first_powers(matrix.nnz / matrix.shape[0])
     powers, path = _descend(fit, first, ridge.at(ridge.intercepts_only()), directions)
     best = fit(powers, path, _FINE)
     coefficients = (
         best.coefficients * np.pad(~is_unused, [(0, 0), (0, 1)], constant_values=True)[:, None]
     )
     return Fitted(fields, records, _weights(ridge, coefficients), powers, best.held_out_loss)
+
+
+def _first_powers(terms: float) -> Powers:
+    """The more `terms` a record has, the less each can weigh. Weak penalties take longest to fit."""
+    power = min(_MOST, max(_FIRST, int(2 * math.log10(1 + terms / 4))))
+    return power, power + _FIRST_BENDS
 
 
 def _column_sums(matrix: sparse.csr_array, by_row: Floats) -> Floats:
@@ -87,7 +95,7 @@ def _descend(
     path = [fit(powers, [origin])]
     for direction in directions:
         start = powers
-        for sign in (-1, 1):
+        for sign in (1, -1) if powers[0] > _FIRST else (-1, 1):
             while True:
                 tried = powers[0] + sign * direction[0], powers[1] + sign * direction[1]
                 if min(tried) < _LEAST or tried[0] > _MOST:
