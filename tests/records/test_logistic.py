@@ -7,6 +7,7 @@ from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 
 import fourfold
+from fourfold.records import batch, reasons
 
 
 def fitted(frame, **options):
@@ -56,6 +57,15 @@ def test_reasons_multiply_out_and_name_the_number(model):
     names = ["sodium 130.5:", "crp 9.5:", "stage=1", "site=B"]
     for reason, name, factor in zip(verdict["reasons"], names, verdict["factors"], strict=True):
         assert reason.startswith(f"{name} ×{factor:.3g} (")
+
+
+def test_a_record_is_scored_alike_in_any_part_of_a_batch(model, monkeypatch):
+    monkeypatch.setattr(batch, "_ENTRIES_AT_ONCE", 1)
+    monkeypatch.setattr(reasons, "_ENTRIES_AT_ONCE", 20)
+    new = clinic(1, 20)[0].drop(columns="y")
+    new = new.mask(np.arange(new.size).reshape(new.shape) % 7 == 0)
+    found = fourfold.score(new, model=model, quiet=True).to_arrow()["reasons"].to_pylist()
+    assert found == [model.score_one(x)["reasons"] for x in new.to_dict("records")]
 
 
 def test_a_factor_lies_between_those_of_the_stored_points(model):

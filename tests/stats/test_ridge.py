@@ -46,3 +46,13 @@ def test_no_covariate_and_an_absent_category():
     found = model.fit(np.empty((2, 0)), [model.at(model.intercepts_only())], 1e-9)
     odds = np.exp(found.coefficients[-1, :, 0])
     assert odds / odds.sum() == pytest.approx([0.25, 0.75, 0], abs=0.003)
+
+
+def test_a_start_from_which_whole_steps_overshoot():
+    rng = np.random.default_rng(1)
+    x = 1.0 * (rng.random((200, 3)) < 0.4)
+    y = (rng.random(200) < 0.2 + 0.6 * x[:, 0]).astype(int)
+    model = Ridge(sparse.csr_array(x), plain(np.eye(3)), y, np.zeros(200), np.ones(200), (1, 2))
+    found = model.fit(np.full((2, 3), 0.01), [model.at(np.full((2, 1, 4), 40.0))], 1e-9)
+    wanted = LogisticRegression(C=100, tol=1e-10).fit(x, y)
+    assert found.coefficients[-1, 0, :-1] == pytest.approx(wanted.coef_[0], abs=1e-3)

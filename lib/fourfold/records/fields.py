@@ -9,6 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from scipy import special
 
+from fourfold import progress
 from fourfold.config import Settings
 from fourfold.records.counts import Counts, TermCounts
 from fourfold.records.permutation import permuted_chi2
@@ -31,7 +32,8 @@ def field_table(
     def strength(row: dict[str, Any]) -> tuple[bool, bool, float]:
         return not passes(row, settings.alpha), not row["df"], -(row["cramers_v"] or 0)
 
-    rows = [_test_field(study, counts, clustering, i, settings) for i in range(len(counts.fields))]
+    numbers = progress.each(range(len(counts.fields)), "fields")
+    rows = [_test_field(study, counts, clustering, i, settings) for i in numbers]
     return table_of_rows(FIELD_COLUMNS, sorted(rows, key=strength))
 
 
@@ -48,7 +50,7 @@ def _test_field(
     if not field.has_many:  # the records with none of the chosen values are one more row
         table = np.vstack([table, sizes - table.sum(axis=0)])
     row = dict.fromkeys(FIELD_COLUMNS) | {"df": 0} | _probabilities(0.0, 0.0)
-    row |= {"field": field.name, "kind": field.rule.kind, "records": int(sizes.sum())}
+    row |= {"field": field.name, "kind": field.kind, "records": int(sizes.sum())}
     if (pooled := pool(table, sizes)) is None:
         return row
     if not field.has_many:

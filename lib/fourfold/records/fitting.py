@@ -22,7 +22,7 @@ from fourfold.records.covariates import Terms
 from fourfold.records.folds import Folded, Sample
 from fourfold.records.logistic import fit_logistic
 from fourfold.records.model import Model
-from fourfold.records.study import Study
+from fourfold.records.study import Records, Study
 from fourfold.records.terms import Field, Finding, labels, term_starts
 from fourfold.stats import measures
 from fourfold.stats.measures import Floats
@@ -72,10 +72,12 @@ def fit_regression(folds: Partitions[Folded], study: Study, settings: Settings) 
 
 def _most_records(study: Study) -> int:
     """How many records the driver may hold, for the terms and categories that each brings."""
-    words = study.records.reduce(
-        lambda x: sum(len(each.rows) for each in x.batch.many.values()), add
-    )
-    entries = words / study.rows + sum(1 + field.has_learnt_cuts for field in study.fields)
+
+    def words(records: Records) -> int:
+        return sum(len(each.rows) for each in records.batch.many.values())
+
+    entries = study.records.reduce(words, add) / study.rows
+    entries += sum(1 + field.has_learnt_cuts for field in study.fields)
     return max(_FEWEST_RECORDS, int(_MOST_ENTRIES / (entries + 4 * len(study.categories))))
 
 

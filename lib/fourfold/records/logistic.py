@@ -67,14 +67,12 @@ def fit_logistic(
     first = first or _first_powers(matrix.nnz / matrix.shape[0])
     powers, path = _descend(fit, first, ridge.at(ridge.intercepts_only()), directions)
     best = fit(powers, path, _FINE)
-    coefficients = (
-        best.coefficients * np.pad(~is_unused, [(0, 0), (0, 1)], constant_values=True)[:, None]
-    )
-    return Fitted(fields, records, _weights(ridge, coefficients), powers, best.held_out_loss)
+    best.coefficients[..., :-1] *= ~is_unused[:, None]
+    return Fitted(fields, records, _weights(ridge, best.coefficients), powers, best.held_out_loss)
 
 
 def _first_powers(terms: float) -> Powers:
-    """The more `terms` a record has, the less each can weigh. Weak penalties take longest to fit."""
+    """The more `terms` a record has, the less each can weigh. A weak penalty is slow to fit."""
     power = min(_MOST, max(_FIRST, int(2 * math.log10(1 + terms / 4))))
     return power, power + _FIRST_BENDS
 

@@ -103,13 +103,14 @@ class Model:
         """Without the fields, stems and items that have no weight."""
         fields, lines = [], [self.weights[:0]]
         for field, weights in self._by_field():
-            keep = np.count_nonzero(weights, axis=1) > 0
-            if keep.any() and isinstance(field, Field) and field.has_many:
+            if not weights.any():
+                continue
+            if isinstance(field, Field) and field.has_many:
+                keep = np.count_nonzero(weights, axis=1) > 0
                 keep[len(field.rule.levels) :] = True
                 field, weights = field.only(keep.tolist()), weights[keep]
-            if keep.any():
-                fields.append(field)
-                lines.append(weights)
+            fields.append(field)
+            lines.append(weights)
         return replace(self, fields=fields, weights=np.concatenate(lines))
 
     def log_probabilities(self, present: sparse.csr_array) -> Floats:

@@ -76,16 +76,16 @@ class Field:
     @property
     def has_many(self) -> bool:
         """Whether a record can hold several terms."""
-        return self.rule.kind in ("text", "items")
+        return self.kind in ("text", "items")
 
     @property
     def has_learnt_cuts(self) -> bool:
         """Whether it is a number that is cut at quantiles, and not where the options say."""
-        return self.rule.kind == "number" and not self.rule.fixed
+        return self.kind == "number" and not self.rule.fixed
 
     @cached_property
     def terms(self) -> list[str]:
-        return self._flagged(self._ranges() if self.rule.kind == "number" else self.rule.levels)
+        return self._flagged(self._ranges() if self.kind == "number" else self.rule.levels)
 
     @cached_property
     def spellings(self) -> list[str]:

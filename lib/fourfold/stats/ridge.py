@@ -67,9 +67,9 @@ class Solution(NamedTuple):
         return float(self.losses[:, 1].sum())
 
     def take(self, some: NDArray[np.intp]) -> "Solution":
-        return Solution(
-            self.coefficients[some], self.gradient[some], self.losses[some], self.variances
-        )
+        """Some of the regressions."""
+        coefficients, gradient, losses, variances = self
+        return Solution(coefficients[some], gradient[some], losses[some], variances)
 
 
 class Ridge:
@@ -118,10 +118,8 @@ class Ridge:
         if abs(curvature.sum() - self._hessian.flat[-1]) >= _STALE * curvature.sum():
             self._hessian = self._rough_hessian(curvature)
         for some in self._groups:
-            own, solve = (
-                [x.take(some) for x in path[-2:]],
-                _solver(self._hessian, self._scales, penalties[some]),
-            )
+            own = [each.take(some) for each in path[-2:]]
+            solve = _solver(self._hessian, self._scales, penalties[some])
             found.append(self._minimise(some, penalties[some, None], own, solve, tolerance))
         return _joined(found)
 
@@ -155,12 +153,8 @@ class Ridge:
         gradient[:, -1] = of_weights[-1]
         gradient[:, :-1] = self.basis.gradient(of_weights[:-1]).T
         gradient[:, :-1] -= np.outer(of_weights[-1], self._covariate_means)
-        return Solution(
-            coefficients,
-            gradient.reshape(coefficients.shape),
-            reduce(add, losses).T,
-            np.concatenate(variances),
-        )
+        gradient, loss = gradient.reshape(coefficients.shape), reduce(add, losses)
+        return Solution(coefficients, gradient, loss.T, np.concatenate(variances))
 
     def _minimise(
         self,
@@ -239,17 +233,16 @@ def _parts(
     worth = (features.nnz + 32 * rows) // max(_LEAST_WORK, 12 * width)
     number = min(_MOST_PARTS, 2 ** max(0, worth.bit_length() - 1))
     # By row, every row would fetch weights that do not fit the cache: on 300 rows of 20,000
-    # numbers, that takes 10 times as long.
+    # numbers, that takes 7 times as long.
     by_column = width > _WIDE * rows
+    category, fold = category.astype(np.int32), fold.astype(np.int32)
 
     def part(own: slice) -> Part:
         matrix = features[own].tocsc() if by_column else features
         starts = matrix.indptr if by_column else matrix.indptr[own.start : own.stop + 1]
         places = matrix.indices.astype(np.int32, copy=False).view(np.uint32)
         lines = Lines(starts.astype(np.int64), places, matrix.data.astype(np.float32, copy=False))
-        return Part(
-            lines, by_column, category[own].astype(np.int32), fold[own].astype(np.int32), mass[own]
-        )
+        return Part(lines, by_column, category[own], fold[own], mass[own])
 
     return [part(slice(rows * i // number, rows * (i + 1) // number)) for i in range(number)]
 
@@ -269,22 +262,18 @@ def _solver(hessian: Floats, scales: Floats, penalties: Floats) -> Callable[[Flo
         return lambda values: _centred(values * inverse)
     # Single precision may have left the Hessian slightly short of positive definite.
     hessian = hessian + 1e-4 * np.diag(hessian.diagonal())
-    blocks = [
-        (
-            np.ix_((penalties == own).all(axis=1), scales == scale),
-            linalg.cholesky(scale * hessian + np.diag(own)),
-        )
-        for own in {each.tobytes(): each for each in penalties}.values()
-        for scale in np.unique(scales)
-    ]
+    blocks = []
+    for penalty in {each.tobytes(): each for each in penalties}.values():
+        for scale in np.unique(scales):
+            at = np.ix_((penalties == penalty).all(axis=1), scales == scale)
+            blocks.append((at, linalg.cholesky(scale * hessian + np.diag(penalty))))
 
     def solve(values: Floats) -> Floats:
         solved = np.empty_like(values)
         for at, factor in blocks:
             own = values[at]
-            solved[at] = linalg.lapack.dpotrs(factor, own.reshape(-1, len(factor)).T)[0].T.reshape(
-                own.shape
-            )
+            columns, _ = linalg.lapack.dpotrs(factor, own.reshape(-1, len(factor)).T)
+            solved[at] = columns.T.reshape(own.shape)
         return _centred(solved)
 
     return solve

@@ -1,7 +1,7 @@
 """The log loss of several regressions on the same sparse features, and its gradient.
 
 The columns of the weights are the outputs of each regression in turn. They are worked on in runs of
-`RUN`, whose sums stay in registers. A pass takes half as long as with SciPy's products.
+`RUN`, whose sums stay in registers. A pass is 1.5 times as fast as with SciPy's products.
 """
 
 import math
