@@ -56,7 +56,7 @@ class Encoder:
         terms = list(chain.from_iterable(named))
         numbers = _numbers_of(terms, number)
         is_term = np.bincount(numbers + 1, minlength=len(names) + 1)[1:] > 0
-        derived = {names[i] for i in np.flatnonzero(~is_term)}
+        derived = {names[i] for i in np.flatnonzero(~is_term).tolist()}
         flagged = {name.removesuffix(IS_BLANK) for name in derived if name.endswith(IS_BLANK)}
         blanks = {r.column: number[r.column + IS_BLANK] for r in listed if r.column in flagged}
         negations = {

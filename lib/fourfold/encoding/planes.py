@@ -46,7 +46,7 @@ class PlaneBuilder:
         flags.ravel()[terms * np.intp(stride) + rows] = True
         self.add(variables, pack(flags[:, : self.rows]))
 
-    def add_items(self, variables: Numbers, terms: Numbers, column: Column) -> None:
+    def add_items(self, variables: Numbers, terms: NDArray, column: Column) -> None:
         """Set `variables[terms[code]]` for each entry of a column of lists, unless that term is −1.
 
         On many entries this is 3 to 5 times as fast as `add_entries`.
@@ -55,9 +55,9 @@ class PlaneBuilder:
 
         assert column.sizes is not None
         variables, words = np.append(np.int32(-1), variables), words_for(self.rows)
-        entries = tuple(map(read_only, (column.sizes, column.codes, np.append(-1, terms) + 1)))
+        sizes, codes, terms = map(read_only, (column.sizes, column.codes, np.append(-1, terms) + 1))
         counts = np.zeros(len(variables), np.int32)
-        count_rows(*entries, np.zeros_like(counts), counts)
+        count_rows(sizes, codes, terms, np.zeros_like(counts), counts)
         used = np.flatnonzero((counts > 0) & (variables >= 0))
         is_dense = counts[used] >= LIST_BELOW * 64 * words
         dense, sparse = used[is_dense], used[~is_dense]
@@ -65,7 +65,7 @@ class PlaneBuilder:
         places[dense], places[sparse] = -1 - np.arange(len(dense)), 1 + starts[:-1]
         bits = np.zeros((words, 1 + len(dense)), np.uint64)
         rows = np.empty(1 + starts[-1], np.int32)
-        place_rows(*entries, np.zeros_like(counts), places, bits, rows)
+        place_rows(sizes, codes, terms, np.zeros_like(counts), places, bits, rows)
         lists = Sets(starts, rows[1:])
         self.planes.append(Plane(variables[dense], bits.T[1:].copy(), variables[sparse], lists))
 
