@@ -11,7 +11,7 @@ def test_each_item_is_set_in_the_rows_that_list_it(loaded, monkeypatch, kernels_
     rng = np.random.default_rng(0)
     items = ["y", "NA", "unwanted", None, *(f"i{i}" for i in range(400))]
     baskets = [
-        [items[i] for i in rng.zipf(1.3, rng.integers(9)) % len(items) - 1] for _ in range(1300)
+        [items[i] for i in rng.zipf(1.3, rng.integers(9)) % len(items) - 1] for _ in range(1700)
     ]
     found = loaded({"items": [*baskets, None]}, ignore="unwanted")
     wanted = {item for basket in baskets for item in basket} - {"NA", "unwanted", None}

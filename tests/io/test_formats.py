@@ -165,3 +165,12 @@ def test_an_index_that_pandas_stored_is_no_column(loaded, tmp_path):
 
 def test_a_list_of_baskets(loaded):
     assert loaded([["y", "b"], ("b",), {"y"}]).values == {"y": [1, 0, 1], "b": [1, 1, 0]}
+
+
+def test_wide_parquet_is_read_a_few_columns_at_a_time(tmp_path, monkeypatch):
+    monkeypatch.setattr("fourfold.io.parquet._OPEN_COLUMNS", 2)
+    frame = pd.DataFrame({name: range(i, i + 5) for i, name in enumerate("yabcd")})
+    frame.to_parquet(tmp_path / "t.parquet", row_group_size=3)
+    table = read(tmp_path / "t.parquet", Settings.of("mine", response="y"))
+    found = pa.Table.from_batches(table.batches(list("dyb")).gather())
+    assert found.to_pandas().equals(frame[list("dyb")])

@@ -20,6 +20,7 @@ WORDS = [
 @pytest.fixture(autouse=True)
 def by_kernels(monkeypatch):
     monkeypatch.setattr(strings, "KERNELS_FROM", 1)
+    monkeypatch.setattr(strings, "LONG_VOCABULARY", 1)
 
 
 @pytest.mark.parametrize("last", ["", "z", "1234567", "12345678"])

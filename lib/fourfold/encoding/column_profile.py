@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from fourfold.encoding.cells import Cells
 from fourfold.execution import Partitions
 from fourfold.io.column import Column
-from fourfold.io.strings import dictionary_encoded
+from fourfold.io.strings import LONG_VOCABULARY, dictionary_encoded
 from fourfold.io.values import binary_word, labels_of, numbers_of
 
 T = TypeVar("T")
@@ -60,7 +60,8 @@ class Vocabulary(NamedTuple):
             return self.parts[0]
         arrays, counts = zip(*self.parts)
         alike = len({array.type for array in arrays}) == 1
-        coded = dictionary_encoded(pa.concat_arrays(arrays if alike else map(labels_of, arrays)))
+        every = pa.concat_arrays(arrays if alike else map(labels_of, arrays))
+        coded = dictionary_encoded(every, LONG_VOCABULARY)
         codes, sums = coded.indices.to_numpy(), np.zeros(len(coded.dictionary), np.int64)
         for own in counts:
             np.add.at(sums, codes[: len(own)], own)

@@ -1,6 +1,7 @@
 """Assembling the 1s, or the unknowns, of a block from those of its columns."""
 
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 from fourfold.data.blocks import LIST_BELOW, Plane, Words, pack, words_for
 from fourfold.data.sets import Sets
 from fourfold.io.column import Column
-from fourfold.io.strings import read_only
+from fourfold.io.strings import pooled, read_only
 
 Numbers = NDArray[np.int32]
 
@@ -64,7 +65,7 @@ class PlaneBuilder:
         starts, places = np.append(0, np.cumsum(counts[sparse])), np.zeros_like(counts)
         places[dense], places[sparse] = -1 - np.arange(len(dense)), 1 + starts[:-1]
         bits = np.zeros((words, 1 + len(dense)), np.uint64)
-        rows = np.empty(1 + starts[-1], np.int32)
+        rows = pooled(1 + starts[-1])
         place_rows(sizes, codes, terms, np.zeros_like(counts), places, bits, rows)
         lists = Sets(starts, rows[1:])
         self.planes.append(Plane(variables[dense], bits.T[1:].copy(), variables[sparse], lists))
@@ -76,4 +77,7 @@ class PlaneBuilder:
         if self.pairs:
             variables, rows = map(np.concatenate, zip(*self.pairs))
             planes.append(Plane.of_pairs(variables, rows, self.rows))
-        return planes[0] if len(planes) == 1 else Plane.stack(planes or [Plane.empty(self.rows)])
+        return Plane.stack(planes) if planes[1:] else planes[0] if planes else _empty(self.rows)
+
+
+_empty = lru_cache(16)(Plane.empty)

@@ -33,6 +33,8 @@ def refuse_too_many_unknowns(catalogue: Catalogue) -> None:
     most = len(catalogue.role) * profiled.rows // 8
     if most <= _MOST_UNKNOWN_BYTES or not profiled.cells.is_on_driver:
         return
+    if all(each.filled == profiled.rows for each in profiled.profiles.values()):
+        return
     sizes = Counter(map(catalogue.column.__getitem__, catalogue.role))
     for name, variables in sizes.most_common(1):
         rule, blanks = profiled.rules[name], profiled.rows - profiled.profiles[name].filled

@@ -1,6 +1,7 @@
 """Parquet. A large file is split between its row groups."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import pyarrow as pa
 
@@ -11,6 +12,7 @@ from fourfold.io.file import File, Opened, batch_rows
 from fourfold.io.table import unnamed_index
 
 _BATCH_CELLS = 2**27  # large, as each column of each batch costs Arrow as much as 2,000 cells
+_OPEN_COLUMNS = 1000
 
 
 def open_parquet(file: File, settings: Settings) -> Opened:
@@ -22,10 +24,10 @@ def open_parquet(file: File, settings: Settings) -> Opened:
 
     def batches(columns: list[str]) -> Iterator[pa.RecordBatch]:
         # Arrow's own types for nested columns fail across row groups, so each is read alone.
-        metadata, rows = stored.metadata, batch_rows(len(columns), _BATCH_CELLS)
-        with progress.counting(sum(metadata.row_group(i).num_rows for i in groups), "rows") as done:
+        total = sum(stored.metadata.row_group(group).num_rows for group in groups)
+        with progress.counting(total, "rows") as done:
             for group in groups:
-                for batch in stored.iter_batches(rows, [group], columns):
+                for batch in _batches_of(stored, group, columns):
                     yield batch
                     done.advance(batch.num_rows)
 
@@ -54,6 +56,21 @@ def byte_ranges(footer: File, size: int, split: tuple[int, int]) -> list[tuple[i
         ends = [start + each.total_compressed_size for start, each in zip(starts, columns)]
         ranges.append((min(starts), max(ends)))
     return ranges
+
+
+def _batches_of(stored: Any, group: int, columns: list[str]) -> Iterable[pa.RecordBatch]:
+    """A row group. A wide one that makes one batch is read a few columns at a time.
+
+    On 50,000 columns, Arrow's readers would take 300 MB more if they were all open at once.
+    """
+    rows = batch_rows(len(columns), _BATCH_CELLS)
+    if len(columns) <= _OPEN_COLUMNS or stored.metadata.row_group(group).num_rows > rows:
+        return stored.iter_batches(rows, [group], columns)
+    found: dict[str, pa.ChunkedArray] = {}
+    for i in range(0, len(columns), _OPEN_COLUMNS):
+        some = stored.read_row_group(group, columns[i : i + _OPEN_COLUMNS])
+        found.update(zip(some.schema.names, some.columns))
+    return pa.table(found).to_batches()
 
 
 def _row_groups(count: int, split: tuple[int, int]) -> range:
