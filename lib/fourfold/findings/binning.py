@@ -10,11 +10,13 @@ import numpy as np
 from fourfold.data.blocks import Block
 from fourfold.data.dataset import Dataset
 from fourfold.encoding.quantiles import quantiles
+from fourfold.execution import in_threads
 from fourfold.stats.measures import Floats
 
 BINS = 64
 
 _SORTED_CELLS = 2**25  # up to here the driver sorts the numbers; beyond, histograms stand in
+_AT_ONCE = 2**18  # cells
 
 
 def quantile_cuts(dataset: Dataset, columns: Sequence[str]) -> Floats:
@@ -30,7 +32,17 @@ def quantile_cuts(dataset: Dataset, columns: Sequence[str]) -> Floats:
         shares = [Fraction(i, BINS) for i in range(1, BINS)]
         found = quantiles(values, list, shares, exact=False)
         return np.array([each or [math.nan] * len(shares) for each in found])
-    ordered = np.sort(np.concatenate(values.gather(), axis=1))  # blanks last
+    parts, step = values.gather(), 1 + _AT_ONCE // max(dataset.rows, 1)
+
+    def of_some(first: int) -> Floats:
+        return _exact_cuts(np.concatenate([part[first : first + step] for part in parts], axis=1))
+
+    return np.concatenate(in_threads(of_some, range(0, len(at), step)))
+
+
+def _exact_cuts(ordered: Floats) -> Floats:
+    """Those of each row of a matrix, which is sorted in place."""
+    ordered.sort()  # blanks last
     known = np.count_nonzero(~np.isnan(ordered), axis=1)[:, None]
     largest = np.take_along_axis(ordered, known - 1, axis=1)
     below_largest = np.count_nonzero(ordered < largest, axis=1)[:, None]

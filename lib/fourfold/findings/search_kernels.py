@@ -8,13 +8,15 @@ from numpy.typing import NDArray
 
 from fourfold.data.blocks import Words
 from fourfold.data.sets import Sets
-from fourfold.data.simd import lowest_bit, popcount
+from fourfold.data.simd import lowest_bit, popcount, prefetch
 from fourfold.execution.jit import inline, kernel, lean_kernel
 from fourfold.findings.cohort_kernels import Codes, Floats, Integers
 from fourfold.findings.rules import BLANK, EQUAL, FIRST, OPERATORS
 
 HALF = 32
 """The bits of a `Sums` integer that hold the variance. The residual is in those above."""
+
+_AHEAD = 8  # rows, that are fetched into the cache before they are needed
 
 
 class Binned(NamedTuple):
@@ -92,8 +94,11 @@ def histogram(
     for k in range(table.starts[stop] - base):
         bins[k] = 0
     if first < table.codes.shape[1]:
-        for row in rows:
-            own, codes = by_row[row], table.codes[row, first:stop]
+        for i, row in enumerate(rows):
+            ahead = np.int64(rows[min(i + _AHEAD, len(rows) - 1)]) * table.codes.shape[1]
+            for j in range(first, stop + 63, 64):  # this halves the time
+                prefetch(table.codes, ahead + min(j, stop - 1))
+            own, codes = by_row[row], table.codes[row][first:stop]
             for j in range(len(codes)):
                 bins[np.uint64(starts[j] - base) + codes[j]] += own
         return
@@ -241,21 +246,30 @@ def rule_evidence(residuals: Residuals, bitsets: Words, rules: Integers, found: 
         found[i] = evidence(residuals, score, variance, whole) if counts else 0.0
 
 
-@lean_kernel
+@kernel
 def sum_over_rows(bitsets: Words, sets: Sets, union: bool, by_row: Floats, sums: Floats) -> None:
     """For each set, add up `by_row` over the rows that are in all its bitsets, or in any."""
     flip = ~np.uint64(0) if union else np.uint64(0)
     step = 1 + 1024 // by_row.shape[1]  # words, whose rows then stay in the cache for all the sets
+    words, room = np.empty(step, np.uint64), np.empty(64 * step, np.uint32)
     for first in range(0, bitsets.shape[1], step):
+        bits, block = words[: bitsets.shape[1] - first], by_row[64 * first :]
         for i in range(len(sums)):
-            members, own = sets.items[sets.starts[i] : sets.starts[i + 1]], sums[i]
-            for w in range(first, min(first + step, bitsets.shape[1])):
-                word = ~np.uint64(0)
-                for member in members:
-                    word &= bitsets[np.uint32(member), np.uint64(w)] ^ flip
-                word ^= flip
-                while word:
-                    row = by_row[np.uint64(w * 64 + lowest_bit(word))]
-                    for k in range(len(own)):
-                        own[k] += row[k]
-                    word &= word - np.uint64(1)
+            bits[:] = ~np.uint64(0)
+            for member in sets.items[sets.starts[i] : sets.starts[i + 1]]:
+                own = bitsets[member][first:]
+                for w in range(len(bits)):
+                    bits[w] &= own[w] ^ flip
+            _add_rows(block, room[: _list_rows(bits, not union, room[: len(block)])], sums[i])
+
+
+@inline
+def _add_rows(values: Floats, rows: NDArray[np.uint32], sums: Floats) -> None:
+    """Four at a time, as each addition to `sums` must wait for the one before."""
+    for i in range(0, len(rows) - 3, 4):
+        a, b, c, d = values[rows[i]], values[rows[i + 1]], values[rows[i + 2]], values[rows[i + 3]]
+        for k in range(len(sums)):
+            sums[k] += (a[k] + b[k]) + (c[k] + d[k])
+    for row in rows[len(rows) & ~3 :]:
+        for k in range(len(sums)):
+            sums[k] += values[row, k]
