@@ -217,6 +217,8 @@ def _one_walk(
     size, strata = len(permutations.by_permutation), len(design.strata) - 1
     work = Workspace(
         threshold=design.threshold,
+        doubtful=_fewest_rows(design, 0.5 / len(seeds)),
+        worst=0.0,
         best=np.where(np.arange(size) < len(seeds), 0.0, -np.inf),
         attainable=_attainable(design, complete=not design.pure and not excluded.any()),
         exact=design.exact,
@@ -233,7 +235,7 @@ def _one_walk(
     candidates = Candidates(
         np.zeros(1, np.int64), np.empty(room, np.int64), np.empty((room, strata, 4), np.int64)
     )
-    search.start(Branch(0, np.empty(0, int), _fewest_rows(design)), share)
+    search.start(Branch(0, np.empty(0, int), _fewest_rows(design, 1e-13)), share)
     status = NEEDS_ROOM
     while status != DONE:
         status = search.resume(advance_permuted, permutations, work, candidates)
@@ -242,11 +244,12 @@ def _one_walk(
             np.minimum.at(
                 work.best, candidates.permutation[:found], test(candidates.tables[:found])
             )
+            work = work._replace(worst=float(work.best.max()))
     return work.best[: len(seeds)]
 
 
-def _fewest_rows(design: Design) -> int:
-    """The fewest rows among which a permutation reaches the minimum support with a chance of 1e-13.
+def _fewest_rows(design: Design, chance: float) -> int:
+    """The fewest rows among which a permutation reaches the minimum support with some chance.
 
     At worst they are the rows with the highest rates. Above its mean, their count of 1s has a
     lighter tail than the binomial with the same mean (Hoeffding 1956).
@@ -255,7 +258,7 @@ def _fewest_rows(design: Design) -> int:
     means = np.cumsum(np.sort(np.repeat(design.groups.ones / sizes, sizes))[::-1])
 
     def suffice(rows: int) -> bool:
-        return bdtrc(design.threshold - 1, rows, min(1, means[rows - 1] / rows)) > 1e-13
+        return bdtrc(design.threshold - 1, rows, min(1, means[rows - 1] / rows)) > chance
 
     return bisect_left(range(design.strata[-1] + 1), True, lo=design.threshold, key=suffice)
 

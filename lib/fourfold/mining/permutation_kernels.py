@@ -17,7 +17,7 @@ from fourfold.execution.jit import inline, lean_kernel
 from fourfold.mining.permutation_sampling import Permutations, add_rows, rows_in
 from fourfold.mining.tree_kernels import core_fits, descend, is_reported, next_node
 from fourfold.mining.tree_nodes import covers
-from fourfold.mining.tree_state import AT_NODE, BATCH_FULL, Record, Walk
+from fourfold.mining.tree_state import AT_NODE, BATCH_FULL, Record, Walk, set_entry
 from fourfold.stats.fisher_kernels import log_probability
 from fourfold.stats.measures import Floats
 
@@ -26,7 +26,9 @@ class Workspace(NamedTuple):
     """The smallest p-values so far, and scratch space for the current node."""
 
     threshold: int  # the minimum support
+    doubtful: int  # with fewer rows than this, it is unlikely that any permutation reaches it
     best: Floats  # each permutation's best ln p so far
+    worst: float  # the largest of those
     attainable: Floats  # by support: no table with that many rows on, or fewer, has a lower ln p
     exact: bool  # whether p is at least the probability of the observed table, as Fisher's is
     excluded: Words  # [items, words]: the rows that an item keeps out of b and d
@@ -36,7 +38,7 @@ class Workspace(NamedTuple):
     b: NDArray[np.int32]  # [strata × permutations]
     excess: Floats  # of a over its mean
     variance: Floats
-    bound_at: Floats  # by a, where b has not been counted; NaN if not known yet
+    bound_at: Floats  # a lower bound on ln p by a, where b has not been counted
 
 
 class Candidates(NamedTuple):
@@ -65,11 +67,32 @@ def advance_permuted(
         a = walk.ints[child.ints_top : child.ints_top + size]
         child.ints_top += size
         _count_a(walk, permutations, work, level, child, a)
-        if _can_improve(work, child, a):
+        if _can_improve(work, child.support, a):
             descend(walk)
             if is_reported(walk, child):
                 _find_candidates(walk, permutations, work, child, a, candidates)
+            if child.stop == child.end:
+                _drop_hopeless(walk, permutations, work, child)
     return BATCH_FULL
+
+
+@inline
+def _drop_hopeless(walk: Walk, permutations: Permutations, work: Workspace, node: Record) -> None:
+    """Remove the rare open entries that no permutation makes frequent, as most nodes would be."""
+    words, entries, rows, end = walk.words, walk.entries, work.rows[1], node.cursor
+    for i in range(node.cursor, node.end):
+        item, support, at = entries[i].item, entries[i].support, entries[i].at
+        if support < work.doubtful:
+            for w in range(0, node.width, VECTOR):
+                store(rows, w, load(words, node.rows + w) & load(words, at + w))
+            for j in range(len(work.b)):
+                work.b[j] = 0
+            add_rows(permutations, rows, work.b, 1)
+            if not _is_frequent(work, work.b):
+                continue
+        set_entry(walk, end, item, support, at)
+        end += 1
+    node.stop = node.end = end
 
 
 @inline
@@ -93,17 +116,26 @@ def _count_a(
 
 
 @inline
-def _can_improve(work: Workspace, child: Record, a: NDArray[np.int32]) -> bool:
-    """Whether the node or a descendant could lower some permutation's smallest p-value."""
-    support, best, size = work.support, work.best, len(work.best)
+def _is_frequent(work: Workspace, a: NDArray[np.int32]) -> bool:
+    """Sum cell a over the strata into `support`, and say whether any permutation has enough."""
+    support, size, most = work.support, len(work.best), np.int32(0)
     for j in range(size):
         support[j] = a[j]
     for start in range(size, len(a), size):
         stratum = a[start:]
         for j in range(size):
             support[j] += stratum[j]
-    threshold, attainable, alive = work.threshold, work.attainable[child.support], False
     for j in range(size):
+        most = max(most, support[j])
+    return most >= work.threshold
+
+
+@inline
+def _can_improve(work: Workspace, rows: int, a: NDArray[np.int32]) -> bool:
+    """Whether a node of so many rows, or a descendant, could lower some smallest p-value."""
+    support, best, alive = work.support, work.best, False
+    threshold, attainable = work.threshold, work.attainable[rows]
+    for j in range(len(best) if _is_frequent(work, a) else 0):
         alive |= (support[j] >= threshold) & (attainable < best[j])
     return alive
 
@@ -124,10 +156,8 @@ def _find_candidates(
         return
     # Counting b for all permutations would dominate where many rows are off and many are not.
     lazy = len(permutations.ones) == 1 and (not neither or min(off, neither) > 4 * on + 256)
-    low = high = 0
     if lazy:
-        low, high = _likely_b(permutations, work.rows[0])
-        if not _has_promise(permutations, work, on, off, low, high):
+        if not _bound_by_a(permutations, work, on, off):
             return
     else:
         _count_b(walk, permutations, work, child, a, neither < off)
@@ -135,17 +165,16 @@ def _find_candidates(
     threshold, slack, fits = work.threshold, 0.5 * math.log(1 + 6 * on), False
     for j in range(len(work.best)):
         best = work.best[j]
-        if work.support[j] < threshold:
-            continue
         if lazy:
-            if _lazy_bound(permutations, work, a[j], on, off, low, high) >= best:
+            if work.bound_at[np.uint32(a[j])] >= best:
                 continue
-            work.b[j] = (
-                _ones_among(permutations, work.rows[0], j)
-                if neither
-                else permutations.ones[0] - a[j]
-            )
-        elif rules_out(work.excess[j], work.variance[j], -best - slack, work.exact):
+            work.b[j] = permutations.ones[0] - a[j]
+            if neither:
+                work.b[j] = _ones_among(permutations, work.rows[0], j)
+            excess, variance = _moments_of(a[j], work.b[j], on, off)
+        else:
+            excess, variance = work.excess[j], work.variance[j]
+        if (work.support[j] < threshold) | rules_out(excess, variance, -best - slack, work.exact):
             continue
         if (
             len(permutations.ones) == 1
@@ -208,16 +237,18 @@ def _moments(work: Workspace, a: NDArray[np.int32]) -> None:
     for k in range(work.sizes.shape[1]):
         on, off = work.sizes[0, k], work.sizes[1, k]
         if on and off:
-            n, share = float(on + off), on / (on + off)
-            scale, stratum_a, stratum_b = (
-                share * (1 - share) / n,
-                a[k * size :],
-                work.b[k * size :],
-            )
+            stratum_a, stratum_b = a[k * size :], work.b[k * size :]
             for j in range(size):
-                ones = float(stratum_a[j] + stratum_b[j])
-                excess[j] += stratum_a[j] - share * ones
-                variance[j] += scale * ones * (n - ones)
+                own = _moments_of(stratum_a[j], stratum_b[j], on, off)
+                excess[j] += own[0]
+                variance[j] += own[1]
+
+
+@inline
+def _moments_of(a: int, b: int, on: int, off: int) -> tuple[float, float]:
+    """Those of one table."""
+    n, share, ones = float(on + off), on / (on + off), float(a + b)
+    return a - share * ones, share * (1 - share) / n * ones * (n - ones)
 
 
 @inline
@@ -235,20 +266,25 @@ def _likely_b(permutations: Permutations, off: Words) -> tuple[int, int]:
 
 
 @inline
-def _has_promise(
-    permutations: Permutations, work: Workspace, on: int, off: int, low: int, high: int
-) -> bool:
-    """Whether the extremes of a could lower any permutation's p. It resets `bound_at` too."""
-    least, most, promising = on, 0, False
+def _bound_by_a(permutations: Permutations, work: Workspace, on: int, off: int) -> bool:
+    """Fill `bound_at` for each a that occurs, and say whether any could lower a smallest p-value.
+
+    p only falls towards the extremes of a, so the bounds are needed from each of those until one
+    rules out every permutation.
+    """
+    least, most = np.int32(on), np.int32(0)
     for j in range(len(work.support)):
         least, most = min(least, work.support[j]), max(most, work.support[j])
-    least, bound = max(least, work.threshold), 0.0
     for a in range(least, most + 1):
-        work.bound_at[a] = np.nan
-    for a in (least, most):
-        bound = min(bound, _lazy_bound(permutations, work, a, on, off, low, high))
-    for j in range(len(work.best)):
-        promising |= bound < work.best[j]
+        work.bound_at[a] = 0.0
+    low, high = _likely_b(permutations, work.rows[0])
+    bottom, top, promising = max(np.int64(least), work.threshold), np.int64(most), False
+    for step in (-1, 1):
+        for a in range(top if step < 0 else bottom, bottom - 1 if step < 0 else top + 1, step):
+            bound = _lazy_bound(permutations, work, a, on, off, low, high)
+            if bound >= work.worst or work.bound_at[a]:
+                break
+            work.bound_at[a], promising = bound, True
     return promising
 
 
@@ -257,14 +293,12 @@ def _lazy_bound(
     permutations: Permutations, work: Workspace, a: int, on: int, off: int, low: int, high: int
 ) -> float:
     """A lower bound on ln p from a alone, taking b at the worse end of `low` to `high`."""
-    if math.isnan(work.bound_at[a]):
-        rows, ones = permutations.strata[-1] - on, permutations.ones[0] - a
-        least, most = max(0, off - (rows - ones)), min(off, ones)
-        work.bound_at[a] = min(
-            least_log_p(a, min(max(low, least), most), on, off, work.exact),
-            least_log_p(a, min(max(high, least), most), on, off, work.exact),
-        )
-    return work.bound_at[a]
+    rows, ones = permutations.strata[-1] - on, permutations.ones[0] - a
+    least, most = max(0, off - (rows - ones)), min(off, ones)
+    return min(
+        least_log_p(a, min(max(low, least), most), on, off, work.exact),
+        least_log_p(a, min(max(high, least), most), on, off, work.exact),
+    )
 
 
 @inline

@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 
 from fourfold.data.blocks import VECTOR, Words, aligned
 from fourfold.data.ordering import GOLDEN
-from fourfold.data.simd import load, lowest_bit, popcount, splat, store
+from fourfold.data.simd import load, lowest_bit, popcount, prefetch, splat, store
 from fourfold.execution.jit import inline, kernel
 
 PER_VECTOR = 64 * VECTOR
 """Permutations in a vector. Number 64k + i is bit k of byte i, which suits `add_rows`."""
 
+_AHEAD = 32  # how many rows ahead to prefetch
 _BYTE_FULL = 248  # rows, in eights, that a counter of one byte can take
 
 
@@ -49,7 +50,7 @@ def draw(strata: NDArray[np.int64], groups: Groups, seeds: Words, width: int) ->
     size = -(-len(seeds) // PER_VECTOR) * PER_VECTOR
     by_row = aligned((strata[-1] + 1) * size // 64).reshape(-1, size // 64)
     by_permutation = aligned(size * width).reshape(size, width)
-    sums, pending = aligned(size // 8), np.empty(strata[-1] + 8, np.int64)
+    sums, pending = aligned(size // 8), np.empty(strata[-1] + 8 + _AHEAD, np.int64)
     ones = np.add.reduceat(groups.ones, np.searchsorted(groups.starts, strata[:-1]))
     _draw(*groups, np.resize(seeds, size), by_row.view(np.uint8), by_permutation)
     return Permutations(
@@ -124,22 +125,26 @@ def _add_listed(
     """
     bits, sums = permutations.by_row, permutations.sums
     for v in range(0, bits.shape[1], VECTOR):
-        for k in range(8):
-            store(sums, (v + k) * VECTOR, splat(0))
-        ones = twos = fours = splat(0)
+        ones = twos = fours = b3 = b4 = b5 = b6 = b7 = splat(0)  # the bits of each count
         for i in range(start, stop, 8):  # the row of 0s follows the last
             at = permutations.pending[i:]
+            for k in range(_AHEAD, _AHEAD + 8):
+                prefetch(bits, at[k] + v)
             ones, two = _carry_save(ones, load(bits, at[0] + v), load(bits, at[1] + v))
             ones, other = _carry_save(ones, load(bits, at[2] + v), load(bits, at[3] + v))
             twos, four = _carry_save(twos, two, other)
             ones, two = _carry_save(ones, load(bits, at[4] + v), load(bits, at[5] + v))
             ones, other = _carry_save(ones, load(bits, at[6] + v), load(bits, at[7] + v))
             twos, other = _carry_save(twos, two, other)
-            fours, eights = _carry_save(fours, four, other)
-            _add_bits(sums, v, eights, np.uint64(3))
-        _add_bits(sums, v, fours, np.uint64(2))
-        _add_bits(sums, v, twos, np.uint64(1))
-        _add_bits(sums, v, ones, np.uint64(0))
+            fours, carry = _carry_save(fours, four, other)
+            b3, carry = b3 ^ carry, b3 & carry
+            b4, carry = b4 ^ carry, b4 & carry
+            b5, carry = b5 ^ carry, b5 & carry
+            b6, b7 = b6 ^ carry, b7 | b6 & carry
+        for k in range(8):
+            low = _bit(ones, k, 0) | _bit(twos, k, 1) | _bit(fours, k, 2) | _bit(b3, k, 3)
+            high = _bit(b4, k, 4) | _bit(b5, k, 5) | _bit(b6, k, 6) | _bit(b7, k, 7)
+            store(sums, (v + k) * VECTOR, low | high)
     for j in range(len(permutations.octets)):
         counts[j] += np.int32(sign) * np.int32(permutations.octets[j])
 
@@ -151,11 +156,9 @@ def _carry_save(x: Any, y: Any, z: Any) -> tuple[Any, Any]:
 
 
 @inline
-def _add_bits(sums: Words, v: int, bits: Any, power: np.uint64) -> None:
-    """Add 2^power to the byte-wide counter of each set bit of a vector."""
-    for k in range(8):
-        added = (bits >> splat(k) & splat(0x0101010101010101)) << splat(power)
-        store(sums, (v + k) * VECTOR, load(sums, (v + k) * VECTOR) + added)
+def _bit(bits: Any, k: int, place: int) -> Any:
+    """Bit k of each byte of a vector, moved to another place in that byte."""
+    return (bits >> splat(k) & splat(0x0101010101010101)) << splat(place)
 
 
 @inline

@@ -4,6 +4,7 @@ Only rows with a response can support a pattern. If those fit a broadcast, every
 and a share of the search tree. Otherwise each task gets the rows of one prefix (`prefixes.py`).
 """
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -40,6 +41,12 @@ class SearchTask:
     @cached_property
     def tree(self) -> TreeSearch:
         return TreeSearch(self.blocks, self.scope)
+
+    def with_share(self, share: Share) -> "SearchTask":
+        """Another part of the same searches. It uses this task's tree, so they must take turns."""
+        other = copy.copy(self)
+        vars(other).update(share=share, tree=self.tree)
+        return other
 
     def within_limit(self, found: PatternBatch) -> PatternBatch:
         """Drop the patterns whose explanatory core exceeds the limit, if the task can tell.

@@ -16,7 +16,7 @@ from fourfold.data.patterns import Counted, Patterns
 from fourfold.mining.counting import count_numbered
 from fourfold.mining.counting_kernels import Columns
 from fourfold.mining.tasks import Planner, Searches, SearchTask
-from fourfold.mining.tree import Branch, PatternBatch, Scope
+from fourfold.mining.tree import Branch, PatternBatch, Scope, Share
 from fourfold.options import support_rows
 
 LEAST_AUTO_SUPPORT = 5
@@ -28,6 +28,7 @@ Each pair of a row's 1s is a possible pattern, so the work grows with the square
 """
 
 _MARGIN = 1.3  # how far past an equal share a task looks, as the shares are never quite equal
+_SAMPLE, _LEAST_SAMPLE = 16, 4000  # one part in so many of a task's tree, and its patterns
 _GROWTH = 16  # the most by which a pass aims to outgrow the one before
 
 
@@ -166,9 +167,13 @@ def _histograms(
 def _descend(task: SearchTask, branches: Sequence[Branch], least: int, cap: float) -> Histogram:
     """Search at ever lower thresholds, until more than `cap` patterns are seen or none is lower.
 
-    Starting from the lowest would be hopeless: depth-first, the rare patterns come first.
+    Starting from the lowest would be hopeless: depth-first, the rare patterns come first. Even a
+    step too far can triple the work, so a large search stops first where a sample of it did.
     """
-    least = max(least, min(branch.threshold for branch in branches))
+    least = likely = max(least, min(branch.threshold for branch in branches))
+    if cap >= _SAMPLE * _LEAST_SAMPLE:
+        sample = task.with_share(Share(task.share.part, task.share.parts * _SAMPLE))
+        likely = _descend(sample, branches, least, 1.2 * cap / _SAMPLE).floor - 1
     threshold = max(task.tree.support(branch.seed) for branch in branches) // 2
     while True:
         threshold = max(threshold, least)
@@ -179,7 +184,8 @@ def _descend(task: SearchTask, branches: Sequence[Branch], least: int, cap: floa
         now, above = seen.from_support(threshold) + 1, seen.from_support(1.2 * threshold) + 1
         power = max(1.0, math.log(now / above) / math.log(1.2))
         growth = min(1.1 * (cap + 1) / now, max(_GROWTH, cap / now / _GROWTH))
-        threshold = min(threshold - 1, int(threshold * max(growth ** (-1 / power), 0.4)))
+        lower = min(threshold - 1, int(threshold * max(growth ** (-1 / power), 0.4)))
+        threshold = max(lower, likely) if likely < threshold else lower
 
 
 def _one_pass(
