@@ -6,7 +6,7 @@ import pytest
 
 import oracle
 from fourfold.mining import tree as search
-from fourfold.mining.tree import Branch, Scope, Share, TreeSearch
+from fourfold.mining.tree import Branch, Root, Scope, Share, TreeSearch
 from tables import dataset_of, random_matrix
 
 
@@ -16,7 +16,8 @@ def searched(matrix, responses, threshold, shares=None, size=search.BATCH):
     rank = dataset.variables.core_rank
     sides = [dataset.variables.usable(role) for role in ("response", "explanatory")]
     variables = np.concatenate([side[np.argsort(rank[side])] for side in sides])
-    walker = TreeSearch(dataset.blocks.gather(), Scope(variables, len(sides[0])))
+    scope = Scope(variables, len(sides[0]))
+    walker = TreeSearch(Root.of(dataset.blocks.gather(), scope), scope)
     found = []
     for share in shares or [Share()]:
         for seed in range(len(sides[0])):

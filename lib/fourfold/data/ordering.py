@@ -168,15 +168,14 @@ def _merge(
     for k in range(middle - start):
         spare.order[k], spare.keys[k] = order[np.uint64(start + k)], keys[np.uint64(start + k)]
     left, right, to = np.uint64(0), np.uint64(middle), np.uint64(start)
-    while to < right:
-        take = right < stop and _before(
-            sets, keys[right], order[right], spare.keys[left], spare.order[left]
-        )
-        if take:
-            order[to], keys[to] = order[right], keys[right]
-        else:
-            order[to], keys[to] = spare.order[left], spare.keys[left]
-        left, right, to = left + np.uint64(not take), right + np.uint64(take), to + np.uint64(1)
+    while to < right and right < np.uint64(stop):
+        i, key, j, other_key = spare.order[left], spare.keys[left], order[right], keys[right]
+        take = np.uint64(_before(sets, other_key, j, key, i))
+        # By masks, as a branch on the outcome would be mispredicted half the time.
+        order[to], keys[to] = i ^ (i ^ j) & -np.int64(take), key ^ (key ^ other_key) & -take
+        left, right, to = left + np.uint64(1) - take, right + take, to + np.uint64(1)
+    for k in range(right - to):
+        order[to + k], keys[to + k] = spare.order[left + k], spare.keys[left + k]
 
 
 @inline

@@ -46,6 +46,9 @@ class Patterns:
     def __len__(self) -> int:
         return len(self.side)
 
+    def copy(self) -> "Patterns":
+        return Patterns.concatenate([self])
+
     def take(self, which: NDArray[np.integer]) -> "Patterns":
         """The patterns at the indices `which`."""
         [explanatory] = take_members(self.explanatory, np.ascontiguousarray(which, np.int64))

@@ -126,16 +126,18 @@ _LINK = np.dtype(
         ("vectors", np.uint64),  # a bit for each vector that has a row; the others are not written
         ("on", np.int64),  # how many of its rows have the responses on
         ("off", np.int64),
+        ("stamp", np.int64),  # the same until the first chain loses a row; see `_new_stamp`
     ]
 )
-_ALONE = np.dtype([(name, np.int64) for name in ("serial", "on", "off")])
+_ALONE = np.dtype([(name, np.int64) for name in ("serial", "on", "off", "stamp")])
+_DEPTHS = 2**16
 
 
 class Chains(NamedTuple):
     """`links[k]` has the two intersections after k variables.
 
     The first bitsets of `words` are fixed: all rows, the responses on, the responses off, and a row
-    list as a bitset.
+    list as a bitset. A column's `stamp` is that of a link in all of whose rows it is 1.
     """
 
     words: Words
@@ -167,6 +169,7 @@ def count_block(block: IndexedBlock, work: Tally, i: int, stop: int, chains: Cha
     for chain in range(2):
         root = chains.links[0, chain]
         root.at, root.vectors = _EVERY * width, vectors
+    chains.links[0, 0].stamp = _new_stamp(chains, 0)
     while i < stop:
         # A new response side goes through the chains first, and then its patterns do.
         is_side = work.side[i] != side
@@ -216,15 +219,11 @@ def _extend(block: IndexedBlock, chains: Chains, k: int, column: np.uint32, is_k
         source, link = chains.links[np.uint64(k), chain], chains.links[np.uint64(k + 1), chain]
         slot = block.excluded[column] if chain else block.ones[column]
         link.at, link.vectors, link.on, link.off = source.at, source.vectors, source.on, source.off
-        if not source.vectors or (chain and slot == ABSENT):
+        link.stamp, alone = source.stamp, chains.alone[column]
+        if not source.vectors or (slot == ABSENT if chain else _is_implied(chains, alone, k)):
             continue
-        # If each row is in just one of the chains, they divide the column's own counts.
-        root, before, after = chains.links[0, 0], chains.links[k, 0], chains.links[k + 1, 0]
-        divides = chain and slot == block.ones[column]
-        divides = (
-            divides and source.on + before.on == root.on and source.off + before.off == root.off
-        )
-        alone = chains.alone[column]
+        after = chains.links[k + 1, 0]
+        divides = chain and slot == block.ones[column] and _divide_the_rows(chains, k)
         if divides and not is_kept and alone.serial == chains.alone[-1].serial:
             link.on, link.off = source.on - alone.on + after.on, source.off - alone.off + after.off
             continue
@@ -233,17 +232,39 @@ def _extend(block: IndexedBlock, chains: Chains, k: int, column: np.uint32, is_k
         on, off, lost = _overlap(words, source.at, bits, at, vectors, width)
         link.on, link.off = (source.on - on, source.off - off) if chain else (on, off)
         if divides:
-            alone.serial, alone.on, alone.off = (
-                chains.alone[-1].serial,
-                on + after.on,
-                off + after.off,
-            )
+            alone.serial = chains.alone[-1].serial
+            alone.on, alone.off = on + after.on, off + after.off
         narrows |= not chain and (lost or vectors != source.vectors)
+        if not (chain or narrows):
+            alone.stamp = source.stamp
         if is_kept and (chain or narrows):
+            link.stamp = _new_stamp(chains, k + 1)
             link.at = (_LINKS + 2 * k + chain) * width
             _write(words, source, link, bits, at, -chain)
         _mark(block, words, slot, np.uint64(0))
     return narrows
+
+
+@inline
+def _divide_the_rows(chains: Chains, k: int) -> bool:
+    """Whether each row is in just one of the links k. They then divide a column's own counts."""
+    root, ones, clear = chains.links[0, 0], chains.links[k, 0], chains.links[k, 1]
+    return ones.on + clear.on == root.on and ones.off + clear.off == root.off
+
+
+@inline
+def _new_stamp(chains: Chains, depth: int) -> int:
+    """A number that no link has had, which ends in the link's depth."""
+    last = chains.alone[-1]
+    last.stamp += _DEPTHS
+    return last.stamp + depth % _DEPTHS
+
+
+@inline
+def _is_implied(chains: Chains, column: Record, k: int) -> bool:
+    """Whether a column is known to be 1 throughout link k, as it was in a link that leads to it."""
+    depth = column.stamp & _DEPTHS - 1
+    return (depth <= k) & (chains.links[np.uint64(min(depth, k)), 0].stamp == column.stamp)
 
 
 @inline

@@ -34,7 +34,7 @@ from fourfold.mining.rows import blocks_on_driver
 from fourfold.mining.strata import Strata
 from fourfold.mining.tasks import scope_of
 from fourfold.mining.thresholds import least_support
-from fourfold.mining.tree import Branch, Scope, Share, TreeSearch, bit_matrix
+from fourfold.mining.tree import Branch, Root, Scope, Share, TreeSearch, bit_matrix
 from fourfold.mining.tree_state import DONE, NEEDS_ROOM
 from fourfold.stats.measures import Floats
 from fourfold.stats.strata import log_p
@@ -202,7 +202,7 @@ def best_log_p(
     if design.pure:
         excluded |= ones
     scope = design.scope._replace(core_bits=ones if design.scope.max_explanatory else None)
-    search = TreeSearch(design.blocks, scope, as_bitsets=True)
+    search = TreeSearch(Root.of(design.blocks, scope, as_bitsets=True), scope)
     rounds = [seeds[start : start + _AT_ONCE] for start in range(0, len(seeds), _AT_ONCE)]
     return np.concatenate(
         [_one_walk(search, design, excluded, some, share, test) for some in rounds]

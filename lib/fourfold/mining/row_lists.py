@@ -34,15 +34,16 @@ def item_numbers(blocks: Sequence[Block], variables: NDArray[np.int32]) -> NDArr
 
 def items_of_rows(blocks: Sequence[Block], kept: list[Words], item_of: NDArray[np.int32]) -> Sets:
     """The items of each row that is kept, in no order."""
-    parts = []
-    for block, bits in zip(blocks, kept):
-        items = _stored_items(block.ones, item_of)
+
+    def of_block(i: int) -> Sets:
+        block, items = blocks[i], _stored_items(blocks[i].ones, item_of)
         slots = np.flatnonzero(items >= 0)
-        rows = _rows_of(block.ones, slots, bits)
-        number = np.cumsum(unpack(bits, block.rows), dtype=np.int32) - 1
-        members = np.repeat(items[slots], rows.sizes)
-        parts.append(grouped(number.take(rows.items), members, int(count_bits(bits))))
-    return Sets.concatenate(parts)
+        rows = _rows_of(block.ones, slots, kept[i])
+        number = np.cumsum(unpack(kept[i], block.rows), dtype=np.int32) - 1
+        members = np.repeat(items.take(slots), rows.sizes)
+        return grouped(number.take(rows.items), members, int(count_bits(kept[i])))
+
+    return Sets.concatenate(in_threads(of_block, range(len(blocks))))
 
 
 def row_lists(blocks: Sequence[Block], variables: NDArray[np.int32], responses: int) -> RowLists:

@@ -1,6 +1,5 @@
 """The mining stage: all the closed frequent patterns of a table, with their 2×2 tables."""
 
-import copy
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -160,7 +159,7 @@ def _batches(
     patterns = items = 0
     for branch in task.branches[0]:
         for found in task.tree.batches(branch, task.share):
-            batch = copy.deepcopy(task.within_limit(found).patterns)
+            batch = task.within_limit(found).patterns.copy()
             patterns, items = patterns + len(batch), items + len(batch.explanatory.items)
             if patterns > most_patterns or items > most_items:
                 yield None

@@ -22,7 +22,7 @@ from fourfold.mining import prefixes, rows
 from fourfold.mining.counting_kernels import core_sizes, count_indexed
 from fourfold.mining.indexing import IndexedBlock, index_blocks
 from fourfold.mining.item_rows import ItemRows, chunks_of
-from fourfold.mining.tree import Branch, PatternBatch, Scope, Share, TreeSearch
+from fourfold.mining.tree import Branch, PatternBatch, Root, Scope, Share, TreeSearch
 
 Searches = Sequence[Sequence[Branch]]
 """Searches of the same rows. The branches of one search have no pattern in common."""
@@ -37,10 +37,11 @@ class SearchTask:
     share: Share
     branches: dict[int, Sequence[Branch]]  # by the number of their search
     has_all_rows: bool = False
+    root: Root | None = None  # of the blocks, if tasks can share one
 
     @cached_property
     def tree(self) -> TreeSearch:
-        return TreeSearch(self.blocks, self.scope)
+        return TreeSearch(self.root or Root.of(self.blocks, self.scope), self.scope)
 
     def with_share(self, share: Share) -> "SearchTask":
         """Another part of the same searches. It uses this task's tree, so they must take turns."""
@@ -108,12 +109,15 @@ def planning(dataset: Dataset, scope: Scope, settings: Settings) -> Iterator[Pla
             blocks = blocks.map(lambda block: block.only(variables))
         blocks = blocks if fits else blocks.flat_map(lambda block: rows_with(block, responses))
         with engine().broadcast(blocks.gather()) as sent:
+            root = Root.of(sent.value, scope) if rows.are_shared() else None
 
             def shared(searches: Searches, _: float) -> Plan:
-                parts = engine().cores  # no more, as each task builds its own bitsets to search
+                parts = engine().cores  # no more, as each task walks the top of the tree
                 tasks = engine().distribute([Share(part, parts) for part in range(parts)])
                 branches, sizes = dict(enumerate(searches)), np.full(len(searches), parts)
-                made = tasks.map(lambda share: SearchTask(sent.value, scope, share, branches, fits))
+                made = tasks.map(
+                    lambda share: SearchTask(sent.value, scope, share, branches, fits, root)
+                )
                 return Plan(made, sizes, {}, 0 * sizes)
 
             yield shared

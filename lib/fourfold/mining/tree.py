@@ -27,6 +27,7 @@ BATCH = 2**15
 _NO_LIMIT = 2**31
 _MERGE_ROWS = 4096  # with fewer, merging equal rows gains too little to be worth compiling
 _AT_ONCE = 256  # bitsets that are unpacked
+_SPARE_WORDS = 2**14
 _SUBTREES = 128  # for each task, into which the top of the tree is cut
 
 
@@ -90,31 +91,49 @@ class PatternBatch(NamedTuple):
         return 2.0 ** np.minimum(implied, 100) - (self.steps == 0)
 
 
-class TreeSearch:
-    """Searches the given rows, one branch at a time. `as_bitsets` rules out row lists."""
+class Root(NamedTuple):
+    """The rows that a search starts from, as bitsets or else as lists. Searches only read them."""
 
-    def __init__(self, blocks: Sequence[Block], scope: Scope, as_bitsets: bool = False) -> None:
-        self._scope, items = scope, len(scope.variables)
-        kept = [block.ones.union(scope.variables[: scope.responses]) for block in blocks]
-        item_of, planes = item_numbers(blocks, scope.variables), [block.ones for block in blocks]
-        self._supports = sum(plane.counts(len(item_of)) for plane in planes)[scope.variables]
-        ones, rows = float(self._supports.sum()), max(1, sum(block.rows for block in blocks))
-        self._width = sum(len(bits) for bits in kept)
-        by_lists = (ones / items) * (ones / rows)  # the items read for an average child
-        self._lists, self._merging = None, True if rows > _MERGE_ROWS else None
-        if as_bitsets or items * self._width / VECTOR < BITS_ADVANTAGE * by_lists + 1024:
-            matrix = bit_matrix(planes, scope.variables, spare=2)
-            matrix[0] = np.concatenate(kept)  # then their shifts, all 0, and the items
-            if not (as_bitsets or self._merging):
-                matrix = _only_rows(matrix, matrix[0])
-            words, self._width, listed = matrix.ravel(), matrix.shape[1], 0
-        else:
-            words, lists = aligned(0), items_of_rows(blocks, kept, item_of)
-            self._width, self._response_rows = 0, _rows_of_responses(lists, scope.responses)
+    rows: int
+    supports: NDArray[np.int64]  # of each item
+    matrix: Words  # the rows with a response, their shifts (all 0), and a bitset for each item
+    lists: Sets | None = None  # the items of each row with a response
+    response_rows: Sets | None = None
+
+    @classmethod
+    def of(cls, blocks: Sequence[Block], scope: Scope, as_bitsets: bool = False) -> "Root":
+        """`as_bitsets` rules out lists, and keeps every row in its place."""
+        variables, planes = scope.variables, [block.ones for block in blocks]
+        kept = [plane.union(variables[: scope.responses]) for plane in planes]
+        item_of = item_numbers(blocks, variables)
+        supports = sum(plane.counts(len(item_of)) for plane in planes)[variables]
+        ones, rows = float(supports.sum()), max(1, sum(block.rows for block in blocks))
+        by_lists = (ones / len(variables)) * (ones / rows)  # the items read for an average child
+        by_bits = len(variables) * sum(map(len, kept)) / VECTOR
+        if not as_bitsets and by_bits >= BITS_ADVANTAGE * by_lists + 1024:
+            lists = items_of_rows(blocks, kept, item_of)
+            no_bits = np.zeros((0, 0), np.uint64)
+            return cls(rows, supports, no_bits, lists, _rows_of_responses(lists, scope.responses))
+        matrix = bit_matrix(planes, variables, spare=2)
+        matrix[0] = np.concatenate(kept)
+        is_whole = as_bitsets or rows > _MERGE_ROWS
+        return cls(rows, supports, matrix if is_whole else _only_rows(matrix, matrix[0]))
+
+
+class TreeSearch:
+    """Searches some rows, one branch at a time."""
+
+    def __init__(self, root: Root, scope: Scope) -> None:
+        self._scope, items, rows = scope, len(scope.variables), root.rows
+        self._supports, self._response_rows = root.supports, root.response_rows
+        self._width, self._words_top = root.matrix.shape[1], root.matrix.size
+        self._lists, self._merging, listed = None, True if rows > _MERGE_ROWS else None, 0
+        if root.lists is not None:
             place, counts, touched = np.zeros((3, items + 1), np.int32)
-            self._lists = Lists(lists, place, counts, touched, marks_for(items))
-            self._merging, listed = True, lists.number
-        self._words_top = len(words)
+            self._lists = Lists(root.lists, place, counts, touched, marks_for(items))
+            self._merging, listed = True, root.lists.number
+        words = aligned(root.matrix.size + _SPARE_WORDS)
+        words[: root.matrix.size] = root.matrix.ravel()
         core_bits = np.zeros((0, 1), np.uint64) if scope.core_bits is None else scope.core_bits
         self._walk = Walk(
             rules=np.zeros(1, RULES),
@@ -161,7 +180,7 @@ class TreeSearch:
         entries, root, rules = walk.entries[:items], walk.levels[:1], walk.rules
         entries["item"], entries["support"] = order, self._supports[order]
         root[:], rules[:] = 0, 0
-        if self._lists is None:
+        if self._lists is None or self._response_rows is None:
             entries["at"], root["shifts"] = (order + 2) * self._width, self._width
         else:
             self._lists.place[order] = np.arange(items)

@@ -12,7 +12,7 @@ import numpy as np
 
 from fourfold.data.blocks import VECTOR, Words
 from fourfold.data.set_kernels import sort_distinct
-from fourfold.data.simd import any_set, load, popcounts, splat, store, total
+from fourfold.data.simd import any_set, load, popcounts, prefetch, splat, store, total
 from fourfold.execution.jit import inline
 from fourfold.mining.tree_state import (
     Lists,
@@ -27,6 +27,8 @@ from fourfold.mining.tree_state import (
 BITS_ADVANTAGE = 2.0
 """How many vectors of a bitset are counted in the time that one item of a row list takes."""
 
+_AHEAD = 4  # how many rows ahead to prefetch
+
 
 @inline
 def close_by_bitsets(walk: Walk, level: Record, taken: int, child: Record) -> bool:
@@ -37,9 +39,12 @@ def close_by_bitsets(walk: Walk, level: Record, taken: int, child: Record) -> bo
     support, source, column = entry.support, level.rows, entry.at
     for w in range(0, width, VECTOR):
         store(words, rows + w, load(words, source + w) & load(words, column + w))
+    head = load(words, rows)
     for i in range(taken - 1, (taken if walk.rules[0].unclosed else level.first) - 1, -1):
         blocked = entries[np.uint64(i)]
-        if blocked.support >= support and covers(words, blocked.at, rows, width):
+        # One test of both, which seldom passes, as neither could be predicted alone.
+        may_cover = (blocked.support >= support) & ~any_set(head & ~load(words, blocked.at))
+        if may_cover and covers(words, blocked.at, rows, width):
             return False
 
     inherit_pattern(walk, level, child)
@@ -152,7 +157,10 @@ def _count_items(walk: Walk, lists: Lists, level: Record, entry: Record) -> int:
     pattern = walk.ints[level.pattern : level.pattern + level.size]
     for item in pattern:
         counts[item] = 1  # as if seen, which keeps it out of `touched`
-    for row in walk.ints[entry.at : entry.at + entry.support]:
+    rows = walk.ints[entry.at : entry.at + entry.support]
+    for k, row in enumerate(rows):
+        prefetch(lists.rows.starts, rows[min(k + 2 * _AHEAD, len(rows) - 1)])
+        prefetch(lists.rows.items, lists.rows.starts[rows[min(k + _AHEAD, len(rows) - 1)]])
         for j in range(np.uint64(lists.rows.starts[row]), np.uint64(lists.rows.starts[row + 1])):
             item = np.uint32(lists.rows.items[j])
             touched[np.uint64(seen)] = item
