@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from fourfold import progress
+from fourfold import progress, text
 from fourfold.data.dataset import TREATMENT
 from fourfold.findings.model import Model, Test
 from fourfold.findings.rules import (
@@ -57,7 +57,7 @@ def select(model: Model, search: Search, most: int, cores: Sequence[Rule] = ()) 
         rules = tried
         visited.add(frozenset(rules))
         if not model.log_responses:  # with more responses, their tasks are counted
-            progress.detail(f"{min(len(rules), most)} so far, of up to {most}")
+            progress.detail(f"{text.count(min(len(rules), most), 'finding')} so far")
     stopped = len(rules) + (test.log_q <= model.log_alpha) > most
     miss = (test, _oriented(model, [*rules, rule])[-1]) if rule else None
     # Parts may have taken the place of a rule. Were the list cut any earlier, the effects that it
