@@ -47,6 +47,8 @@ def column(rng, rows):
     cells = np.array(values.cast(pa.string()).to_pylist(), object)
     for odd in rng.choice(len(ODD_CELLS), rng.integers(3)):
         cells[rng.integers(rows, size=4)] = ODD_CELLS[odd]
+    if rng.random() < 0.1:
+        return pa.array(cells, pa.string()).dictionary_encode()
     return pa.array(cells, pa.large_string() if rng.random() < 0.2 else pa.string())
 
 

@@ -30,6 +30,7 @@ Parts = tuple[pa.Array, ...]  # of one column
 
 _SAMPLE, _FEW_IN_SAMPLE = 32, 16  # rows, and the distinct cells among them that suggest levels
 
+_DECODED_ROWS = 2**13  # up to here, a categorical column is read faster in a matrix than alone
 _THREAD_CELLS = 2**20  # of a batch, from which it is worth dividing among threads
 _KERNEL_CELLS = 2**23  # of a batch, from which hashing by a kernel repays loading it
 _LONG_TEXT = 64  # bytes a cell, from which joining columns costs more than it saves
@@ -154,6 +155,9 @@ def cells_of(batch: pa.RecordBatch | Run, parsing: Parsing, on_all_cores: bool =
     run = batch if isinstance(batch, list) else [batch]
     arrays = dict(zip(run[0].schema.names, zip(*(each.columns for each in run))))
     rows = sum(map(len, run))
+    for name, parts in arrays.items() if rows <= _DECODED_ROWS else ():
+        if type(parts[0]) is pa.DictionaryArray:
+            arrays[name] = tuple(part.dictionary_decode() for part in parts)
     each = mapper(on_all_cores, rows * len(arrays))
     groups = each(partial(_Group, arrays, rows, parsing.na), list(_groups(arrays, parsing, rows)))
     flagged = {name: i for i, name in enumerate(chain.from_iterable(x.flagged for x in groups))}

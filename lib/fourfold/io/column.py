@@ -136,7 +136,8 @@ def _dictionary_encoded(array: pa.Array) -> pa.DictionaryArray:
         used = array.indices.dictionary_encode()
         again = _dictionary_encoded(array.dictionary.take(used.dictionary))
         return pa.DictionaryArray.from_arrays(again.indices.take(used.indices), again.dictionary)
-    if pa.types.is_null(array.type) or pa.types.is_string_view(array.type):
+    fits = pa.types.is_large_string(array.type) and array.get_total_buffer_size() < 2**31
+    if fits or pa.types.is_null(array.type) or pa.types.is_string_view(array.type):
         array = array.cast(pa.string())
     elif pa.types.is_float16(array.type):
         array = array.cast(pa.float32())

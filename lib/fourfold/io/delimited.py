@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -143,8 +143,11 @@ class _Reader:
         return literal, {name: counts for name, counts in blanked.items() if counts}
 
     def locate(self, record: int) -> str:
-        rows = ((at.start, cells) for at, cells in self._rows() if self.fits(cells))
-        return f"line {self.header.position(rows, record)}"
+        return f"line {self._line_of(record)}"
+
+    @cached_property
+    def _line_of(self) -> Callable[[int], int]:
+        return self.header.positions((at.start, x) for at, x in self._rows() if self.fits(x))
 
     def _records(self, notes: list[str], tagged: Collection[str]) -> Iterator[pa.RecordBatch]:
         def batches() -> Iterator[pa.RecordBatch]:

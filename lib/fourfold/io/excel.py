@@ -62,7 +62,7 @@ def open_excel(file: File, settings: Settings) -> Opened:
         f"a workbook, from its sheet {name!r}",
         notes,
         advice="" if settings.columns else NO_HEADER,
-        locate=lambda row: f"row {header.position(rows(), row)} of the sheet",
+        locate=lambda row: f"row {header.positions(rows())(row)} of the sheet",
         blanked=blanked,
         varies=bool(blanked),
     )

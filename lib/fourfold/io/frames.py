@@ -1,6 +1,7 @@
 """Tables that a program already holds: Arrow, pandas and Spark."""
 
 import datetime
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from pyspark.sql.types import DataType
 
 _BLOCK_BYTES = 2**26
+_FEW_ROWS = 10_000  # up to here, copying columns into a matrix beats taking them one by one
 _LISTS = (list, tuple, set, frozenset)
 _UNFIT = (pa.ArrowException, OverflowError, TypeError)
 
@@ -144,11 +146,17 @@ def _of_pandas(frame: Any) -> pa.Table:
     levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
     names = [*levels, *frame.columns]
     columns = [array_of(frame.index.get_level_values(name)) for name in levels]
-    if frame.shape[1] and frame.dtypes.nunique() == 1 and frame.dtypes.iloc[0].kind in "biuf":
-        matrix = frame.to_numpy().T  # at once, as taking columns one by one is slow
-        if matrix.dtype != object:
-            return pa.table(columns + list(map(_of_series, matrix)), names=list(map(str, names)))
-    columns += [_of_series(_plain(series)) for _, series in frame.items()]
+    by_type = defaultdict[Any, list[int]](list)
+    for i, dtype in enumerate(frame.dtypes if len(frame) <= _FEW_ROWS else ()):
+        if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
+            by_type[dtype].append(i)
+    arrays: dict[int, pa.Array] = {}
+    for places in by_type.values():
+        arrays.update(zip(places, map(_of_series, frame.iloc[:, places].to_numpy().T)))
+    others = [i for i in range(frame.shape[1]) if i not in arrays]
+    rest = frame.iloc[:, others] if arrays else frame
+    arrays.update(zip(others, (_of_series(_plain(series)) for _, series in rest.items())))
+    columns += [arrays[i] for i in range(frame.shape[1])]
     return pa.table(columns, names=list(map(str, names)))
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice, pairwise, zip_longest
 from statistics import median_high
@@ -94,10 +94,19 @@ class Header:
         text, labels, names = pa.string(), self.labels, self.names[self.has_row_numbers :]
         return pa.schema(described(n, text, labels.get(n), literal.get(n, ())) for n in names)
 
-    def position(self, rows: Iterable[tuple[int, list[str]]], record: int) -> int:
-        """Where the n-th record is, from the position and the cells of each row of the body."""
-        kept = (at for at, cells in rows if self.keeps_empty or without_end(cells))
-        return next(islice(kept, record - 1, None), 0)
+    def positions(self, rows: Iterable[tuple[int, list[str]]]) -> Callable[[int], int]:
+        """What tells where the n-th record is, from each row's position and cells.
+
+        The rows are read once, and only as far as they are asked for.
+        """
+        kept = (at for at, cells in rows if self.keeps_empty or any(map(str.strip, cells)))
+        seen: list[int] = []
+
+        def position(record: int) -> int:
+            seen.extend(islice(kept, max(0, record - len(seen))))
+            return seen[record - 1] if record <= len(seen) else 0
+
+        return position
 
 
 def wanted_among(cells: Iterable[str], settings: Settings) -> int:
