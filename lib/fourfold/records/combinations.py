@@ -90,9 +90,9 @@ def _rules(context: Context, response: Response, folds: int) -> list[list[Rule]]
     def without(fold: int) -> list[Rule]:
         kept = np.flatnonzero(context.cohort.column(_FOLD) != fold)
         model = replace(context, cohort=context.cohort.take(kept)).model(response)
-        return (
-            _forward(model, _narrow_search(model, _in_turn, longest), len(rules)) if model else []
-        )
+        if model is None:
+            return []
+        return _forward(model, _narrow_search(model, _in_turn, longest), len(rules))
 
     return [*in_threads(without, range(folds)), rules] if rules else []
 
@@ -100,7 +100,7 @@ def _rules(context: Context, response: Response, folds: int) -> list[list[Rule]]
 def _forward(model: Model, search: Search, most: int) -> list[Rule]:
     """Add the strongest rule for as long as it passes.
 
-    `select` would also restate them for a reader, which takes 2 to 10 times as long. A fold's
+    `select` would also restate them for a reader, which takes twice as long or more. A fold's
     rules are only scored, and predict nearly as well without that.
     """
     rules: list[Rule] = []
@@ -157,14 +157,13 @@ class _Encoded:
             if field.kind == "number":
                 values[measured] = next(read)
                 continue
-            term, size = sample.places(field), len(field.terms)
-            term = np.where((term < 0) | (term >= size), -1, term)  # a blank may have a term
+            term = sample.places(field)
+            term = np.where((term < 0) | (term >= len(field.terms)), -1, term)  # a flagged blank
             if field.name in ordered:
                 values[measured] = np.array([*field.rule.levels, np.nan], np.float64)[term]
-            state = np.where(term < 0, np.int8(-1), term == np.arange(size)[:, None])
-            states |= {
-                (x, field.name, "category", EXPLANATORY): y for x, y in zip(_names(field), state)
-            }
+            for i, name in enumerate(_names(field)):
+                state = np.where(term < 0, np.int8(-1), term == i)
+                states[name, field.name, "category", EXPLANATORY] = state
         if (subject := sample.subject) is not None:
             values[Measured("\0", SUBJECT)] = subject
         names, columns, kinds, roles = zip(*sorted(states)) if states else [()] * 4

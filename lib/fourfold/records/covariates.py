@@ -21,13 +21,12 @@ from fourfold.stats import transforms
 from fourfold.stats.measures import Floats
 from fourfold.stats.ridge import Basis
 
-LEAST_RECORDS = 3  # of a term that gets a weight
-
+_LEAST_RECORDS = 3  # of a term that gets a weight
 _POINTS = special.ndtr(np.linspace(-3, 3, 21))  # the quantiles at which a curve has weights
 _SHARES = np.diff([0, *(_POINTS[1:] + _POINTS[:-1]) / 2, 1])  # of the records nearest to each
 _REACH = 2.0  # of a trend in normal scores, which beyond it magnify slight differences
 _TREND_SCALE = 0.5  # of each of a number's two trends, which makes it about equal to a flag
-_STRAIGHT = np.empty((0, 0))
+_STRAIGHT = np.empty((0, 0))  # the bends of a field that is no curve
 
 
 class Terms(NamedTuple):
@@ -88,7 +87,7 @@ class Covariates(NamedTuple):
             own = each.points or (each.rules[0].levels if each.name in ordered else ())
             values[start : start + len(own)] = own
             is_point[start : start + len(each.points)] = True
-        used = is_point | (records >= LEAST_RECORDS)
+        used = is_point | (records >= _LEAST_RECORDS)
         values[~used] = np.nan
         alone = np.flatnonzero(used & ~is_point)
         indicators = sparse.eye_array(len(owner), format="csc")[:, alone]
@@ -114,9 +113,8 @@ def _bend_columns(bends: Sequence[Floats], starts: NDArray[np.int64]) -> sparse.
     number, points = np.array([each.shape for each in bends]).T
     sizes = np.repeat(points, number)
     ends = np.cumsum(sizes)
-    terms = np.repeat(np.repeat(starts[:-1], number) - (ends - sizes), sizes) + np.arange(
-        sizes.sum()
-    )
+    point = np.arange(sizes.sum()) - np.repeat(ends - sizes, sizes)
+    terms = np.repeat(starts[:-1], number * points) + point
     values = np.concatenate(bends, axis=None)
     return sparse.csc_array((values, terms, np.append(0, ends)), (starts[-1], len(sizes)))
 
