@@ -1,12 +1,12 @@
 """The summary and the report of `fit`: how well the model predicts, and its strongest terms."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from fourfold import text
 from fourfold.charts import PALETTE, Axis, Chart, Point, Series
@@ -82,7 +82,8 @@ def charts(result: Computed) -> dict[str, Chart]:
     sizes, weights = result.facts["categories"], result.tables["weights"].to_arrow()
     shown = list(sizes)[1:] if len(sizes) == 2 else by_size(sizes)[:SUMMARY_CATEGORIES]
     strongest = _listed(result).filter(pc.field("value").is_valid())["field"].unique()[:CURVES]
-    points = _points(weights.filter(pc.field("field").isin(strongest)), _DRAWN)
+    drawn, _ = _points(weights.filter(pc.field("field").isin(strongest)), _DRAWN)
+    points = wording.grouped((row, (row["field"], row["category"])) for row in drawn.to_pylist())
     return quality | {
         f"curve-{i}": _curve(field, {k: points.get((field, k), []) for k in shown})
         for i, field in enumerate(strongest.to_pylist(), 1)
@@ -104,27 +105,30 @@ def _warnings(facts: Mapping[str, Any]) -> list[str]:
     return sentences
 
 
-def _points(weights: pa.Table, beyond: float) -> dict[tuple[str, str], list[Row]]:
-    """Each field and category's points in order, but for a share of the records at either end."""
-    curves = defaultdict[tuple[str, str], list[Row]](list)
-    for row in weights.filter(pc.field("value").is_valid()).sort_by("value").to_pylist():
-        curves[row["field"], row["category"]].append(row)
-    for rows in curves.values():
-        running = np.cumsum([row["records"] for row in rows])
-        first, last = np.searchsorted(running, running[-1] * np.array([beyond, 1 - beyond]))
-        rows[:] = rows[first : last + 1]
-    return curves
+def _points(weights: pa.Table, beyond: float) -> tuple[pa.Table, NDArray[np.int64]]:
+    """Each curve's points in order, but for a share of the records at each end, and its number."""
+    keys = ["field", "category"]
+    points = weights.filter(pc.field("value").is_valid())
+    points = points.sort_by([(key, "ascending") for key in (*keys, "value")])
+    is_first = np.zeros(len(points), np.bool_)
+    for key in keys:
+        codes = points[key].combine_chunks().dictionary_encode().indices.to_numpy()
+        is_first |= np.diff(codes, prepend=-1) != 0
+    curve, records = np.cumsum(is_first) - 1, points["records"].to_numpy()
+    before = np.cumsum(records) - records
+    before -= before[is_first][curve]
+    total = np.bincount(curve, records)[curve]
+    usual = (before + records >= beyond * total) & (before < (1 - beyond) * total)
+    return points.filter(usual), curve[usual]
 
 
 def _listed(result: Computed) -> pa.Table:
     """The weights, strongest first. A curve has only its highest factor among the usual values."""
     weights = result.tables["weights"].to_arrow()
-    peaks = [max(x, key=lambda row: row["factor"]) for x in _points(weights, _USUAL).values()]
-    both = [
-        weights.filter(pc.field("value").is_null()),
-        pa.Table.from_pylist(peaks, weights.schema),
-    ]
-    listed = pa.concat_tables(both)
+    points, curve = _points(weights, _USUAL)
+    order = np.lexsort((-points["factor"].to_numpy(), curve))
+    peaks = points.take(order[np.diff(curve, prepend=-1) != 0])
+    listed = pa.concat_tables([weights.filter(pc.field("value").is_null()), peaks])
     return listed.take(np.argsort(-np.abs(np.log(listed["factor"].to_numpy())), kind="stable"))
 
 
