@@ -275,6 +275,6 @@ class _Reader:
 
 
 def _untagged(column: pa.Array, literal: list[str] | None) -> pa.Array:
-    if literal:
-        column = pc.if_else(pc.is_in(column, pa.array(literal)), None, column)
-    return pc.replace_substring(column, _TAG, "")
+    # In this order, as the `if_else` of pyarrow 21 garbles a slice of strings.
+    bare = pc.replace_substring(column, _TAG, "")
+    return pc.if_else(pc.is_in(column, pa.array(literal)), None, bare) if literal else bare

@@ -25,7 +25,7 @@ def _word(words: Words, start: int, length: int) -> np.uint64:
 def _hash(words: Words, start: int, length: int) -> np.uint64:
     """The key of a string of 8 bytes or more."""
     key = words[u64(start + length - 8)] + u64(length)
-    at = start
+    at = np.int64(start)
     while at < start + length - 8:
         key *= _GOLDEN
         key = key ^ key >> u64(29) ^ words[u64(at)]
@@ -57,7 +57,7 @@ def encode(
     """
     count, mask = 0, u64(len(slots) - 1)
     for i in range(len(codes)):
-        start = np.int64(offsets[u64(i)])
+        start = int(offsets[u64(i)])
         length = offsets[u64(i + 1)] - start
         key = _word(words, start, length) if length < 8 else _hash(words, start, length)
         slot = (key ^ key >> u64(29)) * _GOLDEN >> u64(32) & mask
