@@ -1,5 +1,6 @@
 """Allocating and sorting arrays of millions of numbers, faster than NumPy does by default."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ def taken(values: NDArray[Any], at: NDArray[np.integer]) -> NDArray[Any]:
     return values.take(at, out=pooled(len(at), values.dtype), mode="clip")
 
 
-def joined(arrays: list[NDArray[Any]], dtype: DTypeLike) -> NDArray[Any]:
+def joined(arrays: Sequence[NDArray[Any]], dtype: DTypeLike) -> NDArray[Any]:
     """The arrays end to end, as one vector in pooled memory."""
     out = pooled(sum(each.size for each in arrays), dtype)
     return np.concatenate(arrays, axis=None, out=out, casting="unsafe") if arrays else out

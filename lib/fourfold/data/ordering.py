@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fourfold.data.arrays import pooled
 from fourfold.data.sets import Sets
 from fourfold.data.simd import prefetch
-from fourfold.execution import in_threads
+from fourfold.execution import driver_cores, in_threads
 from fourfold.execution.jit import inline, lean_kernel
 
 Integers = NDArray[np.int64]
@@ -19,7 +19,7 @@ GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 """The multiplier of Fibonacci hashing: 2^64 over the golden ratio."""
 
 _AHEAD = 16  # how many rows ahead to prefetch
-_TASK_SETS = 2**16  # about as many are sorted by one task
+_TASK_SETS = 2**13  # one task sorts about as many, at least
 
 
 class Groups(NamedTuple):
@@ -109,7 +109,8 @@ def sort_sets(
         spare = _Buckets(some, np.empty(longest, np.int64), np.empty(longest, np.uint64))
         _sort_buckets(sets, buckets._replace(starts=some), spare)
 
-    cuts = np.searchsorted(starts, [*range(0, sets.number, _TASK_SETS), sets.number]).tolist()
+    step = max(_TASK_SETS, sets.number // (8 * driver_cores()))
+    cuts = np.searchsorted(starts, [*range(0, sets.number, step), sets.number]).tolist()
     in_threads(scatter, parts)
     in_threads(sort_range, list(pairwise(cuts)))
     return buckets.order

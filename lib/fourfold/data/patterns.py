@@ -112,6 +112,8 @@ class Counted:
 
     def has_cores_within(self, responses: int | None, explanatory: int | None) -> NDArray[np.bool_]:
         """Whether each pattern's two cores have at most so many variables. None is no limit."""
+        if not (responses or explanatory):
+            return np.ones(len(self), np.bool_)
         fits = self.response_core_size <= (responses or np.inf)
         return (fits.all() or fits[self.patterns.side]) & (
             self.core_size <= (explanatory or np.inf)

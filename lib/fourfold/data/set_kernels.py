@@ -127,7 +127,7 @@ def _copy(source: NDArray, size: int, first: NDArray, starts: NDArray, target: N
 
 def flagged(items: NDArray[np.int32], flags: NDArray[np.bool_]) -> NDArray[np.int32]:
     """`items[flags]`, 4 times as fast where the flags cannot be predicted."""
-    count = np.count_nonzero(flags)
+    count = int(np.count_nonzero(flags))
     if count == len(items):
         return items
     kept = pooled(count + 1, np.int32)

@@ -127,7 +127,7 @@ def _is_frequent(work: Workspace, a: NDArray[np.int32]) -> bool:
             support[j] += stratum[j]
     for j in range(size):
         most = max(most, support[j])
-    return most >= work.threshold
+    return bool(most >= work.threshold)
 
 
 @inline
@@ -278,7 +278,7 @@ def _bound_by_a(permutations: Permutations, work: Workspace, on: int, off: int) 
     for a in range(least, most + 1):
         work.bound_at[a] = 0.0
     low, high = _likely_b(permutations, work.rows[0])
-    bottom, top, promising = max(np.int64(least), work.threshold), np.int64(most), False
+    bottom, top, promising = max(int(least), work.threshold), int(most), False
     for step in (-1, 1):
         for a in range(top if step < 0 else bottom, bottom - 1 if step < 0 else top + 1, step):
             bound = _lazy_bound(permutations, work, a, on, off, low, high)

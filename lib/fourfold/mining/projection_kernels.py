@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fourfold.data.arrays import taken
-from fourfold.data.blocks import BLOCK_ROWS, VECTOR, aligned, words_for
+from fourfold.data.blocks import BLOCK_ROWS, VECTOR, aligned
 from fourfold.data.ordering import Integers
 from fourfold.data.patterns import Patterns
 from fourfold.data.sets import Sets
@@ -41,7 +41,7 @@ def count_in_first(table: RowLists, task: tuple[Patterns, Patterns], pure: bool)
     used = np.flatnonzero(np.bincount(np.concatenate(firsts)))
     starts = np.array([np.searchsorted(first, np.append(used, items)) for first in firsts])
     members = sum(np.diff(each.explanatory.starts[at]) for each, at in zip(task, starts))
-    widths = words_for(np.minimum(table.places.sizes[used], BLOCK_ROWS))
+    widths = -(-np.minimum(table.places.sizes[used], BLOCK_ROWS) // (64 * VECTOR)) * VECTOR
     responses = task[0].responses.items.max() + 1
     bits = aligned(((np.minimum(members, items - used) + responses) * widths).max())
     ones, excluded = np.full((2, items), ABSENT, np.int32)

@@ -57,13 +57,14 @@ class Ranked:
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         """The patterns in rank order, made a few batches at a time."""
-        spans = self._spans(len(self))
+        spans = self._spans(len(self), _BATCH)
         for at in range(0, len(spans), driver_cores()):
             yield from in_threads(self._batch, spans[at : at + driver_cores()])
 
     def head(self, size: int) -> pa.Table:
         """The best `size` patterns."""
-        spans = self._spans(min(size, len(self)))
+        size = min(size, len(self))
+        spans = self._spans(size, min(_BATCH, max(_LEAST_SPAN, -(-size // driver_cores()))))
         return pa.Table.from_batches(in_threads(self._batch, spans), PATTERNS)
 
     def to_arrow(self) -> pa.Table:
@@ -80,11 +81,10 @@ class Ranked:
     def _names(self) -> pa.Array:
         return pa.array(self.names, pa.string())
 
-    def _spans(self, size: int) -> list[slice]:
-        """Cut the first `size` ranks into batches."""
+    def _spans(self, size: int, most: int) -> list[slice]:
+        """Cut the first `size` ranks into batches of at most `most`."""
         mean_length = len(self.counted.in_core) // max(1, len(self)) + 1
-        for_each_core = max(_LEAST_SPAN, -(-size // driver_cores()))
-        step = max(1, min(_BATCH, _BATCH_NAMES // mean_length, for_each_core))
+        step = max(1, min(most, _BATCH_NAMES // mean_length))
         return [slice(start, min(start + step, size)) for start in range(0, size, step)]
 
     def _batch(self, span: slice) -> pa.RecordBatch:
@@ -105,6 +105,7 @@ class _Groups(NamedTuple):
     kind: Integers  # its class, by the sizes of its two cores
     a: Integers
     log_p: Floats
+    weighted: Floats  # ln of p × multiplicity
 
 
 def rank(
@@ -121,19 +122,20 @@ def rank(
     kinds, log_m, log_possible = _classes(counted, dataset, settings)
     response = patterns.responses.items[patterns.responses.starts[:-1]]
     apart = response if permutation_q else None
-    own, parts = zip(*in_threads(partial(_tested, counted, kinds, apart, log_m, settings), spans))
-    merged, groups = _merged(parts, log_m)
+    tested = in_threads(partial(_tested, counted, kinds, apart, log_m, settings), spans)
+    own, parts, orders = zip(*tested)
+    merged, groups = _merged(parts, orders)
     if permutation_q:
         log_q = permutation_q(response[patterns.side[groups.member]], groups.log_p)
     else:
-        tested = groups.log_p, groups.size, groups.kind
-        log_q = corrections.log_q(*tested, log_m, log_possible, settings.correction)
+        weighed = groups.log_p, groups.size, groups.kind
+        log_q = corrections.log_q(*weighed, log_m, log_possible, settings.correction)
     log_q = np.ceil(log_q / _GRID) * _GRID
     significant = int(groups.size.sum(where=is_significant(log_q, settings.alpha)))
 
-    best, differs = _best_first(log_q, np.rint(_weighted(groups, log_m) / _GRID), groups.a)
+    best, differs = _best_first(log_q, np.rint(groups.weighted / _GRID), groups.a)
     columns = [merged, groups.member, groups.size, groups.log_p, log_q]
-    source, member, sizes, log_p, log_q = in_threads(partial(taken, at=best), columns)
+    source, member, sizes, log_p, log_q = _in_order(columns, best)
     number, starts = pooled(len(best), np.int64), Sets.of_sizes(sizes, []).starts
     number[source] = np.arange(len(best))
     numbers = np.split(number, np.cumsum([len(part.size) for part in parts])[:-1])
@@ -170,17 +172,16 @@ def _classes(
     if settings.family == "mined" or not len(counted):
         log_m = np.log([max(1, len(counted))])
         return None, log_m, log_m
-    used = np.bincount(counted.patterns.side, minlength=len(counted.response_core_size)) > 0
-    cores = counted.response_core_size * used, counted.core_size
+    cores = counted.response_core_size, counted.core_size
     limits = {RESPONSE: settings.max_responses, EXPLANATORY: settings.max_explanatory}
-    log_m, log_possible = [], []
+    of_m, of_possible = [], []
     for (role, limit), core in zip(limits.items(), cores):
         m = len(dataset.variables.usable(role, least_support(settings, dataset.rows)))
-        sizes = np.arange(core.max() + 1).clip(1)
-        log_m.append(corrections.log_multiplicity(sizes, m, limit))
-        log_possible.append(corrections.log_choose(sizes, m))
-    kinds = cores[0].astype(np.int64) * len(log_m[1])
-    return kinds, np.add.outer(*log_m).ravel(), np.add.outer(*log_possible).ravel()
+        sizes = np.arange(core.max() + 1).clip(1, m)
+        of_m.append(corrections.log_multiplicity(sizes, m, limit))
+        of_possible.append(corrections.log_choose(sizes, m))
+    kinds = cores[0].astype(np.int64) * len(of_m[1])
+    return kinds, np.add.outer(*of_m).ravel(), np.add.outer(*of_possible).ravel()
 
 
 def _tested(
@@ -190,8 +191,8 @@ def _tested(
     log_m: Floats,
     settings: Settings,
     span: slice,
-) -> tuple[Integers, _Groups]:
-    """Each pattern's group within a span, and those groups in the order of p × multiplicity.
+) -> tuple[Integers, _Groups, Integers]:
+    """Each pattern's group within a span, those groups, and their order by p × multiplicity.
 
     Sides that differ in `apart` share no group.
     """
@@ -209,27 +210,26 @@ def _tested(
         log_p = tests.log_p(cells, settings.test, settings.alternative)
     else:
         log_p = counted.log_p[member]
-    groups = _Groups(member, np.bincount(group), kind, cells[:, 0], log_p)
-    order = stable_order(_weighted(groups, log_m))
-    first[order] = np.arange(len(order))
-    return taken(first, group), _Groups(*(taken(column, order) for column in groups))
+    weighted = taken(log_m, kind)
+    weighted += log_p
+    groups = _Groups(member, np.bincount(group), kind, cells[:, 0], log_p, weighted)
+    return group, groups, stable_order(weighted)
 
 
-def _weighted(groups: _Groups, log_m: Floats) -> Floats:
-    """ln of p × multiplicity."""
-    weighted = taken(log_m, groups.kind)
-    weighted += groups.log_p
-    return weighted
+def _merged(parts: Sequence[_Groups], orders: Sequence[Integers]) -> tuple[Integers, _Groups]:
+    """Where each group came from, and the groups of all the spans by p × multiplicity."""
+    offsets = np.cumsum([0, *map(len, orders)])
+    runs = joined([order + offset for order, offset in zip(orders, offsets)], np.int64)
+    weighted = joined([part.weighted for part in parts], np.float64)
+    order = taken(runs, np.argsort(taken(weighted, runs), kind="stable"))  # which merges the runs
+    each = in_threads if len(order) > _BATCH else map
+    return order, _Groups(*each(lambda x: taken(joined(x, x[0].dtype), order), list(zip(*parts))))
 
 
-def _merged(parts: Sequence[_Groups], log_m: Floats) -> tuple[Integers, _Groups]:
-    """The groups of all the spans in the order of p × multiplicity, after where each came from."""
-    weighted = joined(in_threads(partial(_weighted, log_m=log_m), parts), np.float64)
-    order = np.argsort(weighted, kind="stable")  # which merges sorted runs
-    columns = in_threads(
-        lambda x: taken(joined(x, x[0].dtype), order), list(map(list, zip(*parts)))
-    )
-    return order, _Groups(*columns)
+def _in_order(columns: Sequence[NDArray], order: Integers) -> list[NDArray]:
+    """Each column in the given order: on threads, unless starting them would take longer."""
+    each = in_threads if len(order) > _BATCH else map
+    return list(each(partial(taken, at=order), columns))
 
 
 def _best_first(log_q: Floats, weighted: Floats, a: Integers) -> tuple[Integers, NDArray[np.bool_]]:
@@ -238,7 +238,7 @@ def _best_first(log_q: Floats, weighted: Floats, a: Integers) -> tuple[Integers,
     Also says which of them, in that order, do not tie with the one before.
     """
     order = stable_order(log_q)
-    log_q, weighted, a = in_threads(partial(taken, at=order), [log_q, weighted, a])
+    log_q, weighted, a = _in_order([log_q, weighted, a], order)
     keys = np.cumsum(_changes(log_q) | _changes(weighted), out=pooled(len(a), np.int64))
     keys *= a.max(initial=0) + 1
     keys -= a

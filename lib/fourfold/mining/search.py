@@ -13,6 +13,7 @@ from fourfold.data.dataset import Dataset
 from fourfold.data.patterns import Counted, Patterns
 from fourfold.errors import InputError
 from fourfold.execution import Partitions, engine, in_threads, memory_bytes
+from fourfold.execution.threads import on_driver
 from fourfold.mining.counting import count_numbered
 from fourfold.mining.counting_kernels import Columns, count_indexed
 from fourfold.mining.fpgrowth import fpgrowth
@@ -20,7 +21,7 @@ from fourfold.mining.indexing import index_blocks
 from fourfold.mining.projection import count_projected, is_quicker, projected_size
 from fourfold.mining.rows import are_shared, fits_broadcast, run_tasks
 from fourfold.mining.tasks import Planner, SearchTask, planning, scope_of
-from fourfold.mining.thresholds import least_support, lowest_supports, narrowed
+from fourfold.mining.thresholds import Kept, least_support, lowest_supports, narrowed
 from fourfold.mining.tree import Branch, Scope
 
 # What any task may store before the number of patterns has been checked: at least, and at most.
@@ -95,19 +96,28 @@ def grow(
     """
     with planning(dataset, scope, settings) as planner:
         lowest = partial(lowest_supports, planner, dataset=dataset, scope=scope, settings=settings)
-        thresholds = floors
+        thresholds, seen = floors, None
         if settings.auto_support:
+            is_lone = len(floors) == 1 and settings.auto_patterns <= settings.max_patterns
+            is_here = are_shared() and fits_broadcast(dataset, settings.broadcast_limit)
+            kept = Kept() if is_lone and is_here else None
             with progress.stage("support", "choosing each response's minimum support"):
                 alone = [[Branch(seed, np.empty(0, int), x)] for seed, x in enumerate(floors)]
-                thresholds = np.array(lowest(alone, settings.auto_patterns // len(alone)))
+                thresholds = np.array(
+                    lowest(alone, settings.auto_patterns // len(alone), kept=kept)
+                )
+            seen = kept.take(thresholds[0]) if kept else None
         # A pattern belongs to the first of its responses, which must have its lowest threshold.
         order = np.argsort(thresholds, kind="stable")
         branches = [Branch(seed, order[:i], thresholds[seed]) for i, seed in enumerate(order)]
-        batches, planned = _mine(planner, branches, lowest, settings)
+        if seen is None:
+            batches, planned = _mine(planner, branches, lowest, settings)
+        else:
+            batches, planned = on_driver(seen), []
         with progress.stage("count", "counting the cells"):
             counted = _count(batches, planned, dataset, scope, settings)
         batches.release()
-    del batches  # on threads, this frees them before the concatenation copies the result
+    del batches, seen  # on threads, this frees them before the concatenation copies the result
     return Counted.concatenate(counted, in_threads), thresholds
 
 

@@ -44,7 +44,7 @@ def suffixes_of(patterns: Patterns) -> tuple[NDArray[np.int32], Suffixes]:
         suffixes, slots = Suffixes.empty(room), zeroed(1 << (2 * room).bit_length(), np.int32)
         found = _find_suffixes(patterns.explanatory, patterns.side, sides, slots, suffixes, rest)
         room *= 4
-    return rest, Suffixes(*(each[:found] for each in suffixes))
+    return rest, Suffixes._make(each[:found] for each in suffixes)
 
 
 @lean_kernel
@@ -72,7 +72,7 @@ def _find_suffixes(
 
 
 @inline
-def _is(suffixes: Suffixes, i: np.uint32, item: int, rest: int) -> bool:
+def _is(suffixes: Suffixes, i: np.uint32, item: int, rest: np.int64) -> bool:
     return (suffixes.item[i] == item) & (suffixes.rest[i] == rest)
 
 

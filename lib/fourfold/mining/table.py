@@ -56,7 +56,7 @@ def pattern_batch(
             columns["odds_ratio" + name] = _column(values, np.arange(size))
     [responses] = take_members(patterns.responses, taken(patterns.side, which).astype(np.int64))
     explanatory, in_core = take_members(patterns.explanatory, which, counted.in_core)
-    core = flagged(explanatory.items, in_core.items)
+    core = flagged(explanatory.items, in_core.items.view(np.bool_))
     is_whole = len(core) == len(explanatory.items)
     core_sets = explanatory if is_whole else Sets.of_sizes(taken(counted.core_size, which), core)
     approximate = counted.approximate

@@ -13,6 +13,7 @@ from fourfold.config import Settings
 from fourfold.data.blocks import Block
 from fourfold.data.dataset import EXPLANATORY, Dataset
 from fourfold.data.patterns import Counted, Patterns
+from fourfold.execution import in_threads
 from fourfold.mining.counting import count_numbered
 from fourfold.mining.counting_kernels import Columns
 from fourfold.mining.tasks import Planner, Searches, SearchTask
@@ -29,6 +30,7 @@ Each pair of a row's 1s is a possible pattern, so the work grows with the square
 
 _MARGIN = 1.3  # how far past an equal share a task looks, as the shares are never quite equal
 _SAMPLE, _LEAST_SAMPLE = 16, 4000  # one part in so many of a task's tree, and its patterns
+_KEPT_ITEMS = 2**25
 _GROWTH = 16  # the most by which a pass aims to outgrow the one before
 
 
@@ -105,6 +107,34 @@ class Histogram:
         return int(self.supports[too_many].max(initial=0)) + 1
 
 
+class Kept:
+    """The patterns of each task's latest pass, which spare a lone search from being run again.
+
+    Only for tasks that are threads, and that have all the rows.
+    """
+
+    def __init__(self) -> None:
+        self._passes: dict[Share, list[tuple[Patterns, NDArray[np.int64]]]] = {}
+        self._items: dict[Share, int] = {}
+
+    def restart(self, share: Share) -> None:
+        self._passes[share], self._items[share] = [], 0
+
+    def add(self, share: Share, found: PatternBatch) -> None:
+        self._items[share] += len(found.patterns.explanatory.items)
+        if self._items[share] <= _KEPT_ITEMS // share.parts:
+            self._passes[share].append((found.patterns.copy(), found.support.copy()))
+
+    def take(self, support: int) -> list[Patterns] | None:
+        """Give up those with at least this support, or None if there were too many to keep."""
+        passes, self._passes = self._passes, {}
+        if any(items > _KEPT_ITEMS // share.parts for share, items in self._items.items()):
+            return None
+        batches = [batch for share in sorted(passes) for batch in passes[share]]
+        frequent = in_threads(lambda x: x[0].take(np.flatnonzero(x[1] >= support)), batches)
+        return [patterns for patterns in frequent if len(patterns)]
+
+
 def lowest_supports(
     planner: Planner,
     searches: Searches,
@@ -112,6 +142,7 @@ def lowest_supports(
     dataset: Dataset,
     scope: Scope,
     settings: Settings,
+    kept: Kept | None = None,
 ) -> list[int]:
     """For each search, the lowest support at which its branches have at most `most` patterns.
 
@@ -128,7 +159,7 @@ def lowest_supports(
         by_search = {
             i: [Histogram.of(plan.found[i], scope)] if i in plan.found else [] for i in waiting
         }
-        for i, seen in plan.tasks.flat_map(partial(_histograms, wanted)).gather():
+        for i, seen in plan.tasks.flat_map(partial(_histograms, wanted, kept)).gather():
             by_search[i].append(seen)
         for i, parts in by_search.items():
             seen = Histogram(int(plan.floors[i])).merge(*parts)
@@ -158,13 +189,19 @@ def _beyond_limits(
 
 
 def _histograms(
-    wanted: dict[int, tuple[int, float]], task: SearchTask
+    wanted: dict[int, tuple[int, float]], kept: Kept | None, task: SearchTask
 ) -> list[tuple[int, Histogram]]:
     """A task's histogram for each wanted search, given its lowest support and its cap."""
-    return [(i, _descend(task, task.branches[i], *wanted[i])) for i in task.branches if i in wanted]
+    return [
+        (i, _descend(task, task.branches[i], *wanted[i], kept))
+        for i in task.branches
+        if i in wanted
+    ]
 
 
-def _descend(task: SearchTask, branches: Sequence[Branch], least: int, cap: float) -> Histogram:
+def _descend(
+    task: SearchTask, branches: Sequence[Branch], least: int, cap: float, kept: Kept | None
+) -> Histogram:
     """Search at ever lower thresholds, until more than `cap` patterns are seen or none is lower.
 
     Starting from the lowest would be hopeless: depth-first, the rare patterns come first. Even a
@@ -173,11 +210,11 @@ def _descend(task: SearchTask, branches: Sequence[Branch], least: int, cap: floa
     least = likely = max(least, min(branch.threshold for branch in branches))
     if cap >= _SAMPLE * _LEAST_SAMPLE:
         sample = task.with_share(Share(task.share.part, task.share.parts * _SAMPLE))
-        likely = _descend(sample, branches, least, 1.2 * cap / _SAMPLE).floor - 1
+        likely = _descend(sample, branches, least, 1.2 * cap / _SAMPLE, None).floor - 1
     threshold = max(task.tree.support(branch.seed) for branch in branches) // 2
     while True:
         threshold = max(threshold, least)
-        seen = _one_pass(task, branches, threshold, cap)
+        seen = _one_pass(task, branches, threshold, cap, kept)
         if seen.floor > threshold or threshold == least:
             return seen
         # The number of patterns is close to a power of the threshold, over a short range.
@@ -189,14 +226,19 @@ def _descend(task: SearchTask, branches: Sequence[Branch], least: int, cap: floa
 
 
 def _one_pass(
-    task: SearchTask, branches: Sequence[Branch], threshold: int, cap: float
+    task: SearchTask, branches: Sequence[Branch], threshold: int, cap: float, kept: Kept | None
 ) -> Histogram:
     """Search from a threshold, and raise it whenever more than `cap` patterns reach it."""
     seen = Histogram(threshold)
+    if kept:
+        kept.restart(task.share)
     for branch in branches:
         start = branch._replace(threshold=max(branch.threshold, seen.floor))
         for found in task.tree.batches(start, task.share, size=int(cap) // 4 + 64):
-            seen = seen.merge(Histogram.of(task.within_limit(found), task.scope, task.has_all_rows))
+            fitting = task.within_limit(found)
+            if kept:
+                kept.add(task.share, fitting)
+            seen = seen.merge(Histogram.of(fitting, task.scope, task.has_all_rows))
             seen = replace(seen, floor=max(seen.floor, seen.lowest_within(cap)))
             task.tree.raise_threshold(max(branch.threshold, seen.floor))
     return seen

@@ -6,6 +6,8 @@ core order.
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -106,7 +108,7 @@ class Root(NamedTuple):
         variables, planes = scope.variables, [block.ones for block in blocks]
         kept = [plane.union(variables[: scope.responses]) for plane in planes]
         item_of = item_numbers(blocks, variables)
-        supports = sum(plane.counts(len(item_of)) for plane in planes)[variables]
+        supports = reduce(add, (plane.counts(len(item_of)) for plane in planes))[variables]
         ones, rows = float(supports.sum()), max(1, sum(block.rows for block in blocks))
         by_lists = (ones / len(variables)) * (ones / rows)  # the items read for an average child
         by_bits = len(variables) * sum(map(len, kept)) / VECTOR

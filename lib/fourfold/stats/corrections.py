@@ -42,7 +42,10 @@ def log_q(
     """
     q = log_p + np.asarray(log_m)[classes]
     if correction != "bonferroni":
-        for members in _ranked_classes(q, classes):
+        # No rank could bring the others below 0, and they come after these.
+        low = np.flatnonzero(q < math.log(max(1, weights.sum())))
+        for ranked in _ranked_classes(q[low], classes[low]):
+            members = low[ranked]
             by_rank = q[members] - np.log(np.cumsum(weights[members]))
             if correction == "by":
                 by_rank += _log_harmonic(log_possible[classes[members[0]]])

@@ -21,15 +21,21 @@ _NEGLIGIBLE = 1e-13  # by log-concavity, what follows such a term is no larger a
 _TABLED = 1 << 14
 _UNIT = 2.0**-44
 _LOG_FACTORIAL = np.cumsum(np.rint(np.log(np.arange(_TABLED).clip(1)) / _UNIT).astype(np.int64))
+_STIRLING = np.array(
+    [
+        _LOG_FACTORIAL[k] * _UNIT - (k + 0.5) * math.log(max(k, 1)) + k - math.log(math.tau) / 2
+        for k in range(32)
+    ]
+)
 
 
 @inline
 def _stirling(k: int) -> float:
     """ln k! − (k ln k − k) − ln √(2π max(k, 1))."""
-    if k >= 32:
+    if k >= len(_STIRLING):
         x = 1.0 / k
         return x * (1 / 12 - x * x * (1 / 360 - x * x / 1260))
-    return _LOG_FACTORIAL[k] * _UNIT - (k + 0.5) * math.log(max(k, 1)) + k - math.log(math.tau) / 2
+    return _STIRLING[k]
 
 
 @inline
