@@ -179,6 +179,27 @@ def test_counting_in_the_rows_of_the_rarest_variable(contrast, is_sparse, monkey
     )
 
 
+@pytest.mark.usefixtures("on_spark")
+def test_projected_rows_reach_the_executors(monkeypatch):
+    monkeypatch.setattr("fourfold.mining.search.is_quicker", lambda *_: True)
+    monkeypatch.setattr("fourfold.mining.projection._TASKS_PER_CORE", 1)
+    matrix = awkward(2)
+    expected = described(matrix, oracle.closed_patterns(matrix, 3, 2))
+    assert mined(matrix, 3, min_support=2)[0] == expected
+
+
+@pytest.mark.parametrize("kept_items", [2**25, 10])
+def test_a_lone_auto_search_gives_the_patterns_of_its_support(kept_items, monkeypatch):
+    monkeypatch.setattr(thresholds, "_KEPT_ITEMS", kept_items)
+    monkeypatch.setattr(thresholds, "_LEAST_SAMPLE", 8)
+    matrix = random_matrix(0, 150, 10, np.linspace(0.5, 0.8, 10))
+    every = oracle.closed_patterns(matrix, 1, 5)
+    support = sorted(every.values())[-101] + 1
+    found, min_support = mined(matrix, 1, auto_patterns=100)
+    assert min_support[0] == support
+    assert found == described(matrix, [x for x in every if every[x] >= support])
+
+
 @pytest.mark.parametrize("path", ["broadcast", "shuffle"])
 def test_auto_support_is_raised_on_a_wide_table(path, monkeypatch):
     monkeypatch.setattr(thresholds, "WIDE", 3)

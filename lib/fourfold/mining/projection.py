@@ -5,11 +5,10 @@ they count the rows where all the variables are 0: those where all but the rares
 them that have the rarest. So each distinct suffix of a pattern is counted too, in the rows of its
 own first variable, and the counts are subtracted in turn.
 
-Counting in all the rows takes 4 times as long on a million baskets.
+Counting in all the rows takes 3 times as long on a million baskets.
 """
 
 import operator
-from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
@@ -24,7 +23,7 @@ from fourfold.data.ordering import Integers, rank_sets
 from fourfold.data.patterns import Counted, Patterns
 from fourfold.data.set_kernels import grouped
 from fourfold.data.sets import Sets
-from fourfold.execution import engine, in_threads
+from fourfold.execution import Partitions, engine, in_threads
 from fourfold.mining.counting_kernels import Columns, Counts, count_indexed
 from fourfold.mining.indexing import index_blocks
 from fourfold.mining.projection_kernels import count_in_first, first_items
@@ -34,29 +33,38 @@ from fourfold.mining.suffixes import Suffixes, subtract_in_turn, suffixes_of
 from fourfold.mining.tree import Scope
 
 _LEAST_WORK = 4e6  # patterns × vectors of rows; with less, it is not worth compiling
+_MOST_SQUARES = 2**29  # which keeps the suffixes within a gigabyte
 _TASKS_PER_CORE = 4
 _BATCH = 2**17  # patterns in a task, roughly
 
 
-def is_quicker(
-    dataset: Dataset, scope: Scope, batches: Sequence[tuple[int, int]], limit: int
-) -> bool:
-    """Whether projection applies and pays. A batch has so many patterns, and rows to count them in.
+class Size(NamedTuple):
+    """What it takes to count some patterns by projection."""
 
-    The costs are nanoseconds, as they were measured.
-    """
-    patterns, rows = np.sum([(0, 0), *batches], axis=0)
-    ones, vectors = dataset.variables.ones[scope.variables].sum(), dataset.rows / (64 * VECTOR)
-    if patterns * vectors < _LEAST_WORK or dataset.variables.unknown[scope.variables].any():
+    patterns: int = 0
+    rows: int = 0  # of their first items, in all
+    squares: int = 0  # of their sizes: the suffixes have at most half as many items
+
+    @classmethod
+    def of(cls, patterns: Patterns, ones: Integers) -> "Size":
+        """`ones` has each item's number of rows."""
+        sizes, rows = patterns.explanatory.sizes, ones.take(first_items(patterns)).sum()
+        return cls(len(patterns), int(rows), int(sizes @ sizes))
+
+
+def is_quicker(dataset: Dataset, scope: Scope, batches: Partitions[Patterns], limit: int) -> bool:
+    """Whether projection applies, fits in `limit` bytes, and pays. Costs are in nanoseconds."""
+    ones, vectors = dataset.variables.ones[scope.variables], dataset.rows / (64 * VECTOR)
+    entries, is_complete = ones.sum(), not dataset.variables.unknown[scope.variables].any()
+    if not is_complete or 8 * entries + 4 * dataset.rows > min(limit, 2**32):
+        return False
+    sizes = batches.map(partial(Size.of, ones=ones)).gather()
+    patterns, rows, squares = np.sum([Size(), *sizes], axis=0)
+    if patterns * vectors < _LEAST_WORK or squares > _MOST_SQUARES:
         return False
     in_all_rows = patterns * (vectors + 40 * dataset.rows / BLOCK_ROWS)
-    projected = ones * (6 + ones / dataset.rows / 3) + 60 * patterns + 2 * rows / (64 * VECTOR)
-    return bool(projected < in_all_rows and 8 * ones + 4 * dataset.rows < min(limit, 2**32))
-
-
-def projected_size(ones: Integers, patterns: Patterns) -> tuple[int, int]:
-    """A batch's entry for `is_quicker`, given each item's 1s."""
-    return len(patterns), int(ones.take(first_items(patterns)).sum())
+    turning = entries * (6 + entries / dataset.rows / 3)
+    return bool(turning + 40 * patterns + 2 * squares + 2 * rows / (64 * VECTOR) < in_all_rows)
 
 
 class _Plan(NamedTuple):

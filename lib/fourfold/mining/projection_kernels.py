@@ -48,7 +48,7 @@ def count_in_first(table: RowLists, task: tuple[Patterns, Patterns], pure: bool)
     block = IndexedBlock(aligned(widths.max()), bits, Sets.of([]), ones, excluded)
     scratch = _Scratch(block, np.empty(items, np.int32), np.zeros(items, np.uint64))
     chains = Chains.of(max(each.longest for each in tallies), widths.max(), items)
-    _count_by_item(table, used, starts, responses, tallies, chains, scratch)
+    _count_by_item(table, used, starts, tallies, chains, scratch)
     for tally in tallies:
         tally.counts.in_core[tally.explanatory.starts[:-1]] = True  # as it is 0 in some row
     return [tally.finish() for tally in tallies]
@@ -59,7 +59,6 @@ def _count_by_item(
     table: RowLists,
     used: Integers,
     starts: Integers,
-    responses: int,
     tallies: tuple[Tally, Tally],
     chains: Chains,
     scratch: _Scratch,
@@ -67,15 +66,9 @@ def _count_by_item(
     """Count the patterns from `starts[t, g]` of each tally t in the rows of the item `used[g]`."""
     block, columns, places = scratch.block, scratch.columns, table.places
     for g in range(len(used)):
-        count, item = responses, used[g]
-        for response in range(responses):
-            columns[response] = block.ones[response] = response
+        count, item = 0, used[g]
         for t in range(2):
-            sets = tallies[t].explanatory
-            for j in range(sets.starts[starts[t, g]], sets.starts[starts[t, g + 1]]):
-                member = np.uint32(sets.items[np.uint64(j)])
-                if block.ones[member] == ABSENT:
-                    columns[count], block.ones[member], count = member, count, count + 1
+            count = _enter_columns(tallies[t], starts[t, g], starts[t, g + 1], count, scratch)
         for column in columns[: count * tallies[0].pure]:
             block.excluded[column] = block.ones[column]
         block.excluded[item] = ABSENT
@@ -89,6 +82,24 @@ def _count_by_item(
                 count_block(rows, tallies[t], starts[t, g], starts[t, g + 1], chains)
         for column in columns[:count]:
             block.ones[column] = block.excluded[column] = ABSENT
+
+
+@inline
+def _enter_columns(tally: Tally, start: int, stop: int, count: int, scratch: _Scratch) -> int:
+    """Give a bitset to each item of some patterns that has none. Returns the new `count`."""
+    for i in range(start, stop):
+        if i == start or tally.side[i] != tally.side[i - 1]:
+            count = _enter(tally.responses, tally.side[i], tally.side[i] + 1, count, scratch)
+    return _enter(tally.explanatory, start, stop, count, scratch)
+
+
+@inline
+def _enter(sets: Sets, start: int, stop: int, count: int, scratch: _Scratch) -> int:
+    for j in range(np.uint64(sets.starts[start]), np.uint64(sets.starts[stop])):
+        item = np.uint32(sets.items[j])
+        if scratch.block.ones[item] == ABSENT:
+            scratch.columns[count], scratch.block.ones[item], count = item, count, count + 1
+    return count
 
 
 @inline

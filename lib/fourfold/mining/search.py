@@ -18,7 +18,7 @@ from fourfold.mining.counting import count_numbered
 from fourfold.mining.counting_kernels import Columns, count_indexed
 from fourfold.mining.fpgrowth import fpgrowth
 from fourfold.mining.indexing import index_blocks
-from fourfold.mining.projection import count_projected, is_quicker, projected_size
+from fourfold.mining.projection import count_projected, is_quicker
 from fourfold.mining.rows import are_shared, fits_broadcast, run_tasks
 from fourfold.mining.tasks import Planner, SearchTask, planning, scope_of
 from fourfold.mining.thresholds import Kept, least_support, lowest_supports, narrowed
@@ -190,8 +190,7 @@ def _count(
     if not fits_broadcast(dataset, limit):
         patterns = Patterns.concatenate(planned + batches.gather())
         return count_numbered(dataset, columns, patterns, settings.contrast, limit)
-    sizes = batches.map(partial(projected_size, dataset.variables.ones[scope.variables])).gather()
-    if is_quicker(dataset, scope, sizes, limit):
+    if is_quicker(dataset, scope, batches, limit):
         patterns = Patterns.concatenate(batches.gather())
         return count_projected(dataset.blocks.gather(), scope, patterns, pure)
     blocks = dataset.blocks.flat_map(lambda x: index_blocks([x], columns.variables, pure)).gather()
