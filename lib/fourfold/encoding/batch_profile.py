@@ -187,8 +187,10 @@ def _of_amounts(amounts: Amounts) -> list[Profile | None]:
     other, marks = own, amounts.marks
     if pa.types.is_string(amounts.written.type):
         text = Bytes.of(amounts.written)
-        is_padded = (text.at(0) == ord("0")) & is_digit(text.at(1)) & (np.diff(text.offsets) > 2)
-        fits &= ~is_padded.reshape(-1, rows).any(axis=1)
+        zeros = np.flatnonzero(text.at(0) == ord("0"))
+        starts, ends = text.offsets[zeros], text.offsets[zeros + 1]
+        is_padded = is_digit(text.data.take(starts + 1, mode="clip")) & (ends - starts > 2)
+        fits[zeros[is_padded] // rows] = False
         other = _under_other_mark(amounts, text, own)
         choices = np.where(amounts.mark == ".", 0, choices + marks)
     is_comma = amounts.mark == ","

@@ -304,7 +304,7 @@ def _blanks_among(
 
 def _counts(codes: NDArray[np.integer], size: int) -> NDArray[np.int64]:
     """[columns, size]: how often each code occurs in each column."""
-    if size <= 8:  # comparing is then faster than scattering
+    if size <= 12:  # comparing is then faster than scattering
         return np.stack(
             [np.bitwise_count(pack(codes == x)).sum(1, np.int64) for x in range(size)], 1
         )
