@@ -17,6 +17,7 @@ from fourfold.execution.jit import inline, kernel
 PER_VECTOR = 64 * VECTOR
 """Permutations in a vector. Number 64k + i is bit k of byte i, which suits `add_rows`."""
 
+_AT_ONCE = 2  # rows that are taken from a word
 _AHEAD = 32  # how many rows ahead to prefetch
 _BYTE_FULL = 248  # rows, in eights, that a counter of one byte can take
 
@@ -100,11 +101,11 @@ def add_rows(permutations: Permutations, rows: Words, counts: NDArray[np.int32],
         for w in range(start >> 6, (stop + 63) >> 6):
             word, to = _between(rows, w, start, stop), listed
             listed += popcount(word)
-            while True:  # four at a time, even if there are fewer, so that it is predictable
-                for i in range(4):
+            while True:  # some at a time, even if there are fewer, so that it is predictable
+                for i in range(_AT_ONCE):
                     at[np.uint64(to + i)] = (w * 64 + lowest_bit(word)) * length
                     word &= word - np.uint64(1)
-                to += 4
+                to += _AT_ONCE
                 if not word:
                     break
         for i in range(listed, listed + 7):

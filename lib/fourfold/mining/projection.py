@@ -77,13 +77,16 @@ class _Plan(NamedTuple):
 
 
 def count_projected(
-    blocks: list[Block], scope: Scope, patterns: Patterns, pure: bool
+    blocks: list[Block], scope: Scope, ones: Integers, patterns: Patterns, pure: bool
 ) -> list[Counted]:
-    """Count patterns that are given in items, and return them in another order."""
+    """Count patterns that are given in items, and return them in another order.
+
+    `ones` has each item's number of rows.
+    """
     columns, patterns = Columns(scope.variables), _with_distinct_sides(patterns)
     jobs: list = [
         partial(row_lists, blocks, scope.variables, scope.responses),
-        partial(_plan, patterns, len(scope.variables), pure),
+        partial(_plan, patterns, ones, pure),
         partial(_margins, blocks, scope, patterns.responses, pure),
     ]
     table, plan, margins = in_threads(operator.call, jobs)
@@ -130,15 +133,17 @@ def _margins(blocks: list[Block], scope: Scope, sides: Sets, pure: bool) -> Coun
     )
 
 
-def _plan(patterns: Patterns, items: int, pure: bool) -> _Plan:
-    sides = patterns.responses.number
+def _plan(patterns: Patterns, ones: Integers, pure: bool) -> _Plan:
+    """Find the suffixes, and cut the first items into runs of about equal cost."""
+    sides, items = patterns.responses.number, len(ones)
     rest, suffixes = suffixes_of(patterns) if pure else (patterns.side, Suffixes.empty(sides))
     by_item = [
         grouped(first, np.arange(skip, len(first) + skip, dtype=np.int32), items)
         for first, skip in [(first_items(patterns), 0), (suffixes.item[sides:], sides)]
     ]
-    before = by_item[0].starts + by_item[1].starts
-    count = max(_TASKS_PER_CORE * engine().cores, before[-1] // _BATCH)
+    terms = by_item[0].sizes + by_item[1].sizes
+    before = np.append(0, np.cumsum(terms * (60 + ones // 256) + (terms > 0) * 12 * ones))
+    count = max(_TASKS_PER_CORE * engine().cores, terms.sum() // _BATCH)
     cuts = np.unique(np.searchsorted(before, np.linspace(0, before[-1], count + 1)))
     own, others = ([x.items[x.starts[i] : x.starts[j]] for i, j in pairwise(cuts)] for x in by_item)
     return _Plan(suffixes, rest, own, others)

@@ -192,7 +192,8 @@ def _count(
         return count_numbered(dataset, columns, patterns, settings.contrast, limit)
     if is_quicker(dataset, scope, batches, limit):
         patterns = Patterns.concatenate(batches.gather())
-        return count_projected(dataset.blocks.gather(), scope, patterns, pure)
+        ones = dataset.variables.ones[scope.variables]
+        return count_projected(dataset.blocks.gather(), scope, ones, patterns, pure)
     blocks = dataset.blocks.flat_map(lambda x: index_blocks([x], columns.variables, pure)).gather()
     with engine().broadcast(blocks) as sent:
 
