@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fourfold.mining.permutation_kernels import least_log_p
+from fourfold.mining.permutation_bounds import least_log_p
 
 
 @numba.njit

@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 from fourfold.data.blocks import VECTOR, Words
 from fourfold.data.simd import load, popcounts, splat, store, total
 from fourfold.execution.jit import inline, lean_kernel
+from fourfold.mining.permutation_bounds import least_log_p, moments_of, rules_out
 from fourfold.mining.permutation_sampling import Permutations, add_rows, rows_in
 from fourfold.mining.tree_kernels import core_fits, descend, is_reported, next_node
 from fourfold.mining.tree_nodes import covers
 from fourfold.mining.tree_state import AT_NODE, BATCH_FULL, Record, Walk, set_entry
-from fourfold.stats.fisher_kernels import log_probability
 from fourfold.stats.measures import Floats
 
 
@@ -155,7 +155,8 @@ def _find_candidates(
     if not off:  # an empty margin
         return
     # Counting b for all permutations would dominate where many rows are off and many are not.
-    lazy = len(permutations.ones) == 1 and (not neither or min(off, neither) > 4 * on + 256)
+    is_plain = len(permutations.ones) == 1
+    lazy = is_plain and (not neither or min(off, neither) > 4 * on + 256)
     if lazy:
         if not _bound_by_a(permutations, work, on, off):
             return
@@ -163,6 +164,7 @@ def _find_candidates(
         _count_b(walk, permutations, work, child, a, neither < off)
         _moments(work, a)
     threshold, slack, fits = work.threshold, 0.5 * math.log(1 + 6 * on), False
+    limit = walk.rules[0].max_explanatory
     for j in range(len(work.best)):
         best = work.best[j]
         if lazy:
@@ -171,19 +173,14 @@ def _find_candidates(
             work.b[j] = permutations.ones[0] - a[j]
             if neither:
                 work.b[j] = _ones_among(permutations, work.rows[0], j)
-            excess, variance = _moments_of(a[j], work.b[j], on, off)
+            excess, variance = moments_of(a[j], work.b[j], on, off)
         else:
             excess, variance = work.excess[j], work.variance[j]
         if (work.support[j] < threshold) | rules_out(excess, variance, -best - slack, work.exact):
             continue
-        if (
-            len(permutations.ones) == 1
-            and least_log_p(a[j], work.b[j], on, off, work.exact) >= best
-        ):
+        if is_plain and least_log_p(a[j], work.b[j], on, off, work.exact) >= best:
             continue
-        fits = fits or core_fits(
-            walk, child.pattern + 1, child.size - 1, walk.rules[0].max_explanatory
-        )
+        fits = fits or core_fits(walk, child.pattern + 1, child.size - 1, limit)
         if not fits:
             return
         if _is_closed(walk, child, permutations.by_permutation[j]):
@@ -239,16 +236,9 @@ def _moments(work: Workspace, a: NDArray[np.int32]) -> None:
         if on and off:
             stratum_a, stratum_b = a[k * size :], work.b[k * size :]
             for j in range(size):
-                own = _moments_of(stratum_a[j], stratum_b[j], on, off)
+                own = moments_of(stratum_a[j], stratum_b[j], on, off)
                 excess[j] += own[0]
                 variance[j] += own[1]
-
-
-@inline
-def _moments_of(a: int, b: int, on: int, off: int) -> tuple[float, float]:
-    """Those of one table."""
-    n, share, ones = float(on + off), on / (on + off), float(a + b)
-    return a - share * ones, share * (1 - share) / n * ones * (n - ones)
 
 
 @inline
@@ -333,44 +323,3 @@ def _add_candidate(work: Workspace, a: NDArray[np.int32], j: int, candidates: Ca
         )
     candidates.permutation[candidates.number[0]] = j
     candidates.number[0] += 1
-
-
-@inline
-def rules_out(excess: float, variance: float, room: float, exact: bool) -> bool:
-    """Whether z²/2 · (1 + |excess| / variance) is within `room`.
-
-    Given the margins, a is a sum of independent Bernoulli variables. While |excess| ≤ variance,
-    that bounds the large-deviation rate of a, and ½ ln(1 + 24 variance) the rest of −ln P(a).
-    """
-    size = abs(excess)
-    holds = (size <= variance) | (not exact)
-    return holds & (size * size * (variance + size) <= 2 * room * variance * variance)
-
-
-@inline
-def least_log_p(a: int, b: int, on: int, off: int, exact: bool) -> float:
-    """A lower bound on ln p of a table with `on` = a + c and `off` = b + d."""
-    c, d = on - a, off - b
-    if a + b == 0 or c + d == 0:
-        return 0.0
-    if exact:
-        return min(log_probability(a, b, c, d) + _log_tail(a, b, c, d), -0.7) - 1e-6
-    chi2 = (float(a) * d - float(b) * c) ** 2 * (on + off) / (float(on) * off * (a + b) * (c + d))
-    return -chi2 / 2 - math.log(math.sqrt(chi2) + 1) - 1  # below the normal tail, by Mills's ratio
-
-
-@inline
-def _log_tail(a: float, b: float, c: float, d: float) -> float:
-    """ln of how many times the table's own probability its tail holds, at least.
-
-    Each table further out is less probable by a ratio that only falls, so the last ratio of half a
-    standard deviation's worth of them gives a geometric series below their sum.
-    """
-    a, b, c, d = float(a), float(b), float(c), float(d)
-    if a * d < b * c:
-        a, b, c, d = b, a, d, c
-    steps = math.floor(0.5 / math.sqrt(1 / (a + 1) + 1 / (b + 1) + 1 / (c + 1) + 1 / (d + 1)))
-    if steps < 2:
-        return 0.0
-    ratio = (b - steps) * (c - steps) / ((a + steps) * (d + steps))
-    return math.log((1 - ratio**steps) / (1 - ratio))

@@ -103,9 +103,8 @@ def grow(
             kept = Kept() if is_lone and is_here else None
             with progress.stage("support", "choosing each response's minimum support"):
                 alone = [[Branch(seed, np.empty(0, int), x)] for seed, x in enumerate(floors)]
-                thresholds = np.array(
-                    lowest(alone, settings.auto_patterns // len(alone), kept=kept)
-                )
+                share = settings.auto_patterns // len(alone)
+                thresholds = np.array(lowest(alone, share, kept=kept))
             seen = kept.take(thresholds[0]) if kept else None
         # A pattern belongs to the first of its responses, which must have its lowest threshold.
         order = np.argsort(thresholds, kind="stable")
