@@ -6,10 +6,11 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
+from fourfold.data.arrays import pooled
 from fourfold.data.blocks import LIST_BELOW, Plane, Words, pack, words_for
 from fourfold.data.sets import Sets
 from fourfold.io.column import Column
-from fourfold.io.strings import pooled, read_only
+from fourfold.io.strings import read_only
 
 Numbers = NDArray[np.int32]
 
@@ -65,7 +66,7 @@ class PlaneBuilder:
         starts, places = np.append(0, np.cumsum(counts[sparse])), np.zeros_like(counts)
         places[dense], places[sparse] = -1 - np.arange(len(dense)), 1 + starts[:-1]
         bits = np.zeros((words, 1 + len(dense)), np.uint64)
-        rows = pooled(1 + starts[-1])
+        rows = pooled(1 + starts[-1], np.int32)
         place_rows(sizes, codes, terms, np.zeros_like(counts), places, bits, rows)
         lists = Sets(starts, rows[1:])
         self.planes.append(Plane(variables[dense], bits.T[1:].copy(), variables[sparse], lists))

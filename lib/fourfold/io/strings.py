@@ -8,6 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from fourfold.data.arrays import pooled, zeroed
+
 Indices = NDArray[np.int32]
 
 KERNELS_FROM = 100_000
@@ -87,11 +89,6 @@ def counts_of(codes: Indices, size: int) -> NDArray[np.int64]:
     return counts[1:]
 
 
-def pooled(length: int, dtype: type = np.int32) -> NDArray:
-    """An empty array from Arrow's pool, which reuses pages. It speeds `encode` by a third."""
-    return np.frombuffer(pa.allocate_buffer(length * np.dtype(dtype).itemsize), dtype)
-
-
 def read_only(indices: NDArray[np.integer]) -> Indices:
     """Indices as kernels take them: Numba would compile again for writable ones."""
     view = np.ascontiguousarray(indices, np.int32).view()
@@ -111,7 +108,7 @@ def _encoded(strings: pa.Array) -> tuple[Indices, Indices]:
     offsets, data = Bytes.of(strings)
     words = np.ndarray(len(data) - 7, np.uint64, data, strides=(1,))
     words.flags.writeable = False
-    slots, keys = pooled(1 << (3 * len(strings) // 2).bit_length()), pooled(len(strings), np.uint64)
-    slots[:], firsts, codes = 0, pooled(len(strings)), pooled(len(strings))
+    slots = zeroed(1 << (3 * len(strings) // 2).bit_length(), np.int32)
+    keys, firsts, codes = (pooled(len(strings), each) for each in (np.uint64, np.int32, np.int32))
     count = encode(read_only(offsets), words, slots, keys, firsts, codes)
     return codes, firsts[:count]
