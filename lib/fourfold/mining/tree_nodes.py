@@ -6,13 +6,11 @@ occurrence deliver. A subtree changes from lists to bitsets as soon as that is c
 Starting from lists, a run on 300,000 dense rows takes 2.4 times as long.
 """
 
-from typing import Any
-
 import numpy as np
 
 from fourfold.data.blocks import VECTOR, Words
 from fourfold.data.set_kernels import sort_distinct
-from fourfold.data.simd import any_set, load, popcounts, prefetch, splat, store, total
+from fourfold.data.simd import any_set, load, popcounts, prefetch, store, total
 from fourfold.execution.jit import inline
 from fourfold.mining.tree_state import (
     Lists,
@@ -43,23 +41,20 @@ def close_by_bitsets(walk: Walk, level: Record, taken: int, child: Record) -> bo
     for i in range(taken - 1, (taken if walk.rules[0].unclosed else level.first) - 1, -1):
         blocked = entries[np.uint64(i)]
         # One test of both, which seldom passes, as neither could be predicted alone.
-        may_cover = (blocked.support >= support) & ~any_set(head & ~load(words, blocked.at))
+        may_cover = (blocked.support >= support) & (not any_set(head & ~load(words, blocked.at)))
         if may_cover and covers(words, blocked.at, rows, width):
             return False
 
     inherit_pattern(walk, level, child)
     add_item(walk, child, entry.item)
     cursor = end = level.end + taken - level.first  # room for the blocked entries comes first
-    for four in range(taken + 1, level.end, 4):
-        counts = _supports(walk, level, four, level.end - 1, rows)
-        if max(counts) < threshold:
-            continue
-        for k in range(min(4, level.end - four)):
-            other, count = entries[np.uint64(four + k)], counts[k]
-            set_entry(walk, end, other.item, count, other.at)
-            end += (count >= threshold) & (count < support)
-            if count == support:
-                add_item(walk, child, other.item)
+    for i in range(taken + 1, level.end):
+        other = entries[np.uint64(i)]
+        count = _support(words, other.at, rows, shifts, width)
+        set_entry(walk, end, other.item, count, other.at)
+        end += (count >= threshold) & (count < support)
+        if count == support:
+            add_item(walk, child, other.item)
     child.cursor, child.end, child.words_top = cursor, end, rows + width
     child.rows, child.width, child.shifts, child.merged_on = rows, width, shifts, level.merged_on
     return True
@@ -69,19 +64,16 @@ def close_by_bitsets(walk: Walk, level: Record, taken: int, child: Record) -> bo
 def inherit_blocked(walk: Walk, level: Record, child: Record) -> None:
     """Pass to `child` the blocked entries that may still be frequent in its rows."""
     entries, threshold, first = walk.entries, walk.rules[0].threshold, child.cursor
+    rows, shifts, width = child.rows, child.shifts, child.width
     # Counting drops most of them for good, but costs more than a few children's tests would.
-    worth_counting = child.stop - child.cursor > min(1 + child.width // VECTOR, 8)
-    for stop in range(level.cursor - 1, level.first, -4):
-        four, counts = max(level.first, stop - 4), (0, 0, 0, 0)
+    worth_counting = child.stop - child.cursor > min(1 + width // VECTOR, 8)
+    for i in range(level.cursor - 2, level.first - 1, -1):
+        blocked = entries[np.uint64(i)]
+        count = blocked.support
         if worth_counting:
-            counts = _supports(walk, level, four, stop - 1, child.rows)
-            if max(counts) < threshold:
-                continue
-        for k in range(stop - four - 1, -1, -1):
-            blocked = entries[np.uint64(four + k)]
-            count = counts[k] if worth_counting else blocked.support
-            set_entry(walk, first - 1, blocked.item, count, blocked.at)
-            first -= count >= threshold
+            count = _support(walk.words, blocked.at, rows, shifts, width)
+        set_entry(walk, first - 1, blocked.item, count, blocked.at)
+        first -= count >= threshold
     child.first = first
 
 
@@ -95,30 +87,13 @@ def covers(words: Words, column: int, rows: int, width: int) -> bool:
 
 
 @inline
-def _supports(walk: Walk, level: Record, i: int, last: int, rows: int) -> tuple[int, int, int, int]:
-    """The supports among `rows` of four entries from i on, with `last` in place of any after it.
-
-    They share the sums across a vector, which take longer than the counting in a few rows.
-    """
-    words, entries = walk.words, walk.entries
-    p, q = entries[np.uint64(i)].at, entries[np.uint64(min(i + 1, last))].at
-    r, s = entries[np.uint64(min(i + 2, last))].at, entries[np.uint64(min(i + 3, last))].at
-    first = second = splat(0)
-    for w in range(0, level.width, VECTOR):
-        own, shifts = load(words, rows + w), load(words, level.shifts + w)
-        first += _two_counts(words, own, p + w, q + w) << shifts
-        second += _two_counts(words, own, r + w, s + w) << shifts
-    if 0 < level.support < 2**15:  # the root has none
-        x = total(first + (second << splat(16)))
-        return x & 0xFFFF, x >> 32 & 0xFFFF, x >> 16 & 0xFFFF, x >> 48
-    x, y = total(first), total(second)
-    return x & 0xFFFFFFFF, x >> 32, y & 0xFFFFFFFF, y >> 32
-
-
-@inline
-def _two_counts(words: Words, rows: Any, low: int, high: int) -> Any:
-    """The rows that each of two vectors has, in the low and the high half of each word."""
-    return popcounts(rows & load(words, low)) + (popcounts(rows & load(words, high)) << splat(32))
+def _support(words: Words, column: int, rows: int, shifts: int, width: int) -> int:
+    """The support of the intersection of two bitsets. A bit in word w weighs 2^shifts[w] rows."""
+    counts = popcounts(load(words, rows) & load(words, column)) << load(words, shifts)
+    for w in range(VECTOR, width, VECTOR):
+        both = load(words, rows + w) & load(words, column + w)
+        counts += popcounts(both) << load(words, shifts + w)
+    return total(counts)
 
 
 @inline
