@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from fourfold import progress
 from fourfold.data.blocks import Words, pack
+from fourfold.data.ordering import rank_sets
 from fourfold.data.patterns import Counted
 from fourfold.data.sets import Sets
 from fourfold.encoding.encoder import NOT
@@ -158,7 +159,9 @@ def _log_p(
     log_p = np.maximum(sides - bound**2 / 2, model.log_p(sign * np.copysign(bound, quick)))
     promising = np.flatnonzero((quick_log_p <= reach) | (size == 1))
     work = _EXACT_WORK / min(context.responses, 8)
-    for i in promising[np.lexsort((quick_log_p[promising], size[promising]))].tolist():
+    # Each fit starts from the one before, so their order must not depend on the miner's.
+    keys = rank_sets(rules.take(promising)), quick_log_p[promising].round(6), size[promising]
+    for i in promising[np.lexsort(keys)].tolist():
         rule = tuple(sorted(set(rules.at(i).tolist())))
         log_p[i] = model.log_p(sign[i] * model.deviate(rule, ()).z)
         work -= (_TEST_WORK + len(model.cohort)) * (4 if model.parts(rule)[0] else 1)
