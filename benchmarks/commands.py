@@ -154,7 +154,7 @@ def heavy(_: list[str]) -> None:
         out = ["--out", Path(scratch, "out"), "--overwrite"]
         roles = [word for prefix in ENDPOINTS for word in ("--response", f"{prefix}*")]
         toxcast = [DATA / "toxcast/joined.csv.gz", "--ignore", "ID", "--ignore", "chemical_*"]
-        supports = (100, 70, "auto") if DATA.is_dir() else ()
+        supports = (70, "auto") if DATA.is_dir() else ()
         for support, launcher in product(supports, LAUNCHERS):
             words = [*toxcast, *roles, "--min-support", support, *out]
             took = command(*LAUNCHERS[launcher], *words, memory=True)

@@ -1,6 +1,7 @@
 """The job, on threads, beside pyfim, a hand-written pipeline, Spark ML and itself on Spark."""
 
 import os
+from dataclasses import replace
 from statistics import geometric_mean
 
 import numpy as np
@@ -66,7 +67,8 @@ def against_pyfim(names: list[str]) -> None:
 
 def against_spark_ml(names: list[str]) -> None:
     """The job beside the mining alone of Spark ML's FPGrowth."""
-    cases = {name: case for name, case in available(names).items() if case.fpgrowth_support}
+    chosen = available(names or ["liver", "connect"])
+    cases = {name: case for name, case in chosen.items() if case.fpgrowth_support}
     # Ours first: once the peer has started a session, fourfold would use it.
     ours = {n: best_of(3, job(c, min_support=c.fpgrowth_support)[1]) for n, c in cases.items()}
     header("case", "support", "fourfold (s)", "Spark ML FPGrowth (s)", "×")
@@ -78,12 +80,14 @@ def against_spark_ml(names: list[str]) -> None:
 
 def engines(names: list[str]) -> None:
     """The job on threads, and in a warm local Spark session on the same cores."""
-    cases = available(names)
+    cases = available(names or ["toxcast", "tall", "sparse"])
+    if not names:  # Spark's fixed costs matter little only in a long job
+        cases["tall, support 150"] = replace(CASES["tall"], support=150)
     # Threads first, while no JVM competes with them.
-    on_threads = {name: best_of(3, job(case)[1]) for name, case in cases.items()}
+    on_threads = {name: best_of(2, job(case)[1]) for name, case in cases.items()}
     header("case", "threads (s)", "Spark (s)", "×")
     for name, case in cases.items():
-        on_spark = best_of(3, job(case, master="local[*]")[1])
+        on_spark = best_of(2, job(case, master="local[*]")[1])
         row(name, on_threads[name], on_spark, on_spark / on_threads[name])
 
 

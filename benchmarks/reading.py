@@ -42,10 +42,10 @@ def growth(_: list[str]) -> None:
     """Reading, and the whole of `mine`, at ten times the rows and at ten times the columns."""
     header("mixed kinds", "reading (s)", "×", "the command (s)", "×", "GB")
     first = None
-    for rows, columns in (100_000, 60), (1_000_000, 60), (10_000_000, 60), (100_000, 600):
+    for rows, columns in (100_000, 60), (1_000_000, 60), (100_000, 600):
         with tempfile.TemporaryDirectory() as folder:
             path = tables.write(tables.mixed(rows, columns, seed()), Path(folder))
-            reading = best_of(2 if rows < 10**7 else 1, partial(_encode, path))
+            reading = best_of(2, partial(_encode, path))
             whole, peak = peak_of(*FOURFOLD, path, "--response", "died", "--out", f"{folder}/out")
             first = first or (reading, whole)
             row(f"{rows:,} × {columns}", reading, reading / first[0], whole, whole / first[1], peak)

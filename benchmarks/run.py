@@ -15,36 +15,40 @@ from measure import seed
 
 SECTIONS = {
     "pyfim": "mining.against_pyfim",
-    "spark": "mining.against_spark_ml",
-    "engines": "mining.engines",
-    "permutation": "mining.permutation",
-    "approximate": "approximate.section",
-    "fields": "fields.section",
-    "accuracy": "fit.accuracy",
-    "fit": "fit.speed",
+    "rules": "recovery.against_peers",
     "small": "commands.small",
     "shapes": "commands.shapes",
     "reading": "reading.against_arrow",
     "growth": "reading.growth",
-    "heavy": "commands.heavy",
+    "fit": "fit.speed",
+    "fields": "fields.section",
+    "engines": "mining.engines",
+    "permutation": "mining.permutation",
+    "approximate": "approximate.section",
     "cores": "scaling.cores",
-    "rows": "scaling.rows",
+    "spark": "mining.against_spark_ml",
+    "heavy": "commands.heavy",
     "large": "scaling.large",
     "shuffled": "scaling.shuffled",
     "recovery": "recovery.power",
-    "alarms": "recovery.false_alarms",
-    "rules": "recovery.against_peers",
+    "accuracy": "fit.accuracy",
     "noise": "noise.false_discoveries",
+    "alarms": "recovery.false_alarms",
 }
+
+
+def _in_own_process(section: str) -> bool:
+    """Run a section, so that it inherits no grown heap, and say whether it succeeded."""
+    print(f"\n## {section}", flush=True)
+    return subprocess.run([sys.executable, __file__, section], check=False).returncode == 0
 
 
 def main(section: str = "pyfim", *cases: str) -> None:
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     if section == "all":
         seed()  # one for them all
-        for each in SECTIONS:  # in a process of its own, so that none inherits a grown heap
-            print(f"\n## {each}", flush=True)
-            subprocess.run([sys.executable, __file__, each], check=True)
+        if failed := [each for each in SECTIONS if not _in_own_process(each)]:
+            raise SystemExit(f"These sections failed: {', '.join(failed)}.")
     elif section in SECTIONS:
         module, function = SECTIONS[section].split(".")
         getattr(importlib.import_module(module), function)(list(cases))

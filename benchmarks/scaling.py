@@ -14,7 +14,7 @@ from unittest import mock
 import numpy as np
 import pyarrow.parquet as pq
 
-from cases import CASES, generated, shape
+from cases import CASES, generated
 from commands import FOURFOLD, SUBMIT, command
 from fourfold.config import Settings
 from fourfold.encoding.loading import load
@@ -26,7 +26,7 @@ from fourfold.mining.search import search
 from measure import best_of, header, row, timed
 from mining import available, job
 
-CORE_CASES = [("toxcast", 70), ("chess", 400), ("connect", 12_000), ("tall", 800), ("tall", 100)]
+CORE_CASES = [("toxcast", 70), ("chess", 400), ("connect", 12_000), ("tall", 800), ("tall", 250)]
 
 
 def cores(_: list[str]) -> None:
@@ -45,18 +45,6 @@ def _job_on_cores(count: int, name: str, support: int) -> float:
     return float(subprocess.check_output(words, preexec_fn=limit))
 
 
-def rows(_: list[str]) -> None:
-    """The job on ten times the rows, at the same relative support."""
-    header("rows × 120 columns, in memory", "the job (s)", "×")
-    first = None
-    for size in (500_000, 5_000_000):
-        seconds = best_of(
-            2, job(shape(lambda size=size: generated(size, 120), size * 8 // 10_000))[1]
-        )
-        first = first or seconds
-        row(size, seconds, seconds / first)
-
-
 def large(_: list[str]) -> None:
     """Whole commands: partitioned Parquet, on threads and with a 2 GB driver; many patterns."""
     header("input", "patterns", "the command (s)", "driver's Python (GB)", "all processes (GB)")
@@ -68,9 +56,9 @@ def large(_: list[str]) -> None:
             took = command(*words, "--response", "y0", "--out", out, "--overwrite", memory=True)
             row(label, json.loads((out / "run.json").read_text())["patterns"], *took)
 
-        for part in range(50):
+        for part in range(20):
             pq.write_table(generated(1_000_000, 60, seed=part), folder / f"{part:02}.parquet")
-            if part + 1 in (5, 50):
+            if part + 1 in (2, 20):
                 submit = [SUBMIT[0], "--driver-memory", "2g", *SUBMIT[1:]]
                 label, words = f"{part + 1} million rows × 60", [folder, "--min-support", "0.1%"]
                 report(label, *FOURFOLD, *words)
