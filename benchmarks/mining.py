@@ -1,6 +1,5 @@
 """The job, on threads, beside pyfim, a hand-written pipeline, Spark ML and itself on Spark."""
 
-import os
 from dataclasses import replace
 from statistics import geometric_mean
 
@@ -9,7 +8,7 @@ import numpy as np
 import fourfold
 import peers
 from cases import CASES, DATA, DRAWN, DRAWN_SHAPES, Case, drawn, keywords
-from measure import best_of, header, row
+from measure import best_of, header, row, seed
 
 PERMUTATION_SUPPORTS = {
     "liver": 80,
@@ -43,13 +42,12 @@ def against_pyfim(names: list[str]) -> None:
 
     The cases are drawn afresh. FOURFOLD_SEED repeats those of an earlier run.
     """
-    seed = int(os.environ.get("FOURFOLD_SEED") or np.random.default_rng().integers(10**6))
-    print(f"\nFOURFOLD_SEED={seed}")
+    first = seed()
     times = ("fourfold (s)", "pyfim (s)", "×", "by hand (s)", "×")
     header("case", "responses", "support", "patterns", *times)
     ratios = []
     for name in names or DRAWN * DATA.is_dir() + DRAWN_SHAPES:
-        case = drawn(name, np.random.default_rng([seed, *name.encode()]))
+        case = drawn(name, np.random.default_rng([first, *name.encode()]))
         table, run = job(case)
         seconds, ours = best_of(3, run), run()
         matrix = peers.Matrix.of(table, case.responses)
@@ -61,8 +59,8 @@ def against_pyfim(names: list[str]) -> None:
         figures = seconds, mining, ratios[-1][0], mining + rest, ratios[-1][1]
         row(name, " ".join(case.responses), case.support, len(ours), *figures)
         del closed, ours
-    first, second = map(geometric_mean, zip(*ratios))
-    row("geometric mean", *[None] * 5, first, None, second)
+    alone, by_hand = map(geometric_mean, zip(*ratios))
+    row("geometric mean", *[None] * 5, alone, None, by_hand)
 
 
 def against_spark_ml(names: list[str]) -> None:

@@ -28,7 +28,6 @@ from fourfold.mining.counting_kernels import Columns, Counts, count_indexed
 from fourfold.mining.indexing import index_blocks
 from fourfold.mining.projection_kernels import count_in_first, first_items
 from fourfold.mining.row_lists import row_lists
-from fourfold.mining.rows import run_tasks
 from fourfold.mining.suffixes import Suffixes, subtract_in_turn, suffixes_of
 from fourfold.mining.tree import Scope
 
@@ -101,7 +100,7 @@ def count_projected(
 
     in_response_core = margins.in_response_core
     with engine().broadcast(table) as sent:
-        parts, within = zip(*run_tasks(counted, in_threads(task, range(len(plan.own)))))
+        parts, within = zip(*engine().run(counted, in_threads(task, range(len(plan.own)))))
     clear = np.empty((len(plan.suffixes.rest), 2), np.int64)  # the rows where a suffix is all 0
     clear[: len(margins.cells)] = margins.cells[:, ::2]
     for which, counts in zip(plan.others, within):

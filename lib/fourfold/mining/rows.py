@@ -8,11 +8,10 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from fourfold import progress
 from fourfold.config import Settings
 from fourfold.data.blocks import Block
 from fourfold.data.dataset import Dataset
-from fourfold.execution import engine, in_threads
+from fourfold.execution import engine
 from fourfold.execution.partitions import Key
 from fourfold.execution.threads import Threads
 
@@ -33,20 +32,6 @@ def fits_broadcast(dataset: Dataset, limit: int) -> bool:
     """Whether every task gets all the rows. Threads share them, so only a lowered limit binds."""
     is_free = are_shared() and limit >= Settings.broadcast_limit
     return is_free or dataset.nbytes <= limit
-
-
-def run_tasks(function: Callable[[Batch], Answer], batches: Sequence[Batch]) -> list[Answer]:
-    """Call `function` on each batch in a task. Threads show their progress, and Spark its own."""
-    if not are_shared():
-        return engine().run(function, batches)
-    with progress.counting(len(batches)) as count:
-
-        def counted(batch: Batch) -> Answer:
-            answer = function(batch)
-            count.advance()
-            return answer
-
-        return in_threads(counted, batches)
 
 
 def blocks_on_driver(dataset: Dataset, variables: NDArray[np.int32]) -> list[Block]:
@@ -73,7 +58,7 @@ def over_rows(
         return []
     if fits_broadcast(dataset, limit):
         with engine().broadcast(prepare(blocks_on_driver(dataset, variables))) as rows:
-            return run_tasks(lambda batch: finish(batch, partial(rows.value, batch)), batches)
+            return engine().run(lambda batch: finish(batch, partial(rows.value, batch)), batches)
 
     def at_the_rows(some: list[Batch]) -> list[Answer]:
         def parts(_: int, partition: Iterable[Block]) -> list[tuple[Key, tuple[int, Part]]]:

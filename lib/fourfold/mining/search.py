@@ -19,7 +19,7 @@ from fourfold.mining.counting_kernels import Columns, count_indexed
 from fourfold.mining.fpgrowth import fpgrowth
 from fourfold.mining.indexing import index_blocks
 from fourfold.mining.projection import count_projected, is_quicker
-from fourfold.mining.rows import are_shared, fits_broadcast, run_tasks
+from fourfold.mining.rows import are_shared, fits_broadcast
 from fourfold.mining.tasks import Planner, SearchTask, planning, scope_of
 from fourfold.mining.thresholds import Kept, least_support, lowest_supports, narrowed
 from fourfold.mining.tree import Branch, Scope
@@ -200,7 +200,7 @@ def _count(
             return columns.counted(batch, count_indexed(sent.value, batch, pure))
 
         if are_shared():  # then the batches can be shared out anew, and evenly
-            return run_tasks(counted, batches.gather())
+            return engine().run(counted, batches.gather())
         return batches.map(counted).gather()
 
 

@@ -100,9 +100,8 @@ def _strongest(effects: sparse.csr_array) -> tuple[Sets, Floats]:
     size = np.abs(effects.data).astype(np.float32).view(np.int32)  # which sorts as the float does
     order = np.argsort((every.owners << 31) - size, kind="stable")
     shown = np.minimum(every.sizes, MOST_REASONS)
-    firsts = np.repeat(every.starts[:-1] - (np.cumsum(shown) - shown), shown) + np.arange(
-        shown.sum()
-    )
+    firsts = np.repeat(every.starts[:-1] - (np.cumsum(shown) - shown), shown)
+    firsts += np.arange(len(firsts))
     merged = np.diff(firsts, append=len(order))
     reasons = np.where(merged > 1, -merged, every.items[order[firsts]])
     return Sets.of_sizes(shown, reasons), np.add.reduceat(effects.data[order], firsts)
@@ -112,12 +111,9 @@ def _in_words(names: pa.Array, factors: Floats) -> pa.Array:
     """As in "notes:wax ×12.5 (moderate evidence for)". Each distinct factor is worded once."""
     # Those of numbers and of sums nearly all differ, until they are cut to the digits shown.
     unit = 10 ** (np.floor(np.log10(factors)) - 2)
-    shown = pa.array(
-        np.where(factors < 999, np.round(factors / unit) * unit, factors)
-    ).dictionary_encode()
+    rounded = np.where(factors < 999, np.round(factors / unit) * unit, factors)
+    shown = pa.array(rounded).dictionary_encode()
     sizes = [f" ×{text.number(size)} (" for size in shown.dictionary.to_pylist()]
-    size, strength = (
-        pa.array(sizes, pa.string()).take(shown.indices),
-        pa.array(_WORDS).take(grades(factors)),
-    )
+    size = pa.array(sizes, pa.string()).take(shown.indices)
+    strength = pa.array(_WORDS).take(grades(factors))
     return pc.binary_join_element_wise(names, size, strength, "")
