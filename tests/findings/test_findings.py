@@ -143,6 +143,18 @@ def test_the_summary_says_when_there_are_too_many_pairs_to_try():
     assert "every pair" not in mined(narrow, **options).summary()
 
 
+def test_a_rule_that_passes_is_a_finding_and_never_the_nearest_miss():
+    litter, found = np.repeat(np.arange(24), 12), 0
+    for rng in map(np.random.default_rng, range(25)):
+        table = pd.DataFrame(rng.integers(0, 2, (24, 5))[litter]).add_prefix("dam")
+        table = table.assign(litter=litter, male=rng.integers(0, 2, 288))
+        table["y"] = rng.normal(size=24)[litter] + rng.normal(size=288) + 0.7 * table["male"]
+        [response] = mined(table, response="y", subject="litter").run["responses"]
+        assert response.get("nearest_miss", {"q_value": 1})["q_value"] > 0.05
+        found += response["findings"]
+    assert found > 12
+
+
 def test_findings_need_no_frequent_pattern():
     result = mined(two_valued(), response="state=ill", min_support=899)
     assert result.run["patterns"] == 0

@@ -152,7 +152,8 @@ def _restated(
         ranked = sorted(((model.worth(each), each) for each in distinct), reverse=True)
         for option in (each for own, each in ranked if own > worth + _LEAST_GAIN):
             option = pruned(model, option)
-            if model.worth(option) > worth + _LEAST_GAIN:
+            # Worth is stricter than the test, which alone may say that there is no finding.
+            if option and model.worth(option) > worth + _LEAST_GAIN:
                 waiting += [each for each in option if each not in rules]
                 rules, passes = option, True
                 break
