@@ -3,7 +3,7 @@
 python benchmarks/run.py                    the cases against pyfim and a hand-written pipeline
 python benchmarks/run.py pyfim chess tall   some of them
 python benchmarks/run.py engines            the job on Spark against the job on threads
-python benchmarks/run.py all                every section, in about an hour
+python benchmarks/run.py all                every section, in about 45 minutes
 """
 
 import importlib
