@@ -42,10 +42,7 @@ def cores_of(ranked: "Ranked", study: Study) -> dict[str, list[Rule]]:
     if settings.holdout or not settings.max_findings:  # patterns have seen the held-out rows
         return {}
     best = ranked.counted.take(ranked.order[:_BEST_PATTERNS])
-    conditions = np.zeros(len(study.dataset.variables), np.int32)
-    used = np.unique(best.core.items).astype(np.int64)
-    conditions[used] = list(_conditions(study, used, exactly=False).values())
-    cores = Sets(best.core.starts, conditions[best.core.items])
+    cores = _as_conditions(study, best.core, exactly=False)
     responses = best.patterns.response_sets()
     found = {}
     for response in study.responses:
@@ -83,13 +80,11 @@ def tested_by_model(counted: Counted, study: Study, is_search: bool = True) -> C
     """
     patterns = counted.patterns
     response = patterns.responses.items[patterns.responses.starts[:-1]][patterns.side]
-    conditions = np.zeros(len(study.dataset.variables), np.int32)
-    used = np.flatnonzero(np.bincount(patterns.explanatory.items, minlength=1))
-    conditions[used] = list(_conditions(study, used, exactly=True).values())
-    rules = Sets(patterns.explanatory.starts, conditions[patterns.explanatory.items])
+    rules = _as_conditions(study, patterns.explanatory, exactly=True)
     reach = np.full(len(counted), math.log(study.context.settings.alpha * max(1, len(counted))))
     if is_search:
-        reach -= corrections.log_multiplicity(counted.core_size, max(1, len(used)))
+        used = int(np.count_nonzero(np.bincount(patterns.explanatory.items)))
+        reach -= corrections.log_multiplicity(counted.core_size, max(1, used))
 
     with (
         progress.stage("test", "testing the patterns in the model"),
@@ -113,11 +108,11 @@ def tested_by_model(counted: Counted, study: Study, is_search: bool = True) -> C
     return replace(counted, log_p=log_p)
 
 
-def _conditions(study: Study, variables: Integers, exactly: bool) -> dict[int, int]:
-    """The condition of each variable, or −1. Unless `exactly`, a number's is its nearest cut."""
+def _as_conditions(study: Study, sets: Sets, exactly: bool) -> Sets:
+    """Each variable as its condition, or −1. Unless `exactly`, a number's is its nearest cut."""
     predictors, known = study.predictors, study.dataset.variables
-    found = {}
-    for i in variables.tolist():
+    found = np.zeros(len(known), np.int32)
+    for i in np.flatnonzero(np.bincount(sets.items)).tolist():
         name, column = known.name[i], known.column[i]
         sides = f"{column}>", f"{column}<="
         if not exactly and column in predictors.of_number and name.startswith(sides):
@@ -128,7 +123,7 @@ def _conditions(study: Study, variables: Integers, exactly: bool) -> dict[int, i
         else:
             negated = predictors.of_variable.get(known.number.get(name.removeprefix(NOT), -1))
             found[i] = -1 if negated is None else opposite(negated)
-    return found
+    return Sets(sets.starts, found[sets.items])
 
 
 def _log_p(

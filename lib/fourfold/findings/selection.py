@@ -67,15 +67,21 @@ def select(model: Model, search: Search, most: int, cores: Sequence[Rule] = ()) 
     return Selection(pruned(model, _oriented(model, rules)), miss, stopped)
 
 
-def passing_without_blanks(model: Model, search: Search, kept: list[Rule], most: int) -> list[Rule]:
-    """Further rules that pass only if the count of blanks is left out of the model."""
-    lenient, rules = replace(model, given_blanks=None), list(kept)
-    while len(rules) < len(kept) + most:
-        test, rule = strongest(lenient, search.everywhere(lenient, rules, ()), rules)
+def forward(model: Model, search: Search, most: int, given: Sequence[Rule] = ()) -> list[Rule]:
+    """Add up to `most` rules to the `given` ones, the strongest first, while one passes."""
+    rules = list(given)
+    while len(rules) < len(given) + most and model.cohort.predictors.weight.any():
+        test, rule = strongest(model, search.everywhere(model, rules, ()), rules)
         if test.log_q > model.log_alpha:
             break
         rules.append(rule)
-    return _oriented(lenient, rules)[len(kept) :]
+    return rules
+
+
+def passing_without_blanks(model: Model, search: Search, kept: list[Rule], most: int) -> list[Rule]:
+    """Further rules that pass only if the count of blanks is left out of the model."""
+    lenient = replace(model, given_blanks=None)
+    return _oriented(lenient, forward(lenient, search, most, kept))[len(kept) :]
 
 
 def strongest(model: Model, candidates: Sequence[Rule], given: Sequence[Rule]) -> tuple[Test, Rule]:

@@ -4,7 +4,7 @@ The search is that of `mine`, on the fields that have one value in a record. It 
 a narrower beam, and runs only if some rule explains what the model without findings leaves over.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -26,7 +26,7 @@ from fourfold.findings.model import Model
 from fourfold.findings.predictors import Rule, is_trend
 from fourfold.findings.responses import Response
 from fourfold.findings.search import Map, Search
-from fourfold.findings.selection import select, strongest
+from fourfold.findings.selection import forward, select
 from fourfold.findings.study import Context, prepare
 from fourfold.records.covariates import Terms
 from fourfold.records.folds import Sample
@@ -75,13 +75,15 @@ def _adds_to_the_model(context: Context, response: Response) -> bool:
         return False
     rows = replace(rows, adjusted=[rows.cohort.columns(_SCORE)[response.name]])
     model = Model.of(rows, replace(context.settings, alpha=_SCREENING_LEVEL), context.responses)
-    return bool(_forward(model, _narrow_search(model, in_threads), 1))
+    return bool(forward(model, _narrow_search(model, in_threads), 1))
 
 
 def _rules(context: Context, response: Response, folds: int) -> list[list[Rule]]:
     """The rules without each fold in turn, and last those of all the records, if they have any.
 
     A fold seeks no more rules than those, and no longer ones, which spares it half of its work.
+    Nor does it restate them for a reader, which takes `select` twice as long or more: they are
+    only scored, and predict nearly as well without that.
     """
     whole, most = context.model(response), context.settings.max_findings
     rules = select(whole, _narrow_search(whole, in_threads), most).rules if whole else []
@@ -92,33 +94,14 @@ def _rules(context: Context, response: Response, folds: int) -> list[list[Rule]]
         model = replace(context, cohort=context.cohort.take(kept)).model(response)
         if model is None:
             return []
-        return _forward(model, _narrow_search(model, _in_turn, longest), len(rules))
+        return forward(model, _narrow_search(model, context.map, longest), len(rules))
 
     return [*in_threads(without, range(folds)), rules] if rules else []
-
-
-def _forward(model: Model, search: Search, most: int) -> list[Rule]:
-    """Add the strongest rule for as long as it passes.
-
-    `select` would also restate them for a reader, which takes twice as long or more. A fold's
-    rules are only scored, and predict nearly as well without that.
-    """
-    rules: list[Rule] = []
-    while len(rules) < most and model.cohort.predictors.weight.any():
-        test, rule = strongest(model, search.everywhere(model, rules, ()), rules)
-        if test.log_q > model.log_alpha:
-            break
-        rules.append(rule)
-    return rules
 
 
 def _narrow_search(model: Model, each: Map, longest: int | None = None) -> Search:
     work = min(_MOST_WORK, _PASSES * model.cohort.rows.codes.size)
     return Search(model.cohort, longest, work, each)
-
-
-def _in_turn(function: Callable, items: Sequence) -> list:
-    return [function(each) for each in items]
 
 
 def _held_out_scores(plain: Fitted, sample: Sample) -> Floats:
