@@ -15,8 +15,9 @@ from typing import NamedTuple, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from fourfold.approximate.trie import Ints, Trie, insert_sorted
+from fourfold.approximate.trie import Trie, insert_sorted
 from fourfold.data.sets import Sets
+from fourfold.data.types import Indices
 from fourfold.execution.jit import inline, lean_kernel
 
 _ITEM, _START, _END, _EARLIER = range(4)
@@ -30,14 +31,14 @@ class ClosedSides(NamedTuple):
     """The explanatory sides of the closed patterns. Frequent variables should have low numbers."""
 
     sets: Sets
-    side: Ints
+    side: Indices
     trie: Trie
-    longest: Ints  # for each node, the size of the longest set at or under it
-    allowed: Ints  # t for each size, up to twice the longest set's
+    longest: Indices  # for each node, the size of the longest set at or under it
+    allowed: Indices  # t for each size, up to twice the longest set's
     variables: int
 
     @classmethod
-    def of(cls, sets: Sets, side: Ints, allowed: Ints) -> "ClosedSides":
+    def of(cls, sets: Sets, side: Indices, allowed: Indices) -> "ClosedSides":
         trie = Trie.of(sets, side)
         longest = trie.greatest(sets.sizes.astype(np.int32))
         return cls(sets, side, trie, longest, allowed, int(trie.item.max()) + 1)
@@ -50,23 +51,23 @@ class _Work(NamedTuple):
     entry of its list with that variable, or 0. So `latest` leads to all that have a given variable.
     """
 
-    entries: Ints  # [entries, 4]
-    first: Ints  # for each list, its first entry,
-    used: Ints  # its next free one,
-    latest: Ints  # and the last one with each variable
-    extras: Ints  # a stack of the variables added to the owner
+    entries: Indices  # [entries, 4]
+    first: Indices  # for each list, its first entry,
+    used: Indices  # its next free one,
+    latest: Indices  # and the last one with each variable
+    extras: Indices  # a stack of the variables added to the owner
     added: NDArray[np.bool_]  # whether a variable is on that stack
     stack: NDArray[np.int64]
 
 
-def count_unions(sides: ClosedSides, owners: Ints, limit: int) -> NDArray[np.int64]:
+def count_unions(sides: ClosedSides, owners: Indices, limit: int) -> NDArray[np.int64]:
     """How many candidates each of `owners` has. Counting stops once their sum is over `limit`."""
     counts = np.zeros(len(owners), np.int64)
     _grow(sides, owners, _work_for(sides), Sets.of([]), counts, limit)
     return counts
 
 
-def unions(sides: ClosedSides, owners: Ints, counts: NDArray[np.int64]) -> tuple[Sets, Ints]:
+def unions(sides: ClosedSides, owners: Indices, counts: NDArray[np.int64]) -> tuple[Sets, Indices]:
     """The candidates of `owners`, who have `counts` of them, and the response side of each."""
     number = int(counts.sum())
     sizes = sides.sets.starts[owners + 1] - sides.sets.starts[owners]
@@ -91,7 +92,12 @@ def _work_for(sides: ClosedSides) -> _Work:
 
 @lean_kernel
 def _grow(
-    sides: ClosedSides, owners: Ints, work: _Work, out: Sets, counts: NDArray[np.int64], limit: int
+    sides: ClosedSides,
+    owners: Indices,
+    work: _Work,
+    out: Sets,
+    counts: NDArray[np.int64],
+    limit: int,
 ) -> None:
     """Count, and store in `out`, the candidates that add 0, 1, 2... variables to each owner."""
     found = 0
@@ -155,7 +161,7 @@ def _find_extensions(sides: ClosedSides, owner: int, room: int, work: _Work) -> 
 
 
 @inline
-def _seek(items: Ints, low: int, high: int, item: int) -> int:
+def _seek(items: Indices, low: int, high: int, item: int) -> int:
     """The first place in the sorted `items[low:high]` that holds `item` or more, or `high`."""
     while low < high:
         middle = (low + high) >> 1
@@ -164,7 +170,7 @@ def _seek(items: Ints, low: int, high: int, item: int) -> int:
 
 
 @inline
-def _is_within(entries: Ints, added: NDArray[np.bool_], entry: int) -> bool:
+def _is_within(entries: Indices, added: NDArray[np.bool_], entry: int) -> bool:
     """Whether the other variables of an entry's extension are all among the extras."""
     for other in range(entries[entry, _START], entries[entry, _END]):
         if other != entry and not added[entries[other, _ITEM]]:
@@ -226,7 +232,7 @@ def _keep_minimal(work: _Work, room: int) -> None:
 
 
 @inline
-def _unite(owner: Ints, room: int, work: _Work, out: Sets, found: int, limit: int) -> int:
+def _unite(owner: Indices, room: int, work: _Work, out: Sets, found: int, limit: int) -> int:
     """Report each union of minimal extensions that has `room` variables and is not forbidden.
 
     Extensions are taken in order, and one that completes an earlier one is passed over, as that
@@ -278,7 +284,7 @@ def _retract(work: _Work, extra: int, kept: int) -> int:
 
 
 @inline
-def _report(out: Sets, found: int, owner: Ints, extras: Ints) -> int:
+def _report(out: Sets, found: int, owner: Indices, extras: Indices) -> int:
     """Count a candidate, and store it unless `out` is empty."""
     if len(out.items):
         start = out.starts[found]

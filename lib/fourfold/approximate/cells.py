@@ -17,18 +17,12 @@ from scipy.special import binom
 
 from fourfold.approximate import column_rule
 from fourfold.approximate.column_rule import Bounds, Tolerance
-from fourfold.approximate.row_rule import (
-    ErrorCounts,
-    ErrorMasks,
-    Integers,
-    Query,
-    count_errors,
-    count_masks,
-)
+from fourfold.approximate.row_rule import ErrorCounts, ErrorMasks, Query, count_errors, count_masks
 from fourfold.config import Settings
 from fourfold.data.blocks import Block
 from fourfold.data.dataset import Dataset
 from fourfold.data.patterns import Patterns
+from fourfold.data.types import Integers
 from fourfold.execution import engine
 from fourfold.mining import rows
 

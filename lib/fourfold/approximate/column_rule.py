@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fourfold.approximate.row_rule import ErrorCounts, ErrorMasks
-from fourfold.approximate.simplex import Integers, fewest_dropped, program
+from fourfold.approximate.simplex import fewest_dropped, program
 from fourfold.data.sets import Sets
+from fourfold.data.types import Integers
 from fourfold.execution.jit import inline, kernel, lean_kernel
 
 _NODES = 40  # of branch and bound for each cap, before a cell is left to HiGHS

@@ -11,10 +11,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fourfold.approximate.trie import Ints, Trie
-from fourfold.data.blocks import VECTOR, Words, aligned
+from fourfold.approximate.trie import Trie
+from fourfold.data.blocks import VECTOR, aligned
 from fourfold.data.sets import Sets
 from fourfold.data.simd import any_set, load, lowest_bit, splat, store
+from fourfold.data.types import Indices, Words
 from fourfold.execution import in_threads
 from fourfold.execution.jit import inline, lean_kernel
 
@@ -27,11 +28,11 @@ class _State(NamedTuple):
     """The sets, with the quantile of each value as a coarse rank that prunes the walk."""
 
     sets: Sets
-    side: Ints
+    side: Indices
     values: NDArray[np.int64]
-    rank: Ints  # from 1, for the highest values
+    rank: Indices  # from 1, for the highest values
     trie: Trie
-    weakest: Ints  # for each node, the greatest rank of a set still to be tested under it, or 0
+    weakest: Indices  # for each node, the greatest rank of a set still to be tested under it, or 0
     kept: NDArray[np.bool_]
 
 
@@ -44,7 +45,7 @@ class _Walk(NamedTuple):
     stack: NDArray[np.int64]
 
 
-def undominated(sets: Sets, side: Ints, values: NDArray[np.int64]) -> NDArray[np.int64]:
+def undominated(sets: Sets, side: Indices, values: NDArray[np.int64]) -> NDArray[np.int64]:
     """The positions of the undominated ones among some sorted, distinct sets."""
     trie, sizes = Trie.of(sets, side), sets.sizes
     cuts = np.quantile(values[:: len(values) // 2**16 + 1], np.arange(1, _RANKS) / _RANKS)
@@ -62,7 +63,7 @@ def undominated(sets: Sets, side: Ints, values: NDArray[np.int64]) -> NDArray[np
     return np.flatnonzero(kept)
 
 
-def _mark_subsets(state: _State, variables: int, size: int, supersets: Ints) -> None:
+def _mark_subsets(state: _State, variables: int, size: int, supersets: Indices) -> None:
     having, ranked, containing = (aligned(n * VECTOR) for n in (variables, _RANKS + 1, size + 1))
     _mark_in_groups(
         state, supersets, _Walk(having, ranked, containing, np.empty((size + 1, 2), np.int64))
@@ -70,7 +71,7 @@ def _mark_subsets(state: _State, variables: int, size: int, supersets: Ints) -> 
 
 
 @lean_kernel
-def _mark_in_groups(state: _State, supersets: Ints, walk: _Walk) -> None:
+def _mark_in_groups(state: _State, supersets: Indices, walk: _Walk) -> None:
     """Mark the sets that `supersets` dominate, in one walk for each group of them."""
     start = 0
     while start < len(supersets):
@@ -86,7 +87,7 @@ def _mark_in_groups(state: _State, supersets: Ints, walk: _Walk) -> None:
 
 
 @inline
-def _fill(state: _State, supersets: Ints, walk: _Walk) -> None:
+def _fill(state: _State, supersets: Indices, walk: _Walk) -> None:
     """Fill the bitsets for one walk."""
     for at in range(0, len(walk.ranked), VECTOR):
         store(walk.ranked, at, splat(0))
@@ -101,7 +102,7 @@ def _fill(state: _State, supersets: Ints, walk: _Walk) -> None:
 
 
 @inline
-def _mark(state: _State, supersets: Ints, walk: _Walk) -> None:
+def _mark(state: _State, supersets: Indices, walk: _Walk) -> None:
     """Walk the paths that lie within some superset and lead to a set which it may dominate."""
     trie, root, depth = state.trie, state.side[supersets[0]], 0
     node, end = np.uint64(trie.first[root]), np.uint64(trie.first[root + 1])
@@ -129,7 +130,7 @@ def _mark(state: _State, supersets: Ints, walk: _Walk) -> None:
 
 
 @inline
-def _is_dominated(state: _State, supersets: Ints, walk: _Walk, depth: int, member: int) -> bool:
+def _is_dominated(state: _State, supersets: Indices, walk: _Walk, depth: int, member: int) -> bool:
     """Whether a superset that contains the path has at least the value of the set `member`."""
     for w in range(VECTOR):
         word = walk.containing[depth * VECTOR + w] & walk.ranked[state.rank[member] * VECTOR + w]

@@ -14,7 +14,7 @@ from fourfold import progress
 from fourfold.approximate.candidates import ClosedSides, count_unions, unions
 from fourfold.approximate.cells import Cell, Rules, runs
 from fourfold.approximate.dominance import undominated
-from fourfold.approximate.row_rule import A, B, C, D, Integers
+from fourfold.approximate.row_rule import A, B, C, D
 from fourfold.config import Settings
 from fourfold.data.blocks import Block, unpack
 from fourfold.data.dataset import Dataset
@@ -22,6 +22,7 @@ from fourfold.data.ordering import rank_sets
 from fourfold.data.patterns import Counted, Patterns
 from fourfold.data.set_kernels import relabel
 from fourfold.data.sets import Sets
+from fourfold.data.types import Integers
 from fourfold.errors import InputError
 from fourfold.execution import Broadcast, engine
 from fourfold.mining.counting import count

@@ -10,13 +10,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fourfold.data.blocks import VECTOR, Block, Words, aligned, pack
+from fourfold.data.blocks import VECTOR, Block, aligned, pack
 from fourfold.data.patterns import Patterns
 from fourfold.data.sets import Sets
 from fourfold.data.simd import any_set, load, lowest_bit, popcounts, splat, store, total
+from fourfold.data.types import Integers, Words
 from fourfold.execution.jit import inline, lean_kernel
-
-Integers = NDArray[np.int64]
 
 A, B, C, D = range(4)
 

@@ -15,12 +15,9 @@ HiGHS, at 1.4 ms each; of cells with 3,000 noisy rows they left a third, at 10 m
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from fourfold.data.types import Floats, Integers
 from fourfold.execution.jit import inline, kernel
-
-Integers = NDArray[np.int64]
-Floats = NDArray[np.float64]
 
 _TINY = 1e-7  # a pivot, violation or fraction below this is rounding error
 _JITTER = 1e-6  # the most that is added to a cost, as equal costs tie and ties can cycle

@@ -3,23 +3,21 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fourfold.data.sets import Sets
+from fourfold.data.types import Indices
 from fourfold.execution.jit import inline, kernel, lean_kernel
-
-Ints = NDArray[np.int32]
 
 
 class Trie(NamedTuple):
     """Node s is the root of response side s. Nodes are numbered by depth, then in sorted order."""
 
-    item: Ints  # the last variable of a node's path
-    first: Ints  # the children of node n are first[n] to first[n + 1] − 1, by ascending item
-    member: Ints  # the set that is the node's path, or −1
+    item: Indices  # the last variable of a node's path
+    first: Indices  # the children of node n are first[n] to first[n + 1] − 1, by ascending item
+    member: Indices  # the set that is the node's path, or −1
 
     @classmethod
-    def of(cls, sets: Sets, side: Ints) -> "Trie":
+    def of(cls, sets: Sets, side: Indices) -> "Trie":
         """From sorted sets, distinct within each side."""
         per_side = np.bincount(side)
         most = len(per_side) + len(sets.items)  # pages that stay unused cost nothing
@@ -31,7 +29,7 @@ class Trie(NamedTuple):
         nodes = _build(trie, sets, order, spans, len(per_side), int(sets.items.max()) + 1)
         return cls(trie.item[:nodes], trie.first[: nodes + 1], trie.member[:nodes])
 
-    def greatest(self, values: Ints) -> Ints:
+    def greatest(self, values: Indices) -> Indices:
         """For each node, the greatest of the sets' `values` at or under it, and 0 at the least."""
         found = np.empty(len(self.item), np.int32)
         _greatest(self, values, found)
@@ -39,7 +37,7 @@ class Trie(NamedTuple):
 
 
 @inline
-def insert_sorted(items: Ints, start: int, end: int, item: int) -> None:
+def insert_sorted(items: Indices, start: int, end: int, item: int) -> None:
     """Add to the sorted run `items[start:end]`, which grows by one."""
     while end > start and items[end - 1] > item:
         items[end] = items[end - 1]
@@ -48,7 +46,9 @@ def insert_sorted(items: Ints, start: int, end: int, item: int) -> None:
 
 
 @kernel
-def _build(trie: Trie, sets: Sets, order: Ints, spans: Ints, roots: int, variables: int) -> int:
+def _build(
+    trie: Trie, sets: Sets, order: Indices, spans: Indices, roots: int, variables: int
+) -> int:
     """Radix sort, first item first. The sets at or under node n are `order[slice(*spans[n])]`."""
     owners, keys = np.empty_like(order), np.empty_like(order)
     slot, seen = np.zeros(variables, np.int32), np.empty(variables, np.int32)
@@ -85,7 +85,7 @@ def _build(trie: Trie, sets: Sets, order: Ints, spans: Ints, roots: int, variabl
 
 
 @lean_kernel
-def _greatest(trie: Trie, values: Ints, found: Ints) -> None:
+def _greatest(trie: Trie, values: Indices, found: Indices) -> None:
     for node in range(len(found) - 1, -1, -1):
         most = values[trie.member[node]] if trie.member[node] >= 0 else 0
         for child in range(np.uint64(trie.first[node]), np.uint64(trie.first[node + 1])):

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fourfold.data.sets import Sets
+from fourfold.data.types import Words
 
 VECTOR = 8
 """Words in a vector, the unit in which kernels walk a bitset."""
@@ -20,8 +21,6 @@ BLOCK_ROWS = 32_768
 """The most rows in a block: 4 KB a bitset, so that the ones in use stay in the cache."""
 
 LIST_BELOW = 1 / 64  # the share of set bits under which a list is half a bitset's size or less
-
-Words = NDArray[np.uint64]
 
 
 def words_for(rows: int) -> int:

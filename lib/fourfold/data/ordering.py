@@ -8,15 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fourfold.data.arrays import pooled
+from fourfold.data.hashing import GOLDEN
 from fourfold.data.sets import Sets
 from fourfold.data.simd import prefetch
+from fourfold.data.types import Integers
 from fourfold.execution import driver_cores, in_threads
 from fourfold.execution.jit import inline, lean_kernel
-
-Integers = NDArray[np.int64]
-
-GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-"""The multiplier of Fibonacci hashing: 2^64 over the golden ratio."""
 
 _AHEAD = 16  # how many rows ahead to prefetch
 _TASK_SETS = 2**13  # one task sorts about as many, at least

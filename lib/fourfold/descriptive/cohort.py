@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 
 from fourfold.data.blocks import Block, count_bits, pack
 from fourfold.data.dataset import RESPONSE, SUBJECT, TREATMENT, Dataset
+from fourfold.data.schema import Columns, Row, table_of_rows
+from fourfold.data.types import Floats
 from fourfold.descriptive.estimators import FEWEST_ROWS, quantiles
 from fourfold.encoding.encoder import IS_BLANK, NOT
 from fourfold.findings.conditions import Condition, Evaluator, of_variable
-from fourfold.findings.table import Columns, Findings, Row, table_of
-from fourfold.stats.measures import Floats
+from fourfold.findings.table import Findings
 
 MOST_COLUMNS, MOST_OUTCOMES = 60, 3
 
@@ -65,7 +66,7 @@ def cohort_table(dataset: Dataset, findings: Findings) -> pa.Table:
     columns = _columns(dataset, findings)
     groups = [group for own in groupings.values() for group in own]
     if not groups:
-        return table_of(COHORT_COLUMNS, [])
+        return table_of_rows(COHORT_COLUMNS, [])
     tally, rows, start = _tally(dataset, groups, columns), [], 0
     for by, own in groupings.items():
         places = [*range(start, start + len(own))]
@@ -77,7 +78,7 @@ def cohort_table(dataset: Dataset, findings: Findings) -> pa.Table:
             head = {"by": by, "group": group, "rows": int(tally.rows[at].sum())}
             described = _described(dataset, columns, tally, at)
             rows += [head | row for row in described if row["column"] != by]
-    return table_of(COHORT_COLUMNS, rows)
+    return table_of_rows(COHORT_COLUMNS, rows)
 
 
 def _groupings(dataset: Dataset, findings: Findings) -> dict[str, list[Condition]]:

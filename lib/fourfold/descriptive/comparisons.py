@@ -13,6 +13,8 @@ import numpy as np
 import pyarrow as pa
 
 from fourfold.data.dataset import ADJUSTED, RESPONSE, SUBJECT, TIME, TREATMENT
+from fourfold.data.schema import Columns, Row, interval_fields, table_of_rows, with_interval
+from fourfold.data.types import Mask
 from fourfold.descriptive import (
     ALL,
     ALONG,
@@ -24,7 +26,7 @@ from fourfold.descriptive import (
     WITHOUT,
     curves,
 )
-from fourfold.descriptive.estimators import Mask, Outcome
+from fourfold.descriptive.estimators import Outcome
 from fourfold.findings.cohort import Cohort
 from fourfold.findings.conditions import Condition
 from fourfold.findings.effects import Claim, estimate, overall_effect
@@ -32,14 +34,7 @@ from fourfold.findings.predictors import NUMBER
 from fourfold.findings.responses import Response, Sample
 from fourfold.findings.rules import AT_MOST, BLANK, EQUAL, FIRST, TREND, Rule
 from fourfold.findings.study import Context, Study
-from fourfold.findings.table import Columns, Findings, Row, table_of
-
-_ENDS = ("", "_low", "_high")
-
-
-def _with_interval(name: str, meaning: str) -> Columns:
-    meanings = meaning, "the low end of its 95% interval", "the high end"
-    return {name + end: (pa.float64(), each) for end, each in zip(_ENDS, meanings)}
+from fourfold.findings.table import Findings
 
 
 def _of_group(group: str) -> Columns:
@@ -47,7 +42,7 @@ def _of_group(group: str) -> Columns:
         f"rows_{group}": (pa.int64(), f"the rows {group} the rule, or {group} the treatment"),
         f"events_{group}": (pa.int64(), "those of them with the response; null for a number"),
         f"median_{group}": (pa.float64(), "of a number"),
-        **_with_interval(f"level_{group}", "their risk, their risk by `horizon`, or their mean"),
+        **with_interval(f"level_{group}", "their risk, their risk by `horizon`, or their mean"),
     }
 
 
@@ -56,8 +51,8 @@ COMPARISON_COLUMNS: Columns = {
     **_of_group(WITH),
     **_of_group(WITHOUT),
     "horizon": (pa.float64(), "under a time: the one at which the risks are compared"),
-    **_with_interval("difference", "the risk difference, or the difference of the means"),
-    **_with_interval("crude_effect", "the finding's kind of effect, with nothing adjusted for"),
+    **with_interval("difference", "the risk difference, or the difference of the means"),
+    **with_interval("crude_effect", "the finding's kind of effect, with nothing adjusted for"),
 }
 
 
@@ -95,8 +90,8 @@ def compare(study: Study, findings: Findings) -> dict[str, pa.Table]:
         context = study.on_all_rows(used)[0] if study.is_proposal else study.context
         found += describe(context.cohort, dict(plans))
     return {
-        "comparisons": table_of(COMPARISON_COLUMNS, [row for own, _ in found for row in own]),
-        "curves": table_of(curves.CURVE_COLUMNS, [row for _, own in found for row in own]),
+        "comparisons": table_of_rows(COMPARISON_COLUMNS, [row for own, _ in found for row in own]),
+        "curves": table_of_rows(curves.CURVE_COLUMNS, [row for _, own in found for row in own]),
     }
 
 
@@ -149,7 +144,7 @@ def _of_response(
             head = {"response": response.name, "rank": plan and plan.rank, "within": within}
             own = None if within else plan
             crude = _crude_effect(context, response, groups[WITH] | groups[WITHOUT], own)
-            compared = _compared(outcome, groups, horizon) | _fields("crude_effect", crude)
+            compared = _compared(outcome, groups, horizon) | interval_fields("crude_effect", crude)
             comparisons.append(head | compared)
             if plan is None or plan.rank <= PICTURED:
                 points += [head | each for each in _picture(outcome, sample.cohort, groups, own)]
@@ -187,11 +182,13 @@ def _crude_effect(
 
 def _compared(outcome: Outcome, groups: curves.Groups, horizon: float) -> Row:
     one, other = groups.values()
-    row = {"horizon": horizon} | _fields("difference", outcome.difference(one, other, horizon))
+    row = {"horizon": horizon} | interval_fields(
+        "difference", outcome.difference(one, other, horizon)
+    )
     for group, rows in groups.items():
         row |= {f"rows_{group}": outcome.size(rows), f"events_{group}": outcome.events(rows)}
         row |= {f"median_{group}": outcome.quartiles(rows).value} if outcome.is_number else {}
-        row |= _fields(f"level_{group}", outcome.level(rows, horizon))
+        row |= interval_fields(f"level_{group}", outcome.level(rows, horizon))
     return row
 
 
@@ -216,7 +213,3 @@ def _picture(
     met = np.sum([cohort.holds((condition,)) for condition in step], axis=0)
     points = curves.by_bin(outcome, {WITH: known}, met, range(len(step) + 1))
     return [{"kind": CONDITIONS} | each for each in points]
-
-
-def _fields(name: str, interval: Sequence[float]) -> Row:
-    return {name + end: value for end, value in zip(_ENDS, interval)}

@@ -9,11 +9,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from fourfold import text
+from fourfold.data.schema import Columns, Row
+from fourfold.data.types import Floats, Mask
 from fourfold.descriptive import DISTRIBUTION, STEPS, SURVIVAL
-from fourfold.descriptive.estimators import FEWEST_ROWS, Estimate, Mask, Outcome, quantiles
-from fourfold.findings.table import Columns, Row
+from fourfold.descriptive.estimators import FEWEST_ROWS, Estimate, Outcome, quantiles
 from fourfold.stats import transforms
-from fourfold.stats.measures import Floats
 
 CURVE_COLUMNS: Columns = {
     "response": (pa.string(), "as in the findings"),

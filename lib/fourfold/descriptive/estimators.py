@@ -8,9 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import stdtrit
 
-from fourfold.stats.measures import Z_95, Floats
-
-Mask = NDArray[np.bool_]
+from fourfold.data.types import Floats, Mask
+from fourfold.stats.measures import Z_95
 
 FEWEST_ROWS = 5
 """A smaller group gets no mean, quantile or curve, which would come close to showing its rows."""

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fourfold.data.blocks import count_bits, pack
+from fourfold.data.types import Mask
 from fourfold.encoding import notation
 from fourfold.encoding.cells import Cells, mapper
 from fourfold.encoding.column_profile import (
@@ -20,7 +21,7 @@ from fourfold.encoding.column_profile import (
     Profile,
     Vocabulary,
 )
-from fourfold.encoding.matrices import SPELLINGS, Amounts, Levels, Mask, is_digit
+from fourfold.encoding.matrices import SPELLINGS, Amounts, Levels, is_digit
 from fourfold.execution import Partitions, driver_cores
 from fourfold.io.column import Column
 from fourfold.io.strings import Bytes, shapes_of

@@ -15,7 +15,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from fourfold.data.blocks import Words, pack, unpack, words_for
+from fourfold.data.blocks import pack, unpack, words_for
+from fourfold.data.types import Words
 from fourfold.encoding import matrices
 from fourfold.encoding.matrices import MATRIX_CELLS, SPELLINGS, Amounts, Blanked, Flags, Levels
 from fourfold.encoding.rules import Rule

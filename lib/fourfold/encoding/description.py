@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from fourfold.data.schema import schema_of
 from fourfold.encoding.notes import codes_of, remarks
 from fourfold.encoding.profiling import ProfiledTable
 from fourfold.encoding.roles import IGNORED
@@ -33,7 +34,7 @@ DESCRIPTION_COLUMNS = {
     "trouble": (pa.string(), "why other commands would refuse it, and the remedies; or null"),
 }
 
-DESCRIPTION = pa.schema([(name, kind) for name, (kind, _) in DESCRIPTION_COLUMNS.items()])
+DESCRIPTION = schema_of(DESCRIPTION_COLUMNS)
 
 
 def description(profiled: ProfiledTable) -> pa.Table:

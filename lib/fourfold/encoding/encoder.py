@@ -11,10 +11,11 @@ import pyarrow as pa
 
 from fourfold.data.blocks import Block, Plane, pack, words_for
 from fourfold.data.dataset import EXPLANATORY, Measured
+from fourfold.data.types import Indices
 from fourfold.encoding.cells import Cells, Parsing, cells_of
 from fourfold.encoding.matrices import MATRIX_CELLS, Levels
 from fourfold.encoding.measured import Reader, read_all
-from fourfold.encoding.planes import Numbers, PlaneBuilder
+from fourfold.encoding.planes import PlaneBuilder
 from fourfold.encoding.rules import Rule
 from fourfold.io.column import Column
 from fourfold.io.strings import KERNELS_FROM
@@ -28,7 +29,7 @@ class Source(NamedTuple):
     """A column's rule, and the number of each of its terms' variables; −1 for one not needed."""
 
     rule: Rule
-    terms: Numbers
+    terms: Indices
     is_blank: int  # the variable that marks its blanks
 
 
@@ -212,6 +213,6 @@ class Encoder:
         ).only(np.arange(self.variables))
 
 
-def _numbers_of(names: Sequence[str], number: Mapping[str, int]) -> Numbers:
+def _numbers_of(names: Sequence[str], number: Mapping[str, int]) -> Indices:
     """The number of each name, or −1."""
     return np.fromiter(map(number.get, names, repeat(-1)), np.int32, len(names))

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from fourfold.data.types import Mask
 from fourfold.encoding import notation
 from fourfold.encoding.cells import Cells
 from fourfold.encoding.notes import blank_notes, counted, na_option, per_column, with_blanked
@@ -19,8 +20,6 @@ from fourfold.errors import InputError
 from fourfold.execution import Partitions
 from fourfold.io.table import Table, quoted
 from fourfold.text import shorten
-
-Mask = NDArray[np.bool_]
 
 _MOST_EXPLAINED = 20  # columns; any others are only named
 _MOST_UNSEEN = 100  # values of one column in one batch

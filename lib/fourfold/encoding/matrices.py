@@ -14,12 +14,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from fourfold.data.blocks import Words, pack, unpack
+from fourfold.data.blocks import pack, unpack
+from fourfold.data.types import Mask, Words
 from fourfold.io.column import Column, as_plain, blank_numbers, spelling_of, tidied
 from fourfold.io.strings import Bytes, dictionary_encoded, positions_in
 from fourfold.io.values import PAIRS, bits_of, mask_of, number_label, numbers_of
 
-Mask = NDArray[np.bool_]
 Places = NDArray[np.intp]
 Blanked = list[tuple[int, str, int]]
 """A column's position, a spelling of a blank, and its number of cells there."""

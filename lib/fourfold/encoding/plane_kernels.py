@@ -7,9 +7,8 @@ that a row repeats counts once: `latest` has the last row, plus 1, in which each
 import numpy as np
 from numpy.typing import NDArray
 
+from fourfold.data.types import Indices
 from fourfold.execution.jit import lean_kernel
-
-Indices = NDArray[np.int32]
 
 u64 = np.uint64
 

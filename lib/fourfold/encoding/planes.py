@@ -7,12 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fourfold.data.arrays import pooled
-from fourfold.data.blocks import LIST_BELOW, Plane, Words, pack, words_for
+from fourfold.data.blocks import LIST_BELOW, Plane, pack, words_for
 from fourfold.data.sets import Sets
+from fourfold.data.types import Indices, Words
 from fourfold.io.column import Column
 from fourfold.io.strings import read_only
-
-Numbers = NDArray[np.int32]
 
 
 @dataclass
@@ -20,24 +19,24 @@ class PlaneBuilder:
     """Collects a plane's parts, to assemble them all at once. Variable −1 is left out."""
 
     rows: int
-    bitsets: list[tuple[Numbers, Words]] = field(default_factory=list)
-    pairs: list[tuple[Numbers, Numbers]] = field(default_factory=list)
+    bitsets: list[tuple[Indices, Words]] = field(default_factory=list)
+    pairs: list[tuple[Indices, Indices]] = field(default_factory=list)
     planes: list[Plane] = field(default_factory=list)
 
-    def add(self, variables: Numbers, bits: Words) -> None:
+    def add(self, variables: Indices, bits: Words) -> None:
         """Add each variable's bitset."""
         is_wanted = variables >= 0
         if is_wanted.any():
             wanted = slice(None) if is_wanted.all() else is_wanted
             self.bitsets.append((variables[wanted], bits[wanted]))
 
-    def add_same(self, variables: Numbers, flags: NDArray[np.bool_]) -> None:
+    def add_same(self, variables: Indices, flags: NDArray[np.bool_]) -> None:
         """Set the same rows in each variable."""
         if flags.any():
             wanted = variables[variables >= 0]
             self.add(wanted, np.tile(pack(flags), (len(wanted), 1)))
 
-    def add_entries(self, variables: Numbers, terms: Numbers, rows: Numbers) -> None:
+    def add_entries(self, variables: Indices, terms: Indices, rows: Indices) -> None:
         """Set `variables[terms[i]]` in `rows[i]`."""
         if len(terms) < LIST_BELOW * self.rows * len(variables):
             owners = variables.take(terms)
@@ -48,7 +47,7 @@ class PlaneBuilder:
         flags.ravel()[terms * np.intp(stride) + rows] = True
         self.add(variables, pack(flags[:, : self.rows]))
 
-    def add_items(self, variables: Numbers, terms: NDArray, column: Column) -> None:
+    def add_items(self, variables: Indices, terms: NDArray, column: Column) -> None:
         """Set `variables[terms[code]]` for each entry of a column of lists, unless that term is −1.
 
         On many entries this is 3 to 5 times as fast as `add_entries`.

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from fourfold.data.types import Indices
 from fourfold.encoding import notation
 from fourfold.io.column import Column
 from fourfold.io.strings import positions_in
@@ -22,8 +23,6 @@ from fourfold.io.values import (
     number_labels,
     numbers_of,
 )
-
-Indices = NDArray[np.int32]
 
 
 class Comparison(NamedTuple):

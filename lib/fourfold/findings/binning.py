@@ -9,9 +9,9 @@ import numpy as np
 
 from fourfold.data.blocks import Block
 from fourfold.data.dataset import Dataset
+from fourfold.data.types import Floats
 from fourfold.encoding.quantiles import quantiles
 from fourfold.execution import in_threads
-from fourfold.stats.measures import Floats
 
 BINS = 64
 

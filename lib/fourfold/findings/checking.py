@@ -13,6 +13,7 @@ from fourfold import progress
 from fourfold.config import Settings, options_of
 from fourfold.data.dataset import EXPLANATORY, STRATUM, Dataset
 from fourfold.data.patterns import Counted, Patterns
+from fourfold.data.schema import schema_of
 from fourfold.data.sets import Sets
 from fourfold.encoding.loading import load_like
 from fourfold.findings.conditions import Condition
@@ -40,7 +41,7 @@ CHECK_COLUMNS = {
     **VERDICT_COLUMNS,
 }
 
-CHECKS = pa.schema([(name, kind) for name, (kind, _) in CHECK_COLUMNS.items()])
+CHECKS = schema_of(CHECK_COLUMNS)
 
 
 class Earlier(Protocol):

@@ -5,19 +5,16 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
-from fourfold.data.blocks import Words, count_bits, pack
+from fourfold.data.blocks import count_bits, pack
 from fourfold.data.set_kernels import grouped
 from fourfold.data.sets import Sets
-from fourfold.findings.cohort_kernels import Codes, Integers, find_skipped
+from fourfold.data.types import Floats, Integers, Mask, Octets, Words
+from fourfold.findings.cohort_kernels import find_skipped
 from fourfold.findings.predictors import ITEM, NUMBER, Predictors
 from fourfold.findings.rows import Rows
 from fourfold.findings.rules import ABOVE, AT_MOST, BLANK, EQUAL, FIRST, NO_LEVEL, Rule
-from fourfold.stats.measures import Floats
 from fourfold.stats.transforms import normal_scores
-
-Mask = NDArray[np.bool_]
 
 _SMALLEST_SKIPPING_LEVEL = 20  # rows
 
@@ -59,7 +56,7 @@ class Cohort:
         """The values of the one column in a role."""
         return next(iter(self.columns(role).values()), None)
 
-    def codes(self, predictor: int) -> Codes:
+    def codes(self, predictor: int) -> Octets:
         """Each row's code for a predictor. An item's are made from its list of rows."""
         if predictor in self.place:
             return self.rows.codes[self.place[predictor]]
@@ -95,7 +92,7 @@ class Cohort:
         rows = np.bincount(self.codes(predictor), self.count, size)
         return np.append(0.0, normal_scores(rows[1:]))
 
-    def blank_counter(self) -> Callable[[Codes], Floats]:
+    def blank_counter(self) -> Callable[[Octets], Floats]:
         """What counts each row's blank columns, but for those that one level of another skips."""
         each, codes = self.predictors.each, self.rows.codes
         first = {each[j].column: j for j in reversed(self.place) if not each[j].is_marker}

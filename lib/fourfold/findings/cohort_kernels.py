@@ -1,22 +1,18 @@
 """The loops that turn packed blocks into the codes of a cohort."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from fourfold.data.blocks import Plane, Words
-from fourfold.data.ordering import GOLDEN
+from fourfold.data.blocks import Plane
+from fourfold.data.hashing import GOLDEN, mixed
 from fourfold.data.sets import Sets
 from fourfold.data.simd import lowest_bit
-from fourfold.execution.jit import inline, lean_kernel
+from fourfold.data.types import Floats, Integers, Octets, Words
+from fourfold.execution.jit import lean_kernel
 from fourfold.findings.rules import FIRST
-
-Codes = NDArray[np.uint8]
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
 
 
 @lean_kernel
-def write_codes(plane: Plane, place: Integers, code: Codes, codes: Codes) -> None:
+def write_codes(plane: Plane, place: Integers, code: Octets, codes: Octets) -> None:
     """Wherever variable v is set, write `code[v]` in `codes[place[v]]`, unless its place is −1."""
     for k, variable in enumerate(plane.dense):
         if place[variable] >= 0:
@@ -32,7 +28,9 @@ def write_codes(plane: Plane, place: Integers, code: Codes, codes: Codes) -> Non
 
 
 @lean_kernel
-def write_bins(values: Floats, rows: Integers, cuts: Floats, place: Integers, codes: Codes) -> None:
+def write_bins(
+    values: Floats, rows: Integers, cuts: Floats, place: Integers, codes: Octets
+) -> None:
     """Bin `values[rows[k]]` by `cuts[k]`, whose length is a power of 2 and whose last is inf."""
     for k in range(len(rows)):
         own, target = cuts[k], codes[place[k]]
@@ -44,37 +42,29 @@ def write_bins(values: Floats, rows: Integers, cuts: Floats, place: Integers, co
             target[i] = (FIRST + below) * (value == value)
 
 
-@inline
-def _mixed(state: np.uint64) -> np.uint64:
-    """The last step of SplitMix64 (Steele, Lea and Flood 2014)."""
-    state = (state ^ state >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-    state = (state ^ state >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    return state ^ state >> np.uint64(31)
-
-
 @lean_kernel
-def add_hashes(codes: Codes, values: Words, items: Sets, hashes: Words) -> None:
+def add_hashes(codes: Octets, values: Words, items: Sets, hashes: Words) -> None:
     """Mix each row's codes, the bits of its values and its items into its hash."""
     key = np.uint64(0)
     for own in codes:
         key += GOLDEN
-        factor = _mixed(key)
+        factor = mixed(key)
         for i in range(len(hashes)):
             hashes[i] += factor * np.uint64(own[i])
     for bits in values:
         key += GOLDEN
         for i in range(len(hashes)):
-            hashes[i] += _mixed(_mixed(bits[i]) + key)
+            hashes[i] += mixed(mixed(bits[i]) + key)
     for i in range(len(items.starts) - 1):
         for item in items.items[items.starts[i] : items.starts[i + 1]]:
-            hashes[i] += _mixed(key + GOLDEN * np.uint64(item + 1))
+            hashes[i] += mixed(key + GOLDEN * np.uint64(item + 1))
     for i in range(len(hashes)):
-        hashes[i] = _mixed(hashes[i] + key)
+        hashes[i] = mixed(hashes[i] + key)
 
 
 @lean_kernel
 def find_skipped(
-    blanks: Words, sizes: Integers, levels: Words, rows: Integers, found: Codes
+    blanks: Words, sizes: Integers, levels: Words, rows: Integers, found: Octets
 ) -> None:
     """Mark each set of blanks that holds a whole level, of at least half its size.
 

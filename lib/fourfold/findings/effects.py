@@ -12,7 +12,8 @@ import numpy as np
 from scipy.special import expit, logit, ndtri
 
 from fourfold.data.dataset import TREATMENT
-from fourfold.findings.cohort import Cohort, Mask
+from fourfold.data.types import Mask
+from fourfold.findings.cohort import Cohort
 from fourfold.findings.model import Model, is_effect, is_main_effect
 from fourfold.findings.responses import Sample
 from fourfold.findings.rules import Rule, is_trend

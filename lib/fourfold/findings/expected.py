@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from fourfold.config import Settings
 from fourfold.data.dataset import EXPLANATORY, RESPONSE, Dataset
+from fourfold.data.schema import Columns, table_of_rows
 from fourfold.encoding.encoder import NOT
 from fourfold.errors import InputError, nearest
 from fourfold.findings import table as tables
@@ -34,7 +35,7 @@ _Test = tuple[float, float]  # a normal deviate, and its ln p
 _UNTESTED = 0.0, 0.0
 
 _OWN_TABLE = ("a", "b", "c", "d", "odds_ratio", "confidence", "baseline")
-EXPECTATION_COLUMNS: tables.Columns = {
+EXPECTATION_COLUMNS: Columns = {
     "response": (pa.string(), "as the file names it"),
     "variables": (pa.list_(pa.string()), "its conditions, sorted"),
     "direction": (pa.string(), "more or less"),
@@ -108,7 +109,7 @@ def compare(
             row["outcome"] = "found" if (z > 0) == claim.more else "contradicted"
         row["response"], row["direction"] = each.response.name, "more" if each.more else "less"
         row["variables"], row["p_value"] = sorted(x.name for x in each.conditions), math.exp(log_p)
-    return marks, tables.table_of(EXPECTATION_COLUMNS, rows)
+    return marks, table_of_rows(EXPECTATION_COLUMNS, rows)
 
 
 def _claimed(expectation: Expectation, study: Study) -> Claimed | None:

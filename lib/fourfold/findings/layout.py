@@ -9,13 +9,13 @@ import numpy as np
 from fourfold.data.blocks import Block
 from fourfold.data.dataset import ADJUSTED, EXPLANATORY, RESPONSE, STRATUM, Dataset
 from fourfold.data.set_kernels import grouped
+from fourfold.data.types import Floats, Integers, Octets
 from fourfold.errors import InputError
 from fourfold.findings.cohort import Cohort
-from fourfold.findings.cohort_kernels import Codes, Integers, write_bins, write_codes
+from fourfold.findings.cohort_kernels import write_bins, write_codes
 from fourfold.findings.predictors import FEWEST_ROWS, NUMBER, Predictors
 from fourfold.findings.rows import Rows
 from fourfold.findings.rules import ABOVE, AT_MOST, BLANK, FIRST, NO_LEVEL
-from fourfold.stats.measures import Floats
 
 ADJUSTED_LEVEL, STRATUM_LEVEL, BLANKS = "adjusted level", "stratum level", "blanks"
 """Further roles of a cohort's values: factors, and each row's count of blank columns."""
@@ -125,10 +125,10 @@ class Narrowing:
 
     template: Cohort  # of no rows, with the narrow places
     codes: list[int]  # the places that are kept,
-    merged: list[Codes]  # and for each of them the code that each code becomes
+    merged: list[Octets]  # and for each of them the code that each code becomes
     values: list[int]
     items: Integers
-    count_blanks: Callable[[Codes], Floats]
+    count_blanks: Callable[[Octets], Floats]
 
     @classmethod
     def of(cls, layout: Layout, sample: Cohort, conditions: Collection[int]) -> "Narrowing":
@@ -163,7 +163,7 @@ class Narrowing:
         return Rows.of(items, codes, values)
 
 
-def _merging(comparisons: list[tuple[int, int]]) -> Codes:
+def _merging(comparisons: list[tuple[int, int]]) -> Octets:
     """The codes of a number that no cut, or its neighbour below, tells apart become one."""
     if not comparisons or any(operator not in (AT_MOST, ABOVE) for operator, _ in comparisons):
         return np.arange(256, dtype=np.uint8)

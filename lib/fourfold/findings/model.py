@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from fourfold.config import Settings
 from fourfold.data.dataset import EXPLANATORY, TREATMENT
+from fourfold.data.types import Floats
 from fourfold.findings.cohort import Cohort
 from fourfold.findings.layout import BLANKS
 from fourfold.findings.predictors import FEWEST_ROWS, NUMBER
@@ -19,7 +20,6 @@ from fourfold.findings.rules import EQUAL, FIRST, Rule, is_trend, replaced, with
 from fourfold.findings.views import Terms, View
 from fourfold.stats import score_test as scores
 from fourfold.stats import transforms
-from fourfold.stats.measures import Floats
 from fourfold.stats.regression import Regression
 from fourfold.stats.score_kernels import Null, score_test
 

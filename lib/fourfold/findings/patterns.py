@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fourfold import progress
-from fourfold.data.blocks import Words, pack
+from fourfold.data.blocks import pack
 from fourfold.data.ordering import rank_sets
 from fourfold.data.patterns import Counted
 from fourfold.data.sets import Sets
+from fourfold.data.types import Floats, Integers, Mask, Words
 from fourfold.encoding.encoder import NOT
-from fourfold.findings.cohort import Cohort, Mask
-from fourfold.findings.cohort_kernels import Floats, Integers
+from fourfold.findings.cohort import Cohort
 from fourfold.findings.model import Model
 from fourfold.findings.responses import Response
 from fourfold.findings.rules import OPERATORS, Rule, opposite

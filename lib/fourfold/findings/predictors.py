@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from fourfold.config import Settings
 from fourfold.data.dataset import EXPLANATORY, Dataset
+from fourfold.data.types import Floats
 from fourfold.encoding.encoder import IS_BLANK, NOT
 from fourfold.errors import InputError
 from fourfold.findings.binning import BINS, quantile_cuts
@@ -30,7 +31,6 @@ from fourfold.findings.rules import (
     is_trend,
     opposite,
 )
-from fourfold.stats.measures import Floats
 
 FLAG, ITEM, CATEGORY, ORDINAL, NUMBER = "flag", "item", "category", "ordinal", "number"
 

@@ -11,6 +11,7 @@ import pyarrow as pa
 from fourfold import progress
 from fourfold.config import Settings
 from fourfold.data.dataset import Dataset
+from fourfold.data.schema import Columns, Row, probability_fields, table_of_rows
 from fourfold.execution import running
 from fourfold.execution.threads import Threads
 from fourfold.findings import table as tables
@@ -20,14 +21,13 @@ from fourfold.findings.effects import Claim
 from fourfold.findings.responses import Response
 from fourfold.findings.rules import Rule
 from fourfold.findings.study import Context, Study, prepare_check
-from fourfold.findings.table import Row
 from fourfold.mining.table import is_significant
 from fourfold.stats import corrections
 
 REPLICATES, NOT_SIGNIFICANT = "replicates", "not significant"
 REVERSED, UNTESTABLE = "reversed", "untestable"
 
-VERDICT_COLUMNS: tables.Columns = {
+VERDICT_COLUMNS: Columns = {
     "rank": (pa.int64(), "in the earlier result"),
     "q_value": (pa.float64(), "p after the correction for only those that were checked"),
     "earlier_odds_ratio": (pa.float64(), "in the earlier result"),
@@ -36,7 +36,7 @@ VERDICT_COLUMNS: tables.Columns = {
     "verdict": (pa.string(), "replicates, not significant, reversed or untestable"),
 }
 
-CHECKED_FINDING_COLUMNS: tables.Columns = {
+CHECKED_FINDING_COLUMNS: Columns = {
     **tables.RULE_COLUMNS,
     **VERDICT_COLUMNS,
     "earlier_direction": (pa.string(), "in the earlier result"),
@@ -107,7 +107,7 @@ def replicate(stored: StoredRules, study: Study) -> pa.Table:
         own | _checked(earlier, new, q, settings.alpha)
         for own, (earlier, _), new, q in zip(cells, stored.findings, tests, log_q)
     ]
-    return tables.table_of(CHECKED_FINDING_COLUMNS, rows)
+    return table_of_rows(CHECKED_FINDING_COLUMNS, rows)
 
 
 def retest(
@@ -163,8 +163,8 @@ def _checked(earlier: Row, new: Finding | None, log_q: float, alpha: float) -> R
     verdict = verdict_of(new, earlier["direction"] == "more", log_q, alpha)
     row = {name: earlier[name] for name in (*_KEPT, *_QUARTILES)}
     row |= {f"earlier_{name}": earlier[name] for name in _EARLIER}
-    row |= tables.probability_fields("p", new.test.log_p if new else 0.0)
-    row |= tables.probability_fields("q", log_q)
+    row |= probability_fields("p", new.test.log_p if new else 0.0)
+    row |= probability_fields("q", log_q)
     if new:
         row |= tables.estimate_fields(new.estimate)
     row["significant"] = verdict in (REPLICATES, REVERSED)

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from fourfold.data.dataset import ADJUSTED, RESPONSE, STRATUM, SUBJECT, TIME, Dataset
+from fourfold.data.types import Floats, Integers
 from fourfold.encoding.encoder import NOT
 from fourfold.findings.cohort import Cohort
-from fourfold.findings.cohort_kernels import Integers
 from fourfold.findings.layout import ADJUSTED_LEVEL, BLANKS, STRATUM_LEVEL
 from fourfold.findings.rules import BLANK, FIRST
 from fourfold.stats import transforms
-from fourfold.stats.measures import Floats
 from fourfold.stats.regression import Cox, Linear, Logistic, Regression
 
 _MOST_INDICATORS = 30  # an adjusted category with more levels is treated as strata

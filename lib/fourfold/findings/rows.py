@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fourfold.data.blocks import Words
 from fourfold.data.sets import Sets
+from fourfold.data.types import Floats, Integers, Octets, Words
 from fourfold.execution import Partitions, engine
-from fourfold.findings.cohort_kernels import Codes, Floats, Integers, add_hashes
+from fourfold.findings.cohort_kernels import add_hashes
 
 _BUCKET_BITS = 8  # the leading bits of a key that choose its bucket in a shuffle
 
@@ -22,13 +22,13 @@ class Rows:
     """Some rows. Every array but `items` has them along its last axis."""
 
     items: Sets  # of each row, as predictors
-    codes: Codes  # of the other predictors, and then of further binary variables
+    codes: Octets  # of the other predictors, and then of further binary variables
     values: Floats  # of the numbers and factors that have a role
     count: Floats  # how many equal rows each stands for
     key: Words  # a hash of all the above but the count
 
     @classmethod
-    def of(cls, items: Sets, codes: Codes, values: Floats) -> "Rows":
+    def of(cls, items: Sets, codes: Octets, values: Floats) -> "Rows":
         key = np.zeros(codes.shape[1], np.uint64)
         add_hashes(codes, values.view(np.uint64), items, key)
         return cls(items, codes, values, np.ones(len(key)), key)

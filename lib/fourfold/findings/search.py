@@ -11,11 +11,11 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from fourfold.data.blocks import Words, pack
-from fourfold.data.ordering import GOLDEN
+from fourfold.data.blocks import pack
+from fourfold.data.hashing import GOLDEN
+from fourfold.data.types import Floats, Integers, Words
 from fourfold.findings import search_kernels as kernels
 from fourfold.findings.cohort import Cohort
-from fourfold.findings.cohort_kernels import Floats, Integers
 from fourfold.findings.model import Model, View
 from fourfold.findings.predictors import NUMBER
 from fourfold.findings.rules import BLANK, EQUAL, FIRST, OPERATORS, TREND, Rule, is_trend

@@ -6,11 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fourfold.data.blocks import Words
 from fourfold.data.sets import Sets
 from fourfold.data.simd import lowest_bit, popcount, prefetch
+from fourfold.data.types import Floats, Integers, Octets, Words
 from fourfold.execution.jit import inline, kernel, lean_kernel
-from fourfold.findings.cohort_kernels import Codes, Floats, Integers
 from fourfold.findings.rules import BLANK, EQUAL, FIRST, OPERATORS
 
 HALF = 32
@@ -22,7 +21,7 @@ _AHEAD = 8  # rows, that are fetched into the cache before they are needed
 class Binned(NamedTuple):
     """The rows as the search reads them. The bins of all predictors lie one after another."""
 
-    codes: Codes  # [rows, predictors that are not items]
+    codes: Octets  # [rows, predictors that are not items]
     items: Sets
     starts: Integers  # the first bin of each predictor, and then the end
     tiles: Integers  # the first predictor of each run whose bins fit the cache, and then the end

@@ -9,6 +9,7 @@ import numpy as np
 
 from fourfold import progress
 from fourfold.data.blocks import BLOCK_ROWS
+from fourfold.data.schema import Row, interval_fields, probability_fields, table_of_rows
 from fourfold.execution import on_driver
 from fourfold.findings import conditions as named
 from fourfold.findings import table as tables
@@ -29,7 +30,7 @@ from fourfold.findings.predictors import Predictors
 from fourfold.findings.replication import REPLICATES, corrected, retest, verdict_of
 from fourfold.findings.rules import AT_MOST, EQUAL, FIRST, Rule, is_trend
 from fourfold.findings.study import Study
-from fourfold.findings.table import Findings, Row
+from fourfold.findings.table import Findings
 from fourfold.mining.ranking import Ranked
 
 Found = tuple[Answer, Finding]
@@ -66,7 +67,7 @@ def find(study: Study, ranked: Ranked, expectations: Sequence[Expectation]) -> F
             rows = [row | {"expectation": mark} for row, mark in zip(rows, marks)]
     responses = [_response_facts(study, own, names) for own in answers]
     rules = _stored_rules(study, answers, found, names)
-    return Findings(tables.table_of(columns, rows), responses, rules, outcomes, notes)
+    return Findings(table_of_rows(columns, rows), responses, rules, outcomes, notes)
 
 
 def _on_all_rows(study: Study, answers: list[Answer]) -> tuple[list[Answer], list[str]]:
@@ -106,8 +107,8 @@ def _rows(study: Study, found: Sequence[Found], names: Mapping[int, Condition]) 
             {"rank": len(rows) + 1, "response": [own.response.name], **table}
             | {"explanatory": explanatory, "core": explanatory, "effect_kind": own.effect_kind}
             | {"significant": True, "approximate": False, "shape": _shape(each.claim.rule)}
-            | tables.probability_fields("p", each.test.log_p)
-            | tables.probability_fields("q", each.test.log_q)
+            | probability_fields("p", each.test.log_p)
+            | probability_fields("q", each.test.log_q)
             | tables.estimate_fields(each.estimate)
             | dict(zip(("trend_from", "trend_to"), _quartiles(study, each.claim)))
             | {"cut_ranges": [x._asdict() for x in each.cut_ranges]}
@@ -179,7 +180,7 @@ def _held_out(study: Study, held: Cohort, found: Sequence[Found]) -> list[Row]:
     rows = []
     for (_, old), new, log_q in zip(found, tests, corrected(tests, "bh")):
         verdict = verdict_of(new, old.estimate.is_more, log_q, context.settings.alpha)
-        effect = tables.interval_fields("holdout_effect", new.estimate.effect if new else None)
+        effect = interval_fields("holdout_effect", new.estimate.effect if new else None)
         rows.append(effect | {"replicates": verdict == REPLICATES})
     return rows
 
@@ -199,14 +200,14 @@ def _response_facts(study: Study, own: Answer, names: Mapping[int, Condition]) -
     if not own.findings and own.nearest_miss and math.isfinite(own.nearest_miss[0].log_q):
         test, rule = own.nearest_miss
         facts["nearest_miss"] = {"explanatory": spelt([rule])[0], "shape": _shape(rule)}
-        facts["nearest_miss"] |= tables.probability_fields("q", test.log_q)
+        facts["nearest_miss"] |= probability_fields("q", test.log_q)
     if own.overall:
         other_arm, arm = next(each.levels for each in study.dataset.measured if each.levels)
         allocation = study.allocation[own.response.name]
         risk = [x for x in study.context.covariates[own.response.name] if x not in allocation]
         facts["treatment"] = (
-            tables.interval_fields("effect", own.overall[0])
-            | {"effect_kind": own.effect_kind, **tables.probability_fields("p", own.overall[1])}
+            interval_fields("effect", own.overall[0])
+            | {"effect_kind": own.effect_kind, **probability_fields("p", own.overall[1])}
             | {"other_arm": other_arm, "arm": arm}
             | {"sets_the_risk": spelt(risk), "goes_with_treatment": spelt(allocation)}
         )

@@ -1,6 +1,5 @@
 """The findings of a run: the columns of findings.parquet, and the fields that fill them."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -10,25 +9,16 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from fourfold.data.dataset import Design
+from fourfold.data.schema import Columns, Row, interval_fields, table_of_rows, with_interval
 from fourfold.mining.schema import PATTERN_COLUMNS
 from fourfold.stats.measures import measures
 
 if TYPE_CHECKING:  # a run without findings loads no regression
-    from fourfold.findings.effects import Estimate, Interval
+    from fourfold.findings.effects import Estimate
 
-Row = dict[str, Any]
-Columns = Mapping[str, tuple[pa.DataType, str]]
 
 _TEXT, _REAL, _NAMES = pa.string(), pa.float64(), pa.list_(pa.string())
 _RANGE = pa.struct([("column", _TEXT), ("low", _REAL), ("high", _REAL)])
-
-
-def _with_interval(name: str, meaning: str) -> Columns:
-    return {
-        name: (_REAL, meaning),
-        f"{name}_low": (_REAL, "the low end of its 95% interval"),
-        f"{name}_high": (_REAL, "the high end"),
-    }
 
 
 RULE_COLUMNS: Columns = {
@@ -47,9 +37,9 @@ RULE_COLUMNS: Columns = {
     "rows": (pa.int64(), "where the rule holds, and the response is known"),
     "observed": (_REAL, "those rows' rate, median or count of events"),
     "expected": (_REAL, "the model's figure for them without this finding"),
-    **_with_interval("effect", "given the other findings and the adjusted columns"),
+    **with_interval("effect", "given the other findings and the adjusted columns"),
     "effect_kind": (_TEXT, "odds ratio, hazard ratio or difference"),
-    **_with_interval("effect_elsewhere", "under a treatment, its effect in the other rows"),
+    **with_interval("effect_elsewhere", "under a treatment, its effect in the other rows"),
     "trend_from": (_REAL, "the lower quartile of a trend's number"),
     "trend_to": (_REAL, "the upper quartile, which its effect compares with the lower"),
 }
@@ -63,7 +53,7 @@ FINDING_COLUMNS: Columns = {
 }
 
 HOLDOUT_COLUMNS: Columns = {
-    **_with_interval("holdout_effect", "the effect in the held-out rows"),
+    **with_interval("holdout_effect", "the effect in the held-out rows"),
     "replicates": (pa.bool_(), "whether it is significant there, in the same direction"),
 }
 
@@ -74,7 +64,7 @@ EXPECTATION_COLUMN: Columns = {"expectation": (_TEXT, "expected, contradicting o
 class Findings:
     """The findings of a run, best first."""
 
-    table: pa.Table = field(default_factory=lambda: table_of(FINDING_COLUMNS, []))
+    table: pa.Table = field(default_factory=lambda: table_of_rows(FINDING_COLUMNS, []))
     responses: Sequence[Row] = ()  # what run.json says of each
     rules: Mapping[str, Any] = field(default_factory=lambda: {"responses": {}, "findings": []})
     expectations: pa.Table | None = None  # what became of each line of --expected
@@ -87,31 +77,10 @@ class Findings:
         return {"design": roles, "responses": list(self.responses), "treatment": overall}
 
 
-def table_of(columns: Columns, rows: Sequence[Row]) -> pa.Table:
-    """A table of the declared columns. What a row lacks, and NaN, is null."""
-    return pa.table(
-        {
-            name: pa.array([_or_null(row.get(name)) for row in rows], kind)
-            for name, (kind, _) in columns.items()
-        }
-    )
-
-
 def cell_fields(cells: NDArray[np.int64], rows: int) -> list[Row]:
     """The cells of each 2×2 table, and its measures."""
     columns = dict(zip("abcd", cells.T)) | measures(cells, rows)
     return [dict(zip(columns, each)) for each in zip(*(x.tolist() for x in columns.values()))]
-
-
-def probability_fields(name: str, log: float) -> Row:
-    """As in `p_value` and `log10_p`, from a natural logarithm."""
-    log = min(log, 0.0)
-    return {f"{name}_value": math.exp(log), f"log10_{name}": log / math.log(10)}
-
-
-def interval_fields(name: str, interval: "Interval | None") -> Row:
-    """As in `effect`, `effect_low` and `effect_high`, or nothing."""
-    return dict(zip((name, f"{name}_low", f"{name}_high"), interval or ()))
 
 
 def estimate_fields(estimate: "Estimate") -> Row:
@@ -124,7 +93,3 @@ def estimate_fields(estimate: "Estimate") -> Row:
         **interval_fields("effect", estimate.effect),
         **interval_fields("effect_elsewhere", estimate.elsewhere),
     }
-
-
-def _or_null(value: Any) -> Any:
-    return None if isinstance(value, float) and math.isnan(value) else value

@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
+from fourfold.data.types import Floats
 from fourfold.stats import score_test as scores
 from fourfold.stats import transforms
-from fourfold.stats.measures import Floats
 from fourfold.stats.regression import Fit, Regression
 from fourfold.stats.score_kernels import Null, score_test
 

@@ -7,9 +7,8 @@ Arrow's reader spends 10 µs on each column of each block, which makes it 5 time
 import numpy as np
 from numpy.typing import NDArray
 
+from fourfold.data.types import Octets
 from fourfold.execution.jit import lean_kernel
-
-Octets = NDArray[np.uint8]
 
 u64 = np.uint64
 

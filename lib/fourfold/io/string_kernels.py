@@ -3,13 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from fourfold.data.hashing import GOLDEN
+from fourfold.data.types import Indices, Words
 from fourfold.execution.jit import inline, lean_kernel
 
-Indices = NDArray[np.int32]
-Words = NDArray[np.uint64]
-
 u64 = np.uint64
-_GOLDEN = u64(0x9E3779B97F4A7C15)  # Knuth's multiplier for hashing
 _LONG = u64(1 << 63)  # marks a key that is only a hash
 
 
@@ -27,10 +25,10 @@ def _hash(words: Words, start: int, length: int) -> np.uint64:
     key = words[u64(start + length - 8)] + u64(length)
     at = np.int64(start)
     while at < start + length - 8:
-        key *= _GOLDEN
+        key *= GOLDEN
         key = key ^ key >> u64(29) ^ words[u64(at)]
         at += 8
-    return key * _GOLDEN >> u64(1) | _LONG
+    return key * GOLDEN >> u64(1) | _LONG
 
 
 @inline
@@ -60,7 +58,7 @@ def encode(
         start = int(offsets[u64(i)])
         length = offsets[u64(i + 1)] - start
         key = _word(words, start, length) if length < 8 else _hash(words, start, length)
-        slot = (key ^ key >> u64(29)) * _GOLDEN >> u64(32) & mask
+        slot = (key ^ key >> u64(29)) * GOLDEN >> u64(32) & mask
         code = slots[slot] - 1
         while code >= 0 and not (
             keys[u64(code)] == key

@@ -9,8 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fourfold.data.arrays import pooled, zeroed
-
-Indices = NDArray[np.int32]
+from fourfold.data.types import Indices
 
 KERNELS_FROM = 100_000
 """The entries from which kernels are used. A small table is not worth loading or compiling them."""

@@ -15,11 +15,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fourfold.data.arrays import zeroed
-from fourfold.data.blocks import VECTOR, Words, aligned
+from fourfold.data.blocks import VECTOR, aligned
 from fourfold.data.patterns import Counted, Patterns
 from fourfold.data.set_kernels import relabel
 from fourfold.data.sets import Sets
 from fourfold.data.simd import any_set, load, lowest_bit, popcounts, splat, store, total
+from fourfold.data.types import Words
 from fourfold.execution.jit import inline, lean_kernel
 from fourfold.mining.indexing import ABSENT, IndexedBlock
 from fourfold.mining.tree_state import Record

@@ -17,8 +17,8 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from fourfold.data.blocks import Block, unpack
-from fourfold.data.ordering import Integers, group_rows
-from fourfold.stats.measures import Floats
+from fourfold.data.ordering import group_rows
+from fourfold.data.types import Floats, Integers
 
 _FEW_PATTERNS = 16  # each pattern of blanks is a group if there are at most so many,
 _ROWS_PER_PATTERN = 10  # with at least so many rows on average

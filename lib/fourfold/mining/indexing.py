@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fourfold.data.blocks import Block, Plane, Words, aligned, pack
+from fourfold.data.blocks import Block, Plane, aligned, pack
 from fourfold.data.sets import Sets
+from fourfold.data.types import Words
 
 _SHORT_LIST = 1 / 256  # above this share of the rows, a list counts faster as a bitset
 

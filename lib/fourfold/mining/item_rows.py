@@ -12,7 +12,6 @@ from fourfold.data.blocks import (
     VECTOR,
     Block,
     Plane,
-    Words,
     aligned,
     count_bits,
     unpack,
@@ -21,6 +20,7 @@ from fourfold.data.blocks import (
 from fourfold.data.set_kernels import grouped
 from fourfold.data.sets import Sets
 from fourfold.data.simd import any_set, load, lowest_bit, popcounts, splat, store, total
+from fourfold.data.types import Words
 from fourfold.execution import Partitions
 from fourfold.execution.jit import inline, lean_kernel
 from fourfold.mining.tree import Scope

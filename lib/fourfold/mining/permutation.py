@@ -17,9 +17,10 @@ from scipy.special import bdtrc
 
 from fourfold import progress
 from fourfold.config import Settings
-from fourfold.data.blocks import BLOCK_ROWS, Block, Plane, Words, gather_rows, unpack
+from fourfold.data.blocks import BLOCK_ROWS, Block, Plane, gather_rows, unpack
 from fourfold.data.dataset import RESPONSE, Dataset
 from fourfold.data.patterns import Counted
+from fourfold.data.types import Floats, Words
 from fourfold.errors import InputError
 from fourfold.execution import engine
 from fourfold.mining.exchangeable import blanks_by_row, exchangeable_groups
@@ -36,7 +37,6 @@ from fourfold.mining.tasks import scope_of
 from fourfold.mining.thresholds import least_support
 from fourfold.mining.tree import Branch, Root, Scope, Share, TreeSearch, bit_matrix
 from fourfold.mining.tree_state import DONE, NEEDS_ROOM
-from fourfold.stats.measures import Floats
 from fourfold.stats.strata import log_p
 
 MOST_BITS = 2**33

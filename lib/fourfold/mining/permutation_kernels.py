@@ -11,15 +11,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fourfold.data.blocks import VECTOR, Words
+from fourfold.data.blocks import VECTOR
 from fourfold.data.simd import load, popcounts, splat, store, total
+from fourfold.data.types import Floats, Words
 from fourfold.execution.jit import inline, lean_kernel
 from fourfold.mining.permutation_bounds import least_log_p, moments_of, rules_out
 from fourfold.mining.permutation_sampling import Permutations, add_rows, rows_in
 from fourfold.mining.tree_kernels import core_fits, descend, is_reported, next_node
 from fourfold.mining.tree_nodes import covers
 from fourfold.mining.tree_state import AT_NODE, BATCH_FULL, Record, Walk, set_entry
-from fourfold.stats.measures import Floats
 
 
 class Workspace(NamedTuple):

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fourfold.data.blocks import VECTOR, Words, aligned
-from fourfold.data.ordering import GOLDEN
+from fourfold.data.blocks import VECTOR, aligned
+from fourfold.data.hashing import GOLDEN, mixed
 from fourfold.data.simd import load, lowest_bit, popcount, prefetch, splat, store
+from fourfold.data.types import Words
 from fourfold.execution.jit import inline, kernel
 
 PER_VECTOR = 64 * VECTOR
@@ -86,10 +87,8 @@ def _draw(
 
 @inline
 def _uniform(state: np.uint64) -> float:
-    """SplitMix64 (Steele, Lea and Flood 2014), from 0 up to 1."""
-    state = (state ^ state >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-    state = (state ^ state >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    return np.int64((state ^ state >> np.uint64(31)) >> np.uint64(12)) * 2.0**-52
+    """A number from 0 up to 1."""
+    return np.int64(mixed(state) >> np.uint64(12)) * 2.0**-52
 
 
 @inline

@@ -19,10 +19,11 @@ from numpy.typing import NDArray
 from fourfold.data.arrays import taken
 from fourfold.data.blocks import BLOCK_ROWS, VECTOR, Block
 from fourfold.data.dataset import Dataset
-from fourfold.data.ordering import Integers, rank_sets
+from fourfold.data.ordering import rank_sets
 from fourfold.data.patterns import Counted, Patterns
 from fourfold.data.set_kernels import grouped
 from fourfold.data.sets import Sets
+from fourfold.data.types import Integers
 from fourfold.execution import Partitions, engine, in_threads
 from fourfold.mining.counting_kernels import Columns, Counts, count_indexed
 from fourfold.mining.indexing import index_blocks

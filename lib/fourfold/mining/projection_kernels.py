@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 
 from fourfold.data.arrays import taken
 from fourfold.data.blocks import BLOCK_ROWS, VECTOR, aligned
-from fourfold.data.ordering import Integers
 from fourfold.data.patterns import Patterns
 from fourfold.data.sets import Sets
 from fourfold.data.simd import prefetch
+from fourfold.data.types import Integers
 from fourfold.execution.jit import inline, lean_kernel
 from fourfold.mining.counting_kernels import Chains, Counts, Tally, count_block
 from fourfold.mining.indexing import ABSENT, IndexedBlock

@@ -18,15 +18,15 @@ from numpy.typing import NDArray
 from fourfold.config import Settings
 from fourfold.data.arrays import joined, pooled, stable_order, taken
 from fourfold.data.dataset import EXPLANATORY, RESPONSE, Dataset
-from fourfold.data.ordering import Integers, Placed, group_rows, rank_sets, sort_sets
+from fourfold.data.ordering import Placed, group_rows, rank_sets, sort_sets
 from fourfold.data.patterns import Counted
 from fourfold.data.sets import Sets
+from fourfold.data.types import Floats, Integers
 from fourfold.execution import driver_cores, in_threads
 from fourfold.mining.schema import PATTERNS
 from fourfold.mining.table import Tested, is_significant, pattern_batch
 from fourfold.mining.thresholds import least_support
 from fourfold.stats import corrections, tests
-from fourfold.stats.measures import Floats
 
 _BATCH = 2**16  # patterns
 _LEAST_SPAN, _SPAN = 2**13, 2**19  # patterns that a thread works on at once

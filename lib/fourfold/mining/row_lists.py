@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fourfold.data.arrays import pooled
-from fourfold.data.blocks import Block, Plane, Words, count_bits, pack, unpack
+from fourfold.data.blocks import Block, Plane, count_bits, pack, unpack
 from fourfold.data.set_kernels import grouped
 from fourfold.data.sets import Sets
 from fourfold.data.simd import lowest_bit
+from fourfold.data.types import Words
 from fourfold.execution import in_threads
 from fourfold.execution.jit import lean_kernel
 

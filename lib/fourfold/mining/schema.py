@@ -2,6 +2,7 @@
 
 import pyarrow as pa
 
+from fourfold.data.schema import schema_of
 from fourfold.stats.measures import MEASURES
 
 NAMES = pa.list_(pa.dictionary(pa.int32(), pa.string()))
@@ -25,4 +26,4 @@ PATTERN_COLUMNS = {
     "approximate": (pa.bool_(), "whether a tolerance changed a cell"),
 }
 
-PATTERNS = pa.schema([(name, kind) for name, (kind, _) in PATTERN_COLUMNS.items()])
+PATTERNS = schema_of(PATTERN_COLUMNS)

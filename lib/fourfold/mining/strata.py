@@ -11,14 +11,14 @@ from fourfold import progress
 from fourfold.config import Settings
 from fourfold.data.blocks import BLOCK_ROWS, VECTOR, Block, gather_rows, pack, unpack
 from fourfold.data.dataset import EXPLANATORY, STRATUM, Dataset
-from fourfold.data.ordering import Integers, group_rows
+from fourfold.data.ordering import group_rows
 from fourfold.data.patterns import Counted, Patterns
+from fourfold.data.types import Floats, Integers
 from fourfold.mining.counting import in_batches
 from fourfold.mining.counting_kernels import Columns, count_indexed
 from fourfold.mining.indexing import IndexedBlock, index_blocks
 from fourfold.mining.rows import over_rows
 from fourfold.stats import strata as within
-from fourfold.stats.measures import Floats
 from fourfold.stats.strata import Tables
 
 KNOWN = "@known"

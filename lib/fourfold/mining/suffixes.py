@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fourfold.data.arrays import pooled, zeroed
-from fourfold.data.ordering import GOLDEN, Integers
+from fourfold.data.hashing import GOLDEN
 from fourfold.data.patterns import Patterns
 from fourfold.data.set_kernels import take_ranges
 from fourfold.data.sets import Sets
+from fourfold.data.types import Integers
 from fourfold.execution.jit import inline, lean_kernel
 
 

@@ -12,8 +12,9 @@ from fourfold.data.dataset import Variables
 from fourfold.data.patterns import Counted
 from fourfold.data.set_kernels import flagged, take_members
 from fourfold.data.sets import Sets
+from fourfold.data.types import Floats
 from fourfold.mining.schema import PATTERNS
-from fourfold.stats.measures import Floats, measures
+from fourfold.stats.measures import measures
 
 
 class Tested(NamedTuple):

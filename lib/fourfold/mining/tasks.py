@@ -15,8 +15,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fourfold.config import Settings
-from fourfold.data.blocks import Block, Words, pack, unpack
+from fourfold.data.blocks import Block, pack, unpack
 from fourfold.data.dataset import EXPLANATORY, RESPONSE, Dataset
+from fourfold.data.types import Words
 from fourfold.execution import Partitions, engine
 from fourfold.mining import prefixes, rows
 from fourfold.mining.counting_kernels import core_sizes, count_indexed

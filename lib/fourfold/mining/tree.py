@@ -14,10 +14,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fourfold import progress
-from fourfold.data.blocks import VECTOR, Block, Plane, Words, aligned, pack, unpack, words_for
+from fourfold.data.blocks import VECTOR, Block, Plane, aligned, pack, unpack, words_for
 from fourfold.data.patterns import Patterns
 from fourfold.data.set_kernels import grouped, marks_for
 from fourfold.data.sets import Sets
+from fourfold.data.types import Words
 from fourfold.mining.row_lists import item_numbers, items_of_rows
 from fourfold.mining.tree_kernels import FILL, Output, advance
 from fourfold.mining.tree_nodes import BITS_ADVANTAGE

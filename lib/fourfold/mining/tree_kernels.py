@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fourfold.data.ordering import GOLDEN
+from fourfold.data.hashing import GOLDEN
 from fourfold.data.sets import Sets
 from fourfold.execution.jit import inline, lean_kernel
 from fourfold.mining.tree_merging import merge_if_worthwhile

@@ -13,9 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fourfold.data.blocks import VECTOR, Words
-from fourfold.data.ordering import GOLDEN
+from fourfold.data.blocks import VECTOR
+from fourfold.data.hashing import GOLDEN
 from fourfold.data.simd import any_set, load, lowest_bit, popcounts, splat, store, total
+from fourfold.data.types import Words
 from fourfold.execution.jit import inline
 from fourfold.mining.tree_state import Record, Walk, has_room
 

@@ -8,9 +8,10 @@ Starting from lists, a run on 300,000 dense rows takes 2.4 times as long.
 
 import numpy as np
 
-from fourfold.data.blocks import VECTOR, Words
+from fourfold.data.blocks import VECTOR
 from fourfold.data.set_kernels import sort_distinct
 from fourfold.data.simd import any_set, load, popcounts, prefetch, store, total
+from fourfold.data.types import Words
 from fourfold.execution.jit import inline
 from fourfold.mining.tree_state import (
     Lists,

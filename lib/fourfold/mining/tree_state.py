@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fourfold.data.blocks import Words
 from fourfold.data.sets import Sets
+from fourfold.data.types import Words
 from fourfold.execution.jit import inline
 
 Record = Any

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from scipy import sparse
 
+from fourfold.data.types import Floats
 from fourfold.encoding.cells import Cells
 from fourfold.records.terms import UNKNOWN, Field, Finding, Found, Places, term_starts
-from fourfold.stats.measures import Floats
 
 _NUMBERS_AT_ONCE = 2**20
 _ENTRIES_AT_ONCE = 2**15  # few enough to stay in the cache

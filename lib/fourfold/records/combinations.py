@@ -20,6 +20,7 @@ from fourfold.data.dataset import (
     Measured,
     Variables,
 )
+from fourfold.data.types import Floats
 from fourfold.execution import in_threads, on_driver
 from fourfold.findings import conditions
 from fourfold.findings.model import Model
@@ -32,7 +33,6 @@ from fourfold.records.covariates import Terms
 from fourfold.records.folds import Sample
 from fourfold.records.logistic import Fitted
 from fourfold.records.terms import Condition, Field, Finding, term_name
-from fourfold.stats.measures import Floats
 
 SEARCHED_RECORDS = 16_000
 

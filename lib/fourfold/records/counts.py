@@ -16,14 +16,12 @@ from numpy.typing import NDArray
 from scipy import special
 
 from fourfold.config import Settings
+from fourfold.data.types import Floats, Integers
 from fourfold.mining.table import is_significant
 from fourfold.records.batch import Batch
 from fourfold.records.study import Study
 from fourfold.records.terms import UNKNOWN, Field, Found, term_starts
 from fourfold.stats import tests
-from fourfold.stats.measures import Floats
-
-Counts = NDArray[np.int64]
 
 
 class TermTests(NamedTuple):
@@ -31,7 +29,7 @@ class TermTests(NamedTuple):
 
     term: NDArray[np.intp]
     category: NDArray[np.intp]
-    cells: Counts  # a: category and term; b: category, no term; c and d: other categories
+    cells: Integers  # a: category and term; b: category, no term; c and d: other categories
     log_p: Floats
     log_q: Floats  # Bonferroni's
     significant: NDArray[np.bool_]
@@ -46,22 +44,22 @@ class TermCounts:
     """Records by category: those with each term, those that each field uses, and all of them."""
 
     fields: list[Field]
-    counts: Counts  # [terms + fields + 1, categories]
+    counts: Integers  # [terms + fields + 1, categories]
 
     @cached_property
-    def starts(self) -> Counts:
+    def starts(self) -> Integers:
         return term_starts(self.fields)
 
     @property
-    def of_term(self) -> Counts:
+    def of_term(self) -> Integers:
         return self.counts[: self.starts[-1]]
 
     @property
-    def of_field(self) -> Counts:
+    def of_field(self) -> Integers:
         return self.counts[self.starts[-1] : -1]
 
     @property
-    def of_category(self) -> Counts:
+    def of_category(self) -> Integers:
         return self.counts[-1]
 
     @cached_property
@@ -69,7 +67,7 @@ class TermCounts:
         """The field of each term."""
         return np.repeat(np.arange(len(self.fields)), np.diff(self.starts))
 
-    def table(self, field: int) -> Counts:
+    def table(self, field: int) -> Integers:
         """One field's terms × categories."""
         return self.counts[self.starts[field] : self.starts[field + 1]]
 
@@ -102,7 +100,9 @@ def count_terms(study: Study) -> TermCounts:
     return TermCounts(fields, counts)
 
 
-def count(batch: Batch, fields: Sequence[Field], group: NDArray[np.integer], groups: int) -> Counts:
+def count(
+    batch: Batch, fields: Sequence[Field], group: NDArray[np.integer], groups: int
+) -> Integers:
     """One batch's part of `TermCounts.counts`, by any grouping. Group −1 is not counted."""
     slot, slots = group.astype(np.intp) + 1, groups + 1
     first_key = slot - UNKNOWN * slots

@@ -14,11 +14,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse, special
 
+from fourfold.data.types import Floats
 from fourfold.records.folds import Sample
 from fourfold.records.study import Study
 from fourfold.records.terms import Field, Finding, term_starts
 from fourfold.stats import transforms
-from fourfold.stats.measures import Floats
 from fourfold.stats.ridge import Basis
 
 _LEAST_RECORDS = 3  # of a term that gets a weight

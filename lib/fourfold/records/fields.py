@@ -11,9 +11,11 @@ from scipy import special
 
 from fourfold import progress
 from fourfold.config import Settings
-from fourfold.records.counts import Counts, TermCounts
+from fourfold.data.schema import probability_fields, table_of, table_of_rows
+from fourfold.data.types import Integers
+from fourfold.records.counts import TermCounts
 from fourfold.records.permutation import permuted_chi2
-from fourfold.records.schemas import FIELD_COLUMNS, TERM_COLUMNS, table_of, table_of_rows
+from fourfold.records.schemas import FIELD_COLUMNS, TERM_COLUMNS
 from fourfold.records.study import Study
 from fourfold.records.subjects import Clustering
 from fourfold.records.terms import labels
@@ -30,7 +32,7 @@ def field_table(
     """
 
     def strength(row: dict[str, Any]) -> tuple[bool, bool, float]:
-        return not passes(row, settings.alpha), not row["df"], -(row["cramers_v"] or 0)
+        return not passes(row, settings.alpha), not row["df"], -row.get("cramers_v", 0)
 
     numbers = progress.each(range(len(counts.fields)), "fields")
     rows = [_test_field(study, counts, clustering, i, settings) for i in numbers]
@@ -49,10 +51,9 @@ def _test_field(
     field, table, sizes = counts.fields[i], counts.table(i), counts.of_field[i]
     if not field.has_many:  # the records with none of the chosen values are one more row
         table = np.vstack([table, sizes - table.sum(axis=0)])
-    row = dict.fromkeys(FIELD_COLUMNS) | {"df": 0} | _probabilities(0.0, 0.0)
-    row |= {"field": field.name, "kind": field.kind, "records": int(sizes.sum())}
+    row = {"field": field.name, "kind": field.kind, "records": int(sizes.sum()), "df": 0}
     if (pooled := pool(table, sizes)) is None:
-        return row
+        return row | probability_fields("p", 0.0) | probability_fields("q", 0.0)
     if not field.has_many:
         design_effect = clustering.field_effect(i) if clustering else 1
         log_p = tests.chi2_log_p(pooled.chi2 / design_effect, pooled.df)
@@ -67,15 +68,11 @@ def _test_field(
         log_p = log_q = tests.permutation_log_p(observed, permuted)
         row["shuffles"] = len(permuted)
     row |= {"chi2": pooled.chi2, "df": pooled.df, "cramers_v": pooled.cramers_v}
-    return row | _probabilities(log_p, min(0.0, log_q + math.log(len(counts.fields))))
+    log_q += math.log(len(counts.fields))
+    return row | probability_fields("p", log_p) | probability_fields("q", log_q)
 
 
-def _probabilities(log_p: float, log_q: float) -> dict[str, float]:
-    values = math.exp(log_p), log_p / math.log(10), math.exp(log_q), log_q / math.log(10)
-    return dict(zip(("p_value", "log10_p", "q_value", "log10_q"), values))
-
-
-def _deviance(table: Counts) -> float:
+def _deviance(table: Integers) -> float:
     """The likelihood-ratio statistic G of independence."""
     expected = np.outer(table.sum(axis=1) / table.sum(), table.sum(axis=0))
     return 2 * float(special.rel_entr(table, expected).sum())

@@ -14,10 +14,12 @@ from threadpoolctl import threadpool_limits
 
 from fourfold import text
 from fourfold.config import Settings
+from fourfold.data.schema import table_of
+from fourfold.data.types import Floats, Integers
 from fourfold.execution import Partitions
 from fourfold.records import schemas
 from fourfold.records.combinations import SEARCHED_RECORDS, search_training_sets
-from fourfold.records.counts import Counts, TermCounts, count
+from fourfold.records.counts import TermCounts, count
 from fourfold.records.covariates import Terms
 from fourfold.records.folds import Folded, Sample
 from fourfold.records.logistic import fit_logistic
@@ -25,7 +27,6 @@ from fourfold.records.model import Model
 from fourfold.records.study import Records, Study
 from fourfold.records.terms import Field, Finding, labels, term_starts
 from fourfold.stats import measures
-from fourfold.stats.measures import Floats
 
 _MOST_ENTRIES = 2**25  # terms of all the records that the logistic model learns from
 _FEWEST_RECORDS = 2000  # that it learns from, however wide they are
@@ -98,7 +99,7 @@ def _count_training_sets(
     """Count each fold's terms, and take them from those of all the folds."""
     fields, number, categories = study.fields, settings.folds, len(study.categories)
 
-    def by_fold(batch: Folded) -> Counts:
+    def by_fold(batch: Folded) -> Integers:
         records, fold = batch
         group = np.where(fold < 0, -1, fold * categories + records.category)
         return count(records.batch, fields, group, number * categories)
@@ -122,7 +123,7 @@ def weight_table(model: Model, records: Floats) -> pa.Table:
         "records": records.round()[term[order]],
         "factor": np.exp(weights[order]),
     }
-    return schemas.table_of(schemas.WEIGHT_COLUMNS, columns)
+    return table_of(schemas.WEIGHT_COLUMNS, columns)
 
 
 def fit_facts(model: Model, validation: pa.Table, settings: Settings) -> dict[str, Any]:

@@ -11,11 +11,11 @@ from scipy import sparse
 
 from fourfold import text
 from fourfold.config import Settings
+from fourfold.data.types import Floats
 from fourfold.errors import InputError
 from fourfold.execution import Partitions, in_threads
 from fourfold.records.study import Records, Study
 from fourfold.records.terms import Field, Finding, Places
-from fourfold.stats.measures import Floats
 
 _BALANCED = 2**14  # subjects
 _PERIOD = 2**14  # groups of records after which the same orders of the folds come again

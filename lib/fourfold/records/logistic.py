@@ -10,10 +10,10 @@ import numpy as np
 from scipy import sparse
 
 from fourfold import progress
+from fourfold.data.types import Floats
 from fourfold.records.covariates import Covariates, Terms
 from fourfold.records.folds import Sample
 from fourfold.records.terms import Field, Finding
-from fourfold.stats.measures import Floats
 from fourfold.stats.ridge import Ridge, Solution
 
 Powers = tuple[int, int]  # of √10: the penalty of terms and trends, and that of bends

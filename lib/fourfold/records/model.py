@@ -10,6 +10,8 @@ import pyarrow as pa
 from scipy import sparse, special
 
 from fourfold import options
+from fourfold.data.schema import schema_of
+from fourfold.data.types import Floats
 from fourfold.encoding.cells import Cells, Parsing, cells_of
 from fourfold.encoding.invalid import refuse_unreadable
 from fourfold.encoding.rules import Rule
@@ -19,9 +21,8 @@ from fourfold.io.frames import arrow_of
 from fourfold.io.table import Table, quoted
 from fourfold.records.batch import Batch
 from fourfold.records.reasons import Reasons
-from fourfold.records.schemas import SCORE_COLUMNS, schema_of
+from fourfold.records.schemas import SCORE_COLUMNS
 from fourfold.records.terms import Field, Finding, term_starts
-from fourfold.stats.measures import Floats
 from fourfold.version import FORMAT_VERSION
 
 _PLAIN = ("kind", "response", "is_flag", "prior", "id")  # attributes that are JSON values already

@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 from fourfold import progress
 from fourfold.config import Settings
 from fourfold.data.sets import Sets
+from fourfold.data.types import Floats, Integers
 from fourfold.execution import Partitions
 from fourfold.records.study import Records
 from fourfold.records.terms import Field
-from fourfold.stats.contingency import Counts, Pooled, chi2, summed
-from fourfold.stats.measures import Floats
+from fourfold.stats.contingency import Pooled, chi2, summed
 
 _FEWEST = 96  # permutations; a multiple of any vector width
 _WORK = 2**30  # terms found × categories × permutations, beyond which there are fewer permutations
@@ -20,7 +20,7 @@ _AT_ONCE = 2**22  # terms × categories × permutations in one pass
 
 
 def permuted_chi2(
-    records: Partitions[Records], field: Field, pooled: Pooled, sizes: Counts, settings: Settings
+    records: Partitions[Records], field: Field, pooled: Pooled, sizes: Integers, settings: Settings
 ) -> Floats:
     """The pooled table's chi-squared under each permutation of its records among the categories.
 

@@ -11,9 +11,9 @@ from scipy import sparse
 
 from fourfold import text
 from fourfold.data.sets import Sets
+from fourfold.data.types import Floats
 from fourfold.encoding.cells import Cells
 from fourfold.records.terms import Field, Finding, term_name, term_starts
-from fourfold.stats.measures import Floats
 from fourfold.stats.verbal import STRENGTHS, grades
 
 MOST_REASONS = 10  # of a record; the last stands for all the weaker terms together

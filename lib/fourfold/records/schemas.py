@@ -1,14 +1,10 @@
 """The columns of the tables of fields, fit and score, declared once with their meanings."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import pyarrow as pa
 
+from fourfold.data.schema import Columns
 from fourfold.mining.schema import PATTERN_COLUMNS
 from fourfold.stats.measures import MEASURES
-
-Columns = dict[str, tuple[pa.DataType, str]]
 
 _TEXT, _COUNT, _REAL = pa.string(), pa.int64(), pa.float64()
 
@@ -33,7 +29,8 @@ _TERM: Columns = {
     "category": (_TEXT, "a category of the response"),
 }
 
-TERM_COLUMNS: Columns = _TERM | {
+TERM_COLUMNS: Columns = {
+    **_TERM,
     "a": (_COUNT, "records of the category with the term"),
     "b": (_COUNT, "of the category, without it"),
     "c": (_COUNT, "of other categories, with it"),
@@ -47,7 +44,8 @@ TERM_COLUMNS: Columns = _TERM | {
     "evidence": (_TEXT, "the likelihood ratio on the verbal scale"),
 }
 
-WEIGHT_COLUMNS: Columns = _TERM | {
+WEIGHT_COLUMNS: Columns = {
+    **_TERM,
     "records": (_COUNT, "records of any category with the term"),
     "factor": (_REAL, "what the term multiplies the category's odds by"),
     "value": (_REAL, "where the term is a point of a number's curve, the number"),
@@ -55,7 +53,8 @@ WEIGHT_COLUMNS: Columns = _TERM | {
 
 _MODEL: Columns = {"model": (_TEXT, "logistic or evidence")}
 
-VALIDATION_COLUMNS: Columns = _MODEL | {
+VALIDATION_COLUMNS: Columns = {
+    **_MODEL,
     "auc": (_REAL, "the area under the ROC curve; with more categories, their mean by size"),
     "accuracy": (_REAL, "the share of predictions that were right"),
     "brier": (_REAL, "the mean squared error of the probabilities; summed over 3 or more"),
@@ -64,13 +63,15 @@ VALIDATION_COLUMNS: Columns = _MODEL | {
     "log_loss": (_REAL, "the mean of -ln of the probability that was given to the true category"),
 }
 
-ROC_COLUMNS: Columns = _MODEL | {
+ROC_COLUMNS: Columns = {
+    **_MODEL,
     "category": (_TEXT, "the category that is told from the rest"),
     "false_positive_rate": (_REAL, "the share of the rest above a threshold"),
     "true_positive_rate": (_REAL, "the share of the category above it"),
 }
 
-CALIBRATION_COLUMNS: Columns = _MODEL | {
+CALIBRATION_COLUMNS: Columns = {
+    **_MODEL,
     "low": (_REAL, "the least probability of the predictions in this band"),
     "high": (_REAL, "where the next band begins"),
     "records": (_COUNT, "predictions in the band"),
@@ -88,21 +89,3 @@ SCORE_COLUMNS: Columns = {
     "probabilities": (pa.map_(_TEXT, _REAL), "the probability of every category"),
     "risk": (_REAL, "the probability of the outcome, if one of two categories is that; else null"),
 }
-
-
-def schema_of(columns: Columns) -> pa.Schema:
-    return pa.schema([(name, kind) for name, (kind, _) in columns.items()])
-
-
-def table_of(columns: Columns, values: Mapping[str, Any]) -> pa.Table:
-    """A table from the values of each declared column. NaN becomes null."""
-    return pa.table(
-        {
-            name: pa.array(values[name], kind, from_pandas=True)
-            for name, (kind, _) in columns.items()
-        }
-    )
-
-
-def table_of_rows(columns: Columns, rows: list[dict[str, Any]]) -> pa.Table:
-    return table_of(columns, {name: [row[name] for row in rows] for name in columns})

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from fourfold.config import Settings
+from fourfold.data.schema import schema_of
 from fourfold.encoding.cells import Cells
 from fourfold.execution import Partitions
 from fourfold.io.column import Column
@@ -16,7 +17,7 @@ from fourfold.io.reading import read
 from fourfold.io.table import Table
 from fourfold.records.batch import Batch
 from fourfold.records.model import Model
-from fourfold.records.schemas import SCORE_COLUMNS, schema_of
+from fourfold.records.schemas import SCORE_COLUMNS
 
 _SHOWN = 3  # records in the summary
 

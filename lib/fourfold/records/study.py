@@ -13,18 +13,17 @@ from numpy.typing import NDArray
 from fourfold import progress
 from fourfold.config import Settings
 from fourfold.data.dataset import EXPLANATORY, RESPONSE, LeftOut
+from fourfold.data.types import Floats, Indices
 from fourfold.encoding.catalogue import Catalogue
 from fourfold.encoding.cells import Cells
 from fourfold.encoding.encoder import NOT
 from fourfold.encoding.profiling import ProfiledTable, profile_table
 from fourfold.encoding.quantiles import cut_points
-from fourfold.encoding.rules import Indices
 from fourfold.errors import InputError
 from fourfold.execution import Partitions
 from fourfold.io.table import quoted
 from fourfold.records.batch import Batch
 from fourfold.records.terms import UNKNOWN, Field, term_starts
-from fourfold.stats.measures import Floats
 from fourfold.text import count
 
 MOST_TABLES = 20_000_000  # terms × categories

@@ -16,11 +16,11 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from fourfold.config import Settings
+from fourfold.data.types import Floats
 from fourfold.execution import Partitions
 from fourfold.execution.partitions import Key
 from fourfold.records.counts import TermCounts
 from fourfold.records.study import Records, Study
-from fourfold.stats.measures import Floats
 
 _BUCKET_CELLS = 2**22  # records × fields of the subjects that one task works on
 _FEWEST, _SIGNED_SUMS = 96, 2**23  # permutations; and terms × categories × permutations

@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from fourfold.data.types import Floats, Indices
 from fourfold.encoding.cells import Cells
 from fourfold.encoding.encoder import IS_BLANK, NOT
-from fourfold.encoding.rules import Indices, Rule
+from fourfold.encoding.rules import Rule
 from fourfold.io.values import number_label
-from fourfold.stats.measures import Floats
 
 Places = NDArray[Any]
 """Each record's one term of a field, or `NO_TERM` or `UNKNOWN`.

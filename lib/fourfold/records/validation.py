@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from fourfold.data.types import Floats
 from fourfold.execution import Partitions
 from fourfold.records import schemas
 from fourfold.records.folds import Folded
 from fourfold.records.model import Model
-from fourfold.stats.measures import Floats
 
 BANDS = np.array([0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 1])
 

@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fourfold.charts import LESS, MORE, QUIET, Axis, Chart, Point, Series
+from fourfold.data.types import Floats
 from fourfold.mining.ranking import Ranked
 from fourfold.mining.table import is_significant
-from fourfold.stats.measures import Floats, columns, without_zeros
+from fourfold.stats.measures import columns, without_zeros
 
 _GRID = (130, 70)  # the plot has one point for all the patterns in a square of this grid
 

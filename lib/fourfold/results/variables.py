@@ -7,6 +7,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from fourfold.data.dataset import RESPONSE, STRATUM, Dataset
+from fourfold.data.schema import schema_of
 
 NOT_SEARCHED = "not searched: too few 1s"
 
@@ -23,7 +24,7 @@ VARIABLE_COLUMNS = {
     "label": (pa.string(), "of its column, where the file has variable labels"),
 }
 
-VARIABLES = pa.schema([(name, kind) for name, (kind, _) in VARIABLE_COLUMNS.items()])
+VARIABLES = schema_of(VARIABLE_COLUMNS)
 
 
 def variable_table(dataset: Dataset, min_support: NDArray[np.int64]) -> pa.Table:

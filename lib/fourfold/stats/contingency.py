@@ -6,9 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from fourfold.stats.measures import Floats
-
-Counts = NDArray[np.int64]
+from fourfold.data.types import Floats, Integers
 
 FEWEST_RECORDS = 20  # of a category that stands alone
 LEAST_EXPECTED = 5
@@ -18,7 +16,7 @@ LEAST_EXPECTED = 5
 class Pooled:
     """A table with at least two rows and two columns, and every expected count large enough."""
 
-    table: Counts
+    table: Integers
     row: NDArray[np.int32]  # where each term went, or −1 if it is left out
     column: NDArray[np.int32]  # likewise for each category
 
@@ -37,7 +35,7 @@ class Pooled:
         )
 
 
-def pool(table: Counts, records: Counts) -> Pooled | None:
+def pool(table: Integers, records: Integers) -> Pooled | None:
     """Pool the categories of under 20 `records`, then the terms with an expected count below 5.
 
     A pool of terms that is still below 5 is left out, and so is a pool of categories that is too
@@ -56,14 +54,14 @@ def chi2(tables: NDArray[np.integer]) -> Floats:
     return np.nansum((tables - expected) ** 2 / expected, axis=(0, 1))
 
 
-def summed(counts: Counts, places: NDArray[np.int32]) -> Counts:
+def summed(counts: Integers, places: NDArray[np.int32]) -> Integers:
     """Add up the rows of `counts` that have the same place, leaving out those whose place is −1."""
     sums = np.zeros((places.max(initial=-1) + 2, *counts.shape[1:]), np.int64)
     np.add.at(sums, places, counts)
     return sums[:-1]
 
 
-def _pool_terms(table: Counts, column: NDArray[np.int32]) -> Pooled | None:
+def _pool_terms(table: Integers, column: NDArray[np.int32]) -> Pooled | None:
     """Pool the categories as `column` says, and then the rare terms. None if no test is left."""
     table = summed(table.T, column).T
     sizes, totals = table.sum(axis=0), table.sum(axis=1)

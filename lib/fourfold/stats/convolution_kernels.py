@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fourfold.data.types import Floats
 from fourfold.execution.jit import inline, kernel
 from fourfold.stats.fisher_kernels import log_probability
 
-Floats = NDArray[np.float64]
 Margins = NDArray[np.int64]
 """A row (a + b, a + c, n, how many strata have these margins) for each kind of stratum."""
 

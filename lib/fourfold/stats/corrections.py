@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fourfold.data.arrays import stable_order
-from fourfold.stats.measures import Floats
+from fourfold.data.types import Floats
 
 
 def log_choose(sizes: ArrayLike, m: int) -> Floats:

@@ -10,7 +10,7 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Floats = NDArray[np.float64]
+from fourfold.data.types import Floats
 
 MEASURES = {
     "phi": "the correlation of the two sides, from -1 to 1",

@@ -13,12 +13,9 @@ from functools import cached_property
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
+from fourfold.data.types import Floats, Integers
 from fourfold.stats import regression_kernels as kernels
-from fourfold.stats.measures import Floats
-
-Integers = NDArray[np.int64]
 
 FEW_SUBJECTS = 30
 """With fewer subjects than this, statistics are referred to Student's t."""

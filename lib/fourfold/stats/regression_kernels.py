@@ -5,9 +5,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from fourfold.data.types import Floats
 from fourfold.execution.jit import inline, kernel, lean_kernel, summing
-
-Floats = NDArray[np.float64]
 
 LOGISTIC, LINEAR, COX = range(3)
 

@@ -15,8 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg, sparse
 
+from fourfold.data.types import Floats
 from fourfold.execution import in_threads
-from fourfold.stats.measures import Floats
 from fourfold.stats.ridge_kernels import RUN, Lines, Part, Regressions, Sums, add_log_loss
 
 _INTERCEPT_PENALTY = 1e-3  # bounds the intercept of a category that a fold lacks

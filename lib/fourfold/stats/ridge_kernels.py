@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fourfold.data.types import Floats
 from fourfold.execution.jit import inline, lean_kernel
-from fourfold.stats.measures import Floats
 
 RUN = 6  # the regressions of 5 folds
 

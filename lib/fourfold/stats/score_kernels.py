@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fourfold.data.types import Floats
 from fourfold.execution.jit import inline, kernel, summing
-from fourfold.stats.regression_kernels import COX, LINEAR, Floats
+from fourfold.stats.regression_kernels import COX, LINEAR
 
 GRID = np.linspace(-8, 8, 257)
 """Where the cumulant generating function of a linear model's residuals is tabulated."""

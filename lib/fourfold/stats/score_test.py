@@ -9,8 +9,8 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fourfold.data.types import Floats
 from fourfold.stats import tests
-from fourfold.stats.measures import Floats
 from fourfold.stats.regression import FEW_SUBJECTS, Fit, Regression
 from fourfold.stats.regression_kernels import LINEAR
 from fourfold.stats.score_kernels import GRID, Null

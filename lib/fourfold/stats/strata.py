@@ -5,9 +5,10 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from fourfold.data.types import Floats
 from fourfold.stats import tests
 from fourfold.stats.fisher_kernels import ALTERNATIVES
-from fourfold.stats.measures import Z_95, Floats
+from fourfold.stats.measures import Z_95
 from fourfold.stats.strata_kernels import exact_log_p, fill_moments, fill_odds_ratios
 
 Tables = NDArray[np.int64]

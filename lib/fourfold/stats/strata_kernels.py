@@ -9,9 +9,9 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from fourfold.data.types import Floats
 from fourfold.execution.jit import inline, kernel, lean_kernel
 from fourfold.stats.convolution_kernels import (
-    Floats,
     Margins,
     Tilted,
     extreme,

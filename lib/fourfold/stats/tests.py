@@ -5,7 +5,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from fourfold.stats.measures import Floats, columns, contribution, phi
+from fourfold.data.types import Floats
+from fourfold.stats.measures import columns, contribution, phi
 
 _FEWEST_TO_FIT = 50  # permutations
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fourfold.stats.measures import Floats
+from fourfold.data.types import Floats
 
 # Harrell's quantiles for the knots (Regression Modeling Strategies, 2015), by the fewest rows.
 _KNOTS = {

@@ -1,0 +1,11 @@
+"""Short names for the types of arrays."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+Indices = NDArray[np.int32]
+Octets = NDArray[np.uint8]
+Words = NDArray[np.uint64]
+Mask = NDArray[np.bool_]
