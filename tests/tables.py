@@ -41,3 +41,8 @@ def dataset_of(matrix, responses=1, block_rows=BLOCK_ROWS, partitions=None):
         else on_driver(blocks)
     )
     return Dataset(variables, len(matrix), pieces, sum(block.nbytes for block in blocks))
+
+
+def pairs_of(patterns):
+    """Each pattern's responses and explanatory variables, as lists."""
+    return list(zip(patterns.response_sets().to_lists(), patterns.explanatory.to_lists()))

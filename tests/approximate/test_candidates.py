@@ -5,6 +5,7 @@ import approximate_oracle as oracle
 from fourfold.approximate.candidates import ClosedSides, count_unions, unions
 from fourfold.approximate.dominance import undominated
 from fourfold.data.patterns import Patterns
+from tables import pairs_of
 
 
 def random_sides(rng, number, variables, density, responses=2):
@@ -25,7 +26,7 @@ def grown(pairs, tolerance, batches=1):
     found = []
     for owners in np.array_split(np.arange(len(pairs), dtype=np.int32), batches):
         sets, side = unions(sides, owners, count_unions(sides, owners, 10**9))
-        found += Patterns(responses, side, sets).to_pairs()
+        found += pairs_of(Patterns(responses, side, sets))
     return sorted((tuple(r), tuple(e)) for r, e in found)
 
 

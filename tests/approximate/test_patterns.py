@@ -12,7 +12,7 @@ from fourfold.errors import InputError
 from fourfold.mining.counting import count
 from fourfold.mining.ranking import rank
 from fourfold.pipeline import mine_dataset
-from tables import arrow_table, dataset_of, random_matrix
+from tables import arrow_table, dataset_of, pairs_of, random_matrix
 
 
 def settings_of(**options):
@@ -21,7 +21,7 @@ def settings_of(**options):
 
 def by_pattern(counted):
     """{(R, E): (cells, approximate, ln p)}."""
-    keys = [(tuple(r), tuple(e)) for r, e in counted.patterns.to_pairs()]
+    keys = [(tuple(r), tuple(e)) for r, e in pairs_of(counted.patterns)]
     assert len(set(keys)) == len(keys)
     return dict(zip(keys, zip(counted.cells.tolist(), counted.approximate, counted.log_p)))
 
@@ -169,6 +169,6 @@ def test_recounting_keeps_every_pattern_in_order():
     pairs = [([0], list(range(1, 11))), ([0], list(range(11, 21))), ([0], [1]), ([0], [1])]
     settings = settings_of(min_support=500, row_tolerance=0.2, column_tolerance=0.1)
     counted = recount(dataset_of(matrix), Patterns.of(pairs), settings)
-    assert counted.patterns.to_pairs() == pairs
+    assert pairs_of(counted.patterns) == pairs
     assert counted.cells.tolist() == [approximate_oracle.cells(matrix, *p, 0.2, 0.1) for p in pairs]
     assert counted.approximate.tolist() == [True, True, False, False]

@@ -6,7 +6,7 @@ from fourfold.data.patterns import Patterns
 from fourfold.data.set_kernels import relabel
 from fourfold.data.sets import Sets
 from fourfold.mining.counting import count
-from tables import dataset_of, random_matrix
+from tables import dataset_of, pairs_of, random_matrix
 
 
 def counted(matrix, responses, pairs, contrast, block_rows=2000):
@@ -30,7 +30,7 @@ def test_cells_and_cores_match_the_definitions(contrast, rows, unknown):
         for _ in range(80)
     )
     result = counted(matrix, 3, pairs, contrast)
-    assert result.patterns.to_pairs() == pairs
+    assert pairs_of(result.patterns) == pairs
     assert [tuple(row) for row in result.cells] == [
         oracle.cells(matrix, r, e, contrast) for r, e in pairs
     ]

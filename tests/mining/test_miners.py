@@ -14,7 +14,7 @@ from fourfold.mining import prefixes, thresholds
 from fourfold.mining.counting import count
 from fourfold.mining.rows import fits_broadcast
 from fourfold.mining.search import search
-from tables import dataset_of, random_matrix
+from tables import dataset_of, pairs_of, random_matrix
 
 PATHS = ["broadcast", "broadcast responses", "shuffle", "in place"]
 
@@ -35,7 +35,7 @@ def mined(matrix, responses, path="broadcast", contrast="pure", **options):
     found = search(dataset, settings)
     counted = found.counted
     sizes = counted.response_core_size[counted.patterns.side]
-    rows = zip(counted.patterns.to_pairs(), counted.cells.tolist(), counted.core.to_lists(), sizes)
+    rows = zip(pairs_of(counted.patterns), counted.cells.tolist(), counted.core.to_lists(), sizes)
     result = {(tuple(r), tuple(e)): (tuple(x), tuple(core), n) for (r, e), x, core, n in rows}
     assert len(result) == len(counted)
     return result, found.min_support

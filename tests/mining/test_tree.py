@@ -7,7 +7,7 @@ import pytest
 import oracle
 from fourfold.mining import tree as search
 from fourfold.mining.tree import Branch, Root, Scope, Share, TreeSearch
-from tables import dataset_of, random_matrix
+from tables import dataset_of, pairs_of, random_matrix
 
 
 def searched(matrix, responses, threshold, shares=None, size=search.BATCH):
@@ -25,7 +25,7 @@ def searched(matrix, responses, threshold, shares=None, size=search.BATCH):
                 Branch(seed, np.arange(seed), threshold), share, size
             ):
                 pairs = [
-                    tuple(tuple(sorted(variables[s])) for s in pair) for pair in patterns.to_pairs()
+                    tuple(tuple(sorted(variables[s])) for s in pair) for pair in pairs_of(patterns)
                 ]
                 found += zip(pairs, support.tolist())
     return found

@@ -18,7 +18,6 @@ from fourfold.approximate.row_rule import A, B, C, D
 from fourfold.config import Settings
 from fourfold.data.blocks import Block, unpack
 from fourfold.data.dataset import Dataset
-from fourfold.data.ordering import rank_sets
 from fourfold.data.patterns import Counted, Patterns
 from fourfold.data.set_kernels import relabel
 from fourfold.data.sets import Sets
@@ -37,8 +36,8 @@ def approximate(closed: Counted, dataset: Dataset, settings: Settings, min_suppo
     """The approximate patterns that all the closed frequent ones give, in no particular order."""
     if not len(closed):
         return closed
-    closed = _with_distinct_sides(closed)
-    numbered, rules = _prepare(closed.patterns, dataset, settings)
+    distinct, first = closed.patterns.with_distinct_sides()
+    numbered, rules = _prepare(distinct, dataset, settings)
     with progress.stage("approximate", "joining closed patterns"):
         sides = ClosedSides.of(numbered.explanatory, numbered.side, rules.allowed)
         with engine().broadcast(sides) as sent:
@@ -51,7 +50,8 @@ def approximate(closed: Counted, dataset: Dataset, settings: Settings, min_suppo
             kept = kept[patterns.explanatory.sizes[kept] <= settings.max_explanatory]
         patterns, a = patterns.take(kept), a.take(kept)
     with progress.stage("approximate", f"counting {len(kept):,} approximate patterns"):
-        return _count_and_test(patterns, a, closed.response_core_size, dataset, rules, settings)
+        sizes = closed.response_core_size[first]
+        return _count_and_test(patterns, a, sizes, dataset, rules, settings)
 
 
 def recount(dataset: Dataset, patterns: Patterns, settings: Settings) -> Counted:
@@ -64,23 +64,6 @@ def recount(dataset: Dataset, patterns: Patterns, settings: Settings) -> Counted
     parts = rules.count(dataset, [A], batches, lambda some: some, lambda _, __, cells: cells[0])
     a = Cell.concatenate(parts)
     return _count_and_test(numbered, a, exact.response_core_size, dataset, rules, settings)
-
-
-def _with_distinct_sides(closed: Counted) -> Counted:
-    """The same patterns, with each response side stored once."""
-    patterns = closed.patterns
-    _, first, side = np.unique(
-        rank_sets(patterns.responses), return_index=True, return_inverse=True
-    )
-    return replace(
-        closed,
-        patterns=Patterns(
-            patterns.responses.take(first),
-            side.astype(np.int32)[patterns.side],
-            patterns.explanatory,
-        ),
-        response_core_size=closed.response_core_size[first],
-    )
 
 
 def _prepare(patterns: Patterns, dataset: Dataset, settings: Settings) -> tuple[Patterns, Rules]:

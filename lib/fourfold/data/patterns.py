@@ -1,16 +1,19 @@
 """Patterns and their 2×2 tables as flat arrays, the form they have from the search to Parquet."""
 
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fourfold.data.arrays import joined
+from fourfold.data.arrays import joined, taken
+from fourfold.data.ordering import rank_sets
 from fourfold.data.set_kernels import flagged, take_members
 from fourfold.data.sets import Sets
+from fourfold.data.types import Integers
+from fourfold.execution import in_threads
 
 
 @dataclass(frozen=True)
@@ -64,10 +67,11 @@ class Patterns:
         side = (np.cumsum(used, dtype=np.int32) - 1)[self.side]
         return Patterns(self.responses.take(np.flatnonzero(used)), side, self.explanatory)
 
-    def to_pairs(self) -> list[tuple[list[int], list[int]]]:
-        """The inverse of `of`."""
-        sides = self.responses.to_lists()
-        return [(sides[s], e) for s, e in zip(self.side, self.explanatory.to_lists())]
+    def with_distinct_sides(self) -> tuple["Patterns", Integers]:
+        """The same patterns with equal response sides stored once, and which sides those are."""
+        ranks = rank_sets(self.responses).astype(np.int32)
+        first, side = np.unique(ranks, return_index=True)[1], taken(ranks, self.side)
+        return Patterns(self.responses.take(first), side, self.explanatory), first
 
 
 @dataclass(frozen=True)
@@ -86,21 +90,21 @@ class Counted:
     odds_ratio: NDArray[np.float64] | None = None  # [patterns, 3]: estimate, low, high
 
     @classmethod
-    def concatenate(cls, parts: Sequence["Counted"], each: Callable = map) -> "Counted":
-        """The patterns of all the parts, in order. `each` may be a `map` that uses threads."""
+    def concatenate(cls, parts: Sequence["Counted"]) -> "Counted":
+        """The patterns of all the parts, in order."""
         extras: dict[str, Any] = {
             name: np.concatenate([getattr(part, name) for part in parts])
             for name in _EXTRAS
             if parts and getattr(parts[0], name) is not None
         }
-        joins = [
+        joins: list[Any] = [
             lambda: Patterns.concatenate([part.patterns for part in parts]),
             lambda: joined([part.cells for part in parts], np.int64).reshape(-1, 4),
             lambda: joined([part.in_core for part in parts], np.bool_),
             lambda: joined([part.core_size for part in parts], np.int32),
             lambda: joined([part.response_core_size for part in parts], np.int32),
         ]
-        return cls(*each(operator.call, joins), **extras)
+        return cls(*in_threads(operator.call, joins, sum(map(len, parts)) > _FEW), **extras)
 
     def __len__(self) -> int:
         return len(self.patterns)
@@ -134,4 +138,5 @@ class Counted:
         )
 
 
+_FEW = 2**14  # patterns, which are joined before threads would have started
 _EXTRAS = ("approximate", "log_p", "odds_ratio")

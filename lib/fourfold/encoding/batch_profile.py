@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from fourfold.data.blocks import count_bits, pack
 from fourfold.data.types import Mask
 from fourfold.encoding import notation
-from fourfold.encoding.cells import Cells, mapper
+from fourfold.encoding.cells import THREAD_CELLS, Cells
 from fourfold.encoding.column_profile import (
     FEW_VALUES,
     MOST_LABELS,
@@ -22,7 +22,7 @@ from fourfold.encoding.column_profile import (
     Vocabulary,
 )
 from fourfold.encoding.matrices import SPELLINGS, Amounts, Levels, is_digit
-from fourfold.execution import Partitions, driver_cores
+from fourfold.execution import Partitions, driver_cores, in_threads
 from fourfold.io.column import Column
 from fourfold.io.strings import Bytes, shapes_of
 from fourfold.io.values import binary_word, dates_among, labels_of, matches, numbers_of
@@ -55,7 +55,8 @@ def _profiles(on_all_cores: bool, batch: Cells) -> tuple[int, dict[str, Profile]
         found = _of_counts(own.values, own.counts) if isinstance(own, Levels) else _of_amounts(own)
         return {name: found[i] or _of_column(own.column(i)) for name, i in places.items()}
 
-    for some in mapper(on_all_cores, batch.rows * len(batch.stacked))(of_matrix, list(by_matrix)):
+    is_large = batch.rows * len(batch.stacked) >= THREAD_CELLS
+    for some in in_threads(of_matrix, list(by_matrix), on_all_cores and is_large):
         profiles |= some
     for name in batch.blanked.keys() & profiles.keys():
         profiles[name] = profiles[name]._replace(blanks=batch.blanked[name])

@@ -5,11 +5,10 @@ matrix (`matrices`), so that a column costs almost no Python. Each other column 
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from itertools import chain, compress
-from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -25,14 +24,12 @@ from fourfold.io.column import Column
 from fourfold.io.table import Run
 from fourfold.io.values import BLANKS
 
-T = TypeVar("T")
-U = TypeVar("U")
 Parts = tuple[pa.Array, ...]  # of one column
 
 _SAMPLE, _FEW_IN_SAMPLE = 32, 16  # rows, and the distinct cells among them that suggest levels
 
 _DECODED_ROWS = 2**13  # up to here, a categorical column is read faster in a matrix than alone
-_THREAD_CELLS = 2**20  # of a batch, from which it is worth dividing among threads
+THREAD_CELLS = 2**20  # of a batch, from which it is worth dividing among threads
 _KERNEL_CELLS = 2**23  # of a batch, from which hashing by a kernel repays loading it
 _LONG_TEXT = 64  # bytes a cell, from which joining columns costs more than it saves
 
@@ -159,26 +156,21 @@ def cells_of(batch: pa.RecordBatch | Run, parsing: Parsing, on_all_cores: bool =
     for name, parts in arrays.items() if rows <= _DECODED_ROWS else ():
         if type(parts[0]) is pa.DictionaryArray:
             arrays[name] = tuple(part.dictionary_decode() for part in parts)
-    each = mapper(on_all_cores, rows * len(arrays))
-    groups = each(partial(_Group, arrays, rows, parsing.na), list(_groups(arrays, parsing, rows)))
+    on_all_cores &= rows * len(arrays) >= THREAD_CELLS
+    alike = list(_groups(arrays, parsing, rows))
+    groups = in_threads(partial(_Group, arrays, rows, parsing.na), alike, on_all_cores)
     flagged = {name: i for i, name in enumerate(chain.from_iterable(x.flagged for x in groups))}
     named = [pair for group in groups for pair in group.matrices]
     stacked = {name: (m, i) for m, (names, _) in enumerate(named) for i, name in enumerate(names)}
     rest = [name for name in arrays if name not in flagged and name not in stacked]
-    coded = dict(zip(rest, each(lambda x: parsing.column(x, _end_to_end(arrays[x])), rest)))
+    columns = in_threads(lambda x: parsing.column(x, _end_to_end(arrays[x])), rest, on_all_cores)
+    coded = dict(zip(rest, columns))
     blanked = {name: own for group in groups for name, own in group.blanked.items()}
     blanked |= {name: Counter(column.blanked) for name, column in coded.items() if column.blanked}
     none = np.empty((0, words_for(rows)), np.uint64)
     bitsets = [Flags(np.empty(0, np.uint8), none, none), *(x for g in groups for x in g.flags)]
     flags = Flags(*map(np.concatenate, zip(*bitsets)))
     return Cells(rows, flagged, flags, stacked, [x for _, x in named], coded, None, blanked)
-
-
-def mapper(on_all_cores: bool, cells: int) -> Callable[[Callable[[T], U], Sequence[T]], list[U]]:
-    """What maps over the parts of a batch: threads, if they are wanted and it is large."""
-    if on_all_cores and cells >= _THREAD_CELLS:
-        return in_threads
-    return lambda function, items: list(map(function, items))
 
 
 class _Group:

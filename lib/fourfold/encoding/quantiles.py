@@ -13,6 +13,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from fourfold.data.types import Floats, Integers
 from fourfold.execution import Partitions
 
 T = TypeVar("T")
@@ -60,19 +61,22 @@ def cut_points(
     return cuts
 
 
-def cut_points_of(matrix: NDArray[np.float64], shares: Sequence[Fraction]) -> list[list[float]]:
+def cut_points_of(matrix: Floats, shares: Sequence[Fraction]) -> list[list[float]]:
     """`cut_points` for the rows of a matrix in memory, which is sorted in place."""
+    ranks, below = sorted_ranks(matrix, shares)
+    ranks = np.where((ranks[:, :1] > below) & (below > 0), below, ranks)
+    cuts = (np.take_along_axis(matrix, ranks - 1, axis=1) + 0.0).tolist()
+    return [[] if math.isnan(own[0]) else sorted(set(own)) for own in cuts]
+
+
+def sorted_ranks(matrix: Floats, shares: Sequence[Fraction]) -> tuple[Integers, Integers]:
+    """Sort each row in place. Returns its quantiles' ranks, and the last rank below its maximum."""
     matrix.sort(axis=1)  # NaN last
     known = np.count_nonzero(~np.isnan(matrix), axis=1)[:, None]
     largest = np.take_along_axis(matrix, known - 1, axis=1)
     numerators, denominators = np.array([share.as_integer_ratio() for share in shares]).T
-    ranks = np.maximum(1, -(-known * numerators // denominators))
     below = np.count_nonzero(matrix < largest, axis=1)[:, None]
-    ranks = np.where((ranks[:, :1] > below) & (below > 0), below, ranks)
-    cuts = (np.take_along_axis(matrix, ranks - 1, axis=1) + 0.0).tolist()
-    return [
-        sorted(set(own)) if any_known else [] for own, any_known in zip(cuts, known[:, 0].tolist())
-    ]
+    return -(-known * numerators // denominators), below
 
 
 def quantiles(

@@ -87,7 +87,7 @@ def refuse_unfit_for_design(dataset: Dataset, source: str) -> None:
     place = {each.role: i for i, each in enumerate(dataset.measured)}
     if design.treatment:
         row = place[TREATMENT]
-        treated = dataset.blocks.reduce(lambda block: int(_values(block)[row].sum()), add)
+        treated = dataset.blocks.reduce(lambda block: int(block.numbers[row].sum()), add)
         if treated in (0, dataset.rows):
             arm = dataset.measured[row].levels[1]
             raise InputError(
@@ -117,17 +117,12 @@ def _follow_up_keys(
     """For the rows that have a subject: a hash of it, and one of it with its time and event."""
     from pandas.util import hash_array
 
-    values = _values(block)
+    values = block.numbers
     known = ~np.isnan(values[subject])
     subjects = hash_array(values[subject, known])
     had_event = unpack(block.ones.union(events), block.rows)[known]
     times = hash_array(subjects + hash_array(values[time, known] + 0.0))
     return {"subject": subjects, "follow-up": times + had_event}
-
-
-def _values(block: Block) -> NDArray[np.float64]:
-    assert block.values is not None
-    return block.values
 
 
 def _why_unusable(variables: Variables, profiled: ProfiledTable) -> str:

@@ -8,7 +8,7 @@ import warnings
 
 from fourfold.execution.choice import choose, engine, running
 from fourfold.execution.partitions import Broadcast, Engine, Partitions
-from fourfold.execution.threads import driver_cores, in_threads, memory_bytes, on_driver
+from fourfold.execution.threads import driver_cores, in_threads, memory_bytes, on_driver, pipelined
 
 __all__ = [
     "Broadcast",
@@ -20,6 +20,7 @@ __all__ = [
     "in_threads",
     "memory_bytes",
     "on_driver",
+    "pipelined",
     "running",
 ]
 

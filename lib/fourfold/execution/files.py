@@ -27,6 +27,11 @@ def is_uri(path: str | os.PathLike[str]) -> bool:
     return isinstance(path, str) and re.match(r"[A-Za-z][A-Za-z0-9+.-]+:/", path) is not None
 
 
+def path_of(uri: str) -> str:
+    """A URI without its scheme and host, which Spark and Hadoop spell differently."""
+    return re.sub(r"^[^:/]+:(//[^/]*)?", "", uri)
+
+
 def literal(uri: str) -> str:
     """A URI with its wildcards escaped, as Spark's readers take every name for a glob."""
     return re.sub(r"[*?\[\]{}\\]", r"\\\g<0>", uri)

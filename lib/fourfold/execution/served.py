@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import pyarrow as pa
 
 from fourfold.execution import Partitions, frames, scratch, session
-from fourfold.execution.files import literal
+from fourfold.execution.files import literal, path_of
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -39,7 +39,7 @@ class Served:
 
     @classmethod
     def of(cls, uri: str) -> "Served":
-        path = _path_of(uri)
+        path = path_of(uri)
         host, path = uri.removesuffix(path), posixpath.normpath(path or "/")
         return cls(host, path, _Listing(host, path))
 
@@ -98,7 +98,7 @@ class Served:
             copy = Path(folder, "copy")
             with _as_os_error():
                 for uri, _, data in chunks([self.uri]).stream():
-                    target = copy / posixpath.relpath(_path_of(uri), self.path)
+                    target = copy / posixpath.relpath(path_of(uri), self.path)
                     target.parent.mkdir(parents=True, exist_ok=True)
                     with target.open("ab") as file:
                         file.write(data)
@@ -167,7 +167,7 @@ class _Listing:
                 if "PATH_NOT_FOUND" in str(error):
                     return None
                 raise
-        return {_path_of(uri): size for uri, size in rows}
+        return {path_of(uri): size for uri, size in rows}
 
 
 def _files(patterns: Iterable[str]) -> "DataFrame":
@@ -177,10 +177,6 @@ def _files(patterns: Iterable[str]) -> "DataFrame":
 
 def _is_inside(path: str, folder: str) -> bool:
     return posixpath.commonpath([path, folder]) == folder
-
-
-def _path_of(uri: str) -> str:
-    return re.sub(r"^[^:/]+:(//[^/]*)?", "", uri)
 
 
 @contextmanager

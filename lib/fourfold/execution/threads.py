@@ -10,7 +10,7 @@ from concurrent.futures import Future, wait
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
 from itertools import chain, islice
-from operator import itemgetter
+from operator import itemgetter, length_hint
 from pathlib import Path
 from queue import SimpleQueue
 from types import SimpleNamespace
@@ -26,6 +26,7 @@ U = TypeVar("U")
 
 _PARTITIONS_PER_CORE = 4
 _AHEAD_PER_CORE = 2  # partitions that `stream` computes before they are asked for
+_MOST_PER_READER = 8  # threads that one reader can keep busy
 _GRACE = 1.0  # seconds for which an interrupt waits for the threads to stop
 
 
@@ -114,18 +115,23 @@ def memory_bytes() -> int:
     return memory
 
 
-def in_threads(function: Callable[[T], U], items: Sequence[T]) -> list[U]:
-    """`map` on every core of the driver, for work that releases the GIL."""
-    if len(items) < 2:
+def in_threads(function: Callable[[T], U], items: Sequence[T], when: bool = True) -> list[U]:
+    """`map` for work that releases the GIL: on every core of the driver, `when` that is wanted."""
+    if not when or len(items) < 2:
         return [function(item) for item in items]
     return list(_in_order(function, items, len(items)))
+
+
+def pipelined(function: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
+    """`map` on threads that work while the next items are read, and that hold only a few."""
+    return _in_order(function, items, min(driver_cores(), _MOST_PER_READER) + 1)
 
 
 def _listed(source: Callable[[], Iterable[T]]) -> list[T]:
     return list(source())
 
 
-def _in_order(function: Callable[[T], U], items: Sequence[T], ahead: int) -> Iterator[U]:
+def _in_order(function: Callable[[T], U], items: Iterable[T], ahead: int) -> Iterator[U]:
     """Yield `function` of each item, computed by threads at most `ahead` items in advance.
 
     ThreadPoolExecutor will not do: Python waits for its threads at exit, and so would Ctrl-C.
@@ -147,13 +153,13 @@ def _in_order(function: Callable[[T], U], items: Sequence[T], ahead: int) -> Ite
         queue.put((future, item))
         return future
 
-    submitted = map(submit, items)
-    pending = deque(islice(submitted, ahead))
-    count = min(len(items), driver_cores())
+    submitted, pending = map(submit, items), deque[Future[U]]()
+    count = min(length_hint(items, ahead), ahead, driver_cores())
     threads = [threading.Thread(target=work, daemon=True) for _ in range(count)]
-    with progress.counting(len(items), progress.TASKS) as finished, _running(threads):
+    with progress.counting(length_hint(items), progress.TASKS) as finished, _running(threads):
         finished.at_once = count
         try:
+            pending.extend(islice(submitted, ahead))
             while pending:
                 while not wait([pending[0]], 0.1).done:  # a waiting thread cannot be interrupted
                     pass

@@ -10,11 +10,12 @@ import numpy as np
 from fourfold.data.blocks import Block
 from fourfold.data.dataset import Dataset
 from fourfold.data.types import Floats
-from fourfold.encoding.quantiles import quantiles
+from fourfold.encoding.quantiles import quantiles, sorted_ranks
 from fourfold.execution import in_threads
 
 BINS = 64
 
+_SHARES = [Fraction(i, BINS) for i in range(1, BINS)]
 _SORTED_CELLS = 2**25  # up to here the driver sorts the numbers; beyond, histograms stand in
 _AT_ONCE = 2**18  # cells
 
@@ -29,25 +30,16 @@ def quantile_cuts(dataset: Dataset, columns: Sequence[str]) -> Floats:
         return np.empty((0, BINS - 1))
     values = dataset.blocks.map(lambda block: block.numbers[at])
     if dataset.rows * len(at) > _SORTED_CELLS:
-        shares = [Fraction(i, BINS) for i in range(1, BINS)]
-        found = quantiles(values, list, shares, exact=False)
-        return np.array([each or [math.nan] * len(shares) for each in found])
+        found = quantiles(values, list, _SHARES, exact=False)
+        return np.array([each or [math.nan] * len(_SHARES) for each in found])
     parts, step = values.gather(), 1 + _AT_ONCE // max(dataset.rows, 1)
 
     def of_some(first: int) -> Floats:
-        return _exact_cuts(np.concatenate([part[first : first + step] for part in parts], axis=1))
+        matrix = np.concatenate([part[first : first + step] for part in parts], axis=1)
+        ranks = np.minimum(*sorted_ranks(matrix, _SHARES))
+        return np.where(ranks > 0, np.take_along_axis(matrix, ranks - 1, axis=1), np.nan)
 
     return np.concatenate(in_threads(of_some, range(0, len(at), step)))
-
-
-def _exact_cuts(ordered: Floats) -> Floats:
-    """Those of each row of a matrix, which is sorted in place."""
-    ordered.sort()  # blanks last
-    known = np.count_nonzero(~np.isnan(ordered), axis=1)[:, None]
-    largest = np.take_along_axis(ordered, known - 1, axis=1)
-    below_largest = np.count_nonzero(ordered < largest, axis=1)[:, None]
-    ranks = np.minimum(-(-known * np.arange(1, BINS) // BINS), below_largest)
-    return np.where(ranks > 0, np.take_along_axis(ordered, ranks - 1, axis=1), np.nan)
 
 
 def largest_value(dataset: Dataset, column: str) -> float:

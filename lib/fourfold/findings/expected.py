@@ -13,6 +13,7 @@ from fourfold.config import Settings
 from fourfold.data.dataset import EXPLANATORY, RESPONSE, Dataset
 from fourfold.data.schema import Columns, table_of_rows
 from fourfold.encoding.encoder import NOT
+from fourfold.encoding.rules import Comparison
 from fourfold.errors import InputError, nearest
 from fourfold.findings import table as tables
 from fourfold.findings.answers import Answer
@@ -29,7 +30,6 @@ _COLUMNS = ("response", "variables", "direction")
 _MORE = ("more", "positive", "higher", "up", "increase", "greater", "+", "+1", "1")
 _LESS = ("less", "negative", "lower", "down", "decrease", "fewer", "-", "-1")
 _JOINTS = (r"\s\+\s", r"\+", ";", ",", "&", r"\|", r"\sand\s", r"\s+")
-_CUT = re.compile(r"(.+?)\s*(<=|>=|<|>)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)")
 
 _Test = tuple[float, float]  # a normal deviate, and its ln p
 _UNTESTED = 0.0, 0.0
@@ -223,9 +223,9 @@ class _Line:
         variables = self.dataset.variables
         numbers = {each.column for each in self.dataset.measured if each.role == role}
         numbers |= self.dataset.ordered if role == EXPLANATORY else set()
-        if role == EXPLANATORY and (cut := _CUT.fullmatch(name)) and cut[1] in numbers:
-            value = float(np.nextafter(float(cut[3]), -np.inf) if cut[2] in ("<", ">=") else cut[3])
-            return Condition(name, cut[1], None, value, cut[2].startswith(">"))
+        if role == EXPLANATORY and (found := Comparison.parse(name)) and found[0] in numbers:
+            column, comparison = found
+            return Condition(name, column, None, comparison.cut, ">" in comparison.operator)
         spellings = [
             (name, True),
             (name.removeprefix(NOT), False),

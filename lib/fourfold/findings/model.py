@@ -24,7 +24,6 @@ from fourfold.stats.regression import Regression
 from fourfold.stats.score_kernels import Null, score_test
 
 _ALONE = "alone"  # marks the key of a rule's column that is not multiplied by the treatment
-_READABILITY = 4.0  # the log-likelihood that a combination pays for each way that it reads badly
 _FEWEST_BINS_TO_BEND = 9  # from which a trend may curve
 _CACHED_ROWS = 2**22  # over all the rules whose columns a model remembers,
 _CACHED_RULES = 16  # though it remembers this many in any case
@@ -79,9 +78,7 @@ class Model:
     log_alpha: float
     log_responses: float
     _terms: dict[Rule, tuple[Terms, Terms]] = field(default_factory=dict, init=False)
-    _alone: dict[Rule, tuple[float, int]] = field(default_factory=dict, init=False)  # see _flaws
     _tests: dict[tuple[Rule, frozenset[Rule]], Test] = field(default_factory=dict, init=False)
-    _worths: dict[frozenset[Rule], float] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(
@@ -260,38 +257,6 @@ class Model:
         """The log-likelihood that a rule must add to be worth keeping. A bend costs 1."""
         bends = len(self.parts(rule)[1]) - 1
         return self.cohort.predictors.rule_cost(rule) + self.log_responses - self.log_alpha + bends
-
-    def worth(self, rules: Sequence[Rule]) -> float:
-        """The log-likelihood that the rules' own columns add, less their prices."""
-        if (key := frozenset(rules)) not in self._worths:
-            self._worths[key] = self._worth(rules)
-        return self._worths[key]
-
-    def _worth(self, rules: Sequence[Rule]) -> float:
-        beside = {key: x for rule in rules for key, x in self.parts(rule)[0].items()}
-        beside |= self.terms(list(filter(self.is_marker, rules)))  # they do not compete
-        terms = self.terms(rules)
-        fitted = self.strictest.fitted(terms)
-        gain = min(
-            view.fitted(terms).fit.log_likelihood - view.fitted(beside).fit.log_likelihood
-            for view in self.searched_views
-        )
-        flaws = sum(self._flaws(rule, fitted.coefficient(rule)) for rule in rules if len(rule) > 1)
-        return (
-            gain - sum(self.price(x) for x in rules if not self.is_marker(x)) - _READABILITY * flaws
-        )
-
-    def _flaws(self, rule: Rule, beta: float) -> int:
-        """The ways in which a combination reads badly: its coefficient points against its own plain
-        table, it holds in most rows, or one of its conditions only takes a few rows off."""
-        if rule not in self._alone:
-            count = self.cohort.count
-            rows = count @ self.cohort.holds(rule)
-            wider = [count @ self.cohort.holds(without(rule, each)) for each in rule]
-            flaws = int(rows > 0.6 * count.sum()) + sum(int(rows > 0.85 * each) for each in wider)
-            self._alone[rule] = self.screen(rule, self.strictest.fitted({}).null), flaws
-        z, flaws = self._alone[rule]
-        return flaws + int(z * beta < 0)
 
     def _shape(self, rule: Rule) -> Terms:
         """A rule's indicator or, for a trend, the normal scores and two Hermite polynomials."""

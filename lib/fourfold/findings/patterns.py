@@ -16,6 +16,7 @@ from fourfold.data.patterns import Counted
 from fourfold.data.sets import Sets
 from fourfold.data.types import Floats, Integers, Mask, Words
 from fourfold.encoding.encoder import NOT
+from fourfold.execution import in_threads
 from fourfold.findings.cohort import Cohort
 from fourfold.findings.model import Model
 from fourfold.findings.responses import Response
@@ -215,7 +216,7 @@ def _sums(context: Context, cohort: Cohort, rules: Sets, by_row: Floats) -> tupl
             some = Sets(own.starts[at : at + _FOR_A_THREAD + 1], own.items)
             sum_over_rows(bits, some, union, by_row, sums[at : at + _FOR_A_THREAD])
 
-        context.map(add, range(0, own.number, _FOR_A_THREAD))
+        in_threads(add, range(0, own.number, _FOR_A_THREAD), context.in_parallel)
         return sums
 
     # Rules have the same blanks if they have the same columns with any, which a hash tells.

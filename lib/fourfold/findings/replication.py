@@ -12,8 +12,6 @@ from fourfold import progress
 from fourfold.config import Settings
 from fourfold.data.dataset import Dataset
 from fourfold.data.schema import Columns, Row, probability_fields, table_of_rows
-from fourfold.execution import running
-from fourfold.execution.threads import Threads
 from fourfold.findings import table as tables
 from fourfold.findings.answers import Finding, retested
 from fourfold.findings.conditions import Condition, count_in
@@ -118,8 +116,7 @@ def retest(
     def of_response(context: Context, response: Response) -> list[Finding | None]:
         return retested(context, response, [x for name, x in claims if name == response.name])
 
-    with running(Threads()):  # a few fits on rows that the driver holds are not worth a Spark job
-        done = study.by_response(of_response, context)
+    done = study.by_response(of_response, context, is_light=True)
     waiting = {response.name: iter(each) for response, each in zip(study.responses, done)}
     return [next(waiting[name]) for name, _ in claims]
 

@@ -5,7 +5,7 @@ rules are the rows of a matrix, sorted, and padded at the front with `NONE`.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from fourfold.data.blocks import pack
 from fourfold.data.hashing import GOLDEN
 from fourfold.data.types import Floats, Integers, Words
+from fourfold.execution import in_threads
 from fourfold.findings import search_kernels as kernels
 from fourfold.findings.cohort import Cohort
 from fourfold.findings.model import Model, View
@@ -35,15 +36,13 @@ _CANDIDATES = 24  # that are handed on to be tested
 _WORK_FOR_A_THREAD = 4e6  # cells
 _TILE = 4096  # bins, which take 32 kB
 
-Map = Callable[[Callable, Sequence], list]
-
 
 class Search:
     """The searches of one cohort. `work` is about the cells that one beam may visit."""
 
-    def __init__(self, cohort: Cohort, longest: int | None, work: float, each: Map) -> None:
+    def __init__(self, cohort: Cohort, longest: int | None, work: float, in_parallel: bool) -> None:
         predictors, rows = cohort.predictors, cohort.rows
-        self.cohort, self.depth, self.each = cohort, longest or DEPTH, each
+        self.cohort, self.depth, self.in_parallel = cohort, longest or DEPTH, in_parallel
         codes = np.ascontiguousarray(rows.codes[: predictors.dense].T)
         least = np.minimum.reduceat(predictors.cost.reshape(-1, OPERATORS), predictors.starts[:-1])
         starts, dense = predictors.starts, predictors.dense
@@ -123,7 +122,7 @@ class Search:
 
         predictors, starts = self.cohort.predictors, self.table.starts
         sums = self.sums(self.cohort.count, self.cohort.count)
-        rows = _unpacked(sums, sums.bins)[1]
+        rows = sums.unpacked(sums.bins)[1]
         rows[starts[:-1] + BLANK] = 0
         before = np.cumsum(rows) - rows
         known = np.add.reduceat(rows, starts[:-1])[predictors.owner]
@@ -153,7 +152,7 @@ class Scan:
         self, search: Search, sums: Sums, shape: tuple[float, float, float], given: Sequence[Rule]
     ) -> None:
         self.search = search
-        score, known = _unpacked(sums, sums.total - sums.bins[search.table.starts[:-1] + BLANK])
+        score, known = sums.unpacked(sums.total - sums.bins[search.table.starts[:-1] + BLANK])
         self.residuals = Residuals(sums, known, score / np.maximum(known, 1e-300), *shape)
         self._in_model = [each // OPERATORS for rule in given for each in rule]
         self._seen: list[tuple[Integers, Floats]] = []
@@ -161,7 +160,7 @@ class Scan:
     @cached_property
     def bins(self) -> tuple[Floats, Floats]:
         """The residuals and their variances in each bin."""
-        return _unpacked(self.residuals.sums, self.residuals.sums.bins)
+        return self.residuals.sums.unpacked(self.residuals.sums.bins)
 
     def everywhere(self, cores: Sequence[Rule]) -> list[Rule]:
         """Candidates from a beam, from all pairs where the work allows, and from mined patterns."""
@@ -242,7 +241,8 @@ class Scan:
             kernels.best_children(search.table, self.residuals, bitsets, *own, bins)
 
         step = math.ceil(_WORK_FOR_A_THREAD / search.work_of_rule)
-        search.each(fill, [slice(at, at + step) for at in range(0, len(parents), step)])
+        parts = [slice(at, at + step) for at in range(0, len(parents), step)]
+        in_threads(fill, parts, search.in_parallel)
 
     def _weigh(self, rules: Integers) -> None:
         """Work out the merits of whole rules, and remember them."""
@@ -272,11 +272,6 @@ class Scan:
         holds = (same.any(3) | (decisive == 0)[:, None]).all(2)
         holds &= ~(is_modelled & ~same.any(2)).any(2)
         return np.asarray(np.triu(holds, 1).any(0))
-
-
-def _unpacked(sums: Sums, pairs: Integers) -> tuple[Floats, Floats]:
-    """The residuals and the variances of some pairs."""
-    return (pairs >> HALF) * sums.residual_unit, (pairs & 2**HALF - 1) * sums.variance_unit
 
 
 def as_matrix(rules: Sequence[Rule]) -> Integers:

@@ -1,7 +1,7 @@
 """The best conditions to add to rules, from histograms of the residuals over each rule's rows."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,6 +41,13 @@ class Sums(NamedTuple):
     residual_unit: float
     variance_unit: float
 
+    def unpacked(self, pairs: Any) -> tuple[Any, Any]:
+        """The residual and the variance of one integer, or of an array of them."""
+        return (pairs >> HALF) * self.residual_unit, (pairs & (1 << HALF) - 1) * self.variance_unit
+
+
+_unpacked = inline(Sums.unpacked)
+
 
 class Residuals(NamedTuple):
     """What a model leaves unexplained."""
@@ -51,12 +58,6 @@ class Residuals(NamedTuple):
     step: float  # by how much a case raises a residual; for a number, its skewness
     rate: float  # by how much a non-case lowers one; 0 unless the response is binary
     sign: float  # 1 or −1 where only that direction counts, else 0
-
-
-@inline
-def _unpacked(sums: Sums, pair: int) -> tuple[float, float]:
-    """A residual and its variance."""
-    return (pair >> HALF) * sums.residual_unit, (pair & (1 << HALF) - 1) * sums.variance_unit
 
 
 @inline

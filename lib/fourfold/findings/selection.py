@@ -19,6 +19,7 @@ from fourfold.findings.rules import (
     without,
 )
 from fourfold.findings.search import DECISIVE, Search
+from fourfold.findings.worth import Worth
 
 _MOST_TESTED = 12  # candidates that get the exact test, once one has passed
 _LEAST_GAIN = 0.05  # in worth, for which one statement gives way to another
@@ -39,19 +40,19 @@ def select(model: Model, search: Search, most: int, cores: Sequence[Rule] = ()) 
     if not model.cohort.predictors.weight.any():
         return Selection([])
     rules: list[Rule] = []
-    visited = {frozenset(rules)}
+    visited, worth = {frozenset(rules)}, Worth(model)
     is_settled = True  # whether every rule has been restated since the last was added
     while True:
         candidates = search.everywhere(model, rules, cores)
         test, rule = strongest(model, [*candidates, *_markers(model)], rules)
         if test.log_q <= model.log_alpha and len(rules) < most:
             stale = [other for other in rules if _are_related(model, rule, other)]
-            tried = _restated(model, search, [*rules, rule], [rule, *stale], most)
+            tried = _restated(worth, search, [*rules, rule], [rule, *stale], most)
             is_settled = len(stale) == len(rules)
         elif is_settled:
             break
         else:
-            tried, is_settled = _restated(model, search, rules, rules, most), True
+            tried, is_settled = _restated(worth, search, rules, rules, most), True
         if frozenset(tried) in visited:
             break
         rules = tried
@@ -139,27 +140,27 @@ def _are_related(model: Model, one: Rule, other: Rule) -> bool:
 
 
 def _restated(
-    model: Model, search: Search, rules: list[Rule], stale: list[Rule], most: int
+    worth: Worth, search: Search, rules: list[Rule], stale: list[Rule], most: int
 ) -> list[Rule]:
     """The list of most worth, after trying other statements in the place of each `stale` rule.
 
     Once there are over `most`, no rule grows, or every further effect would come in that way.
     """
-    waiting, passes = list(stale), False
+    model, waiting, passes = worth.model, list(stale), False
     while waiting := [rule for rule in waiting if rule in rules]:
         rule = waiting.pop(0)
         if _is_exempt(model, rule):
             continue
-        worth, may_grow = model.worth(rules), len(rules) <= most
-        options = list(_statements(model, search, rules, rule, may_grow))
-        if max(map(model.worth, options), default=worth) < worth + DECISIVE:
-            options += _regroupings(model, search, rules, rule)  # which take most of the time
+        now, may_grow = worth(rules), len(rules) <= most
+        options = list(_statements(worth, search, rules, rule, may_grow))
+        if max(map(worth, options), default=now) < now + DECISIVE:
+            options += _regroupings(worth, search, rules, rule)  # which take most of the time
         distinct = {frozenset(each): each for each in options}.values()
-        ranked = sorted(((model.worth(each), each) for each in distinct), reverse=True)
-        for option in (each for own, each in ranked if own > worth + _LEAST_GAIN):
+        ranked = sorted(((worth(each), each) for each in distinct), reverse=True)
+        for option in (each for own, each in ranked if own > now + _LEAST_GAIN):
             option = pruned(model, option)
             # Worth is stricter than the test, which alone may say that there is no finding.
-            if option and model.worth(option) > worth + _LEAST_GAIN:
+            if option and worth(option) > now + _LEAST_GAIN:
                 waiting += [each for each in option if each not in rules]
                 rules, passes = option, True
                 break
@@ -167,47 +168,47 @@ def _restated(
 
 
 def _statements(
-    model: Model, search: Search, rules: list[Rule], rule: Rule, may_grow: bool
+    worth: Worth, search: Search, rules: list[Rule], rule: Rule, may_grow: bool
 ) -> Iterator[list[Rule]]:
     """Other lists, in which a rule gives way to a better one, or to its parts."""
-    predictors, rest = model.cohort.predictors, others(rules, rule)
+    model, predictors, rest = worth.model, worth.model.cohort.predictors, others(rules, rule)
     nearby = [x for x in search.near(model, rest, rule) if may_grow or len(x) <= len(rule)]
     rivals = [strongest(model, nearby, rest)[1], *nearby[:1]]
     if len(rule) == 1:  # a step and a trend of one number
         column = predictors.columns(rule)
         rivals += [each for each in nearby if len(each) == 1 and predictors.columns(each) == column]
         rivals.append(predictors.trend_for(rule[0]))
-    yield from (_thinned(model, [*rest, each]) for each in rivals if each)
+    yield from (_thinned(worth, [*rest, each]) for each in rivals if each)
     if len(rule) == 1:
         return
     for condition in rule:
-        yield _thinned(model, [*rest, (condition,), without(rule, condition)])
-    yield _thinned(model, [*rest, *((each,) for each in rule)])
-    yield _thinned(model, [*rest, *map(predictors.trend_for, rule)])
+        yield _thinned(worth, [*rest, (condition,), without(rule, condition)])
+    yield _thinned(worth, [*rest, *((each,) for each in rule)])
+    yield _thinned(worth, [*rest, *map(predictors.trend_for, rule)])
 
 
 def _regroupings(
-    model: Model, search: Search, rules: list[Rule], rule: Rule
+    worth: Worth, search: Search, rules: list[Rule], rule: Rule
 ) -> Iterator[list[Rule]]:
     """Other lists, in which a combination and the rules about its columns give way to fewer."""
-    predictors, rest = model.cohort.predictors, others(rules, rule)
+    model, predictors, rest = worth.model, worth.model.cohort.predictors, others(rules, rule)
     unrelated = [x for x in rest if not predictors.columns(x) & predictors.columns(rule)]
     if len(rule) == 1 or len(unrelated) == len(rest):
         return
     for turned in (rule, *(replaced(rule, each, opposite(each)) for each in rule)):
         again = [*unrelated, turned]
         if predictors.rule_weight(turned):
-            yield _thinned(model, [*rest, turned])
-            yield _thinned(model, again)
+            yield _thinned(worth, [*rest, turned])
+            yield _thinned(worth, again)
             better = strongest(model, search.near(model, unrelated, turned), unrelated)[1]
-            yield _thinned(model, [*unrelated, better or turned])
+            yield _thinned(worth, [*unrelated, better or turned])
             partner = strongest(model, search.near(model, again, turned), again)[1]
-            yield _thinned(model, [*again, partner] if partner else again)
+            yield _thinned(worth, [*again, partner] if partner else again)
 
 
-def _thinned(model: Model, rules: list[Rule]) -> list[Rule]:
+def _thinned(worth: Worth, rules: list[Rule]) -> list[Rule]:
     """The distinct rules, without those that are plainly not worth their price."""
-    predictors = model.cohort.predictors
+    model, predictors = worth.model, worth.model.cohort.predictors
     kept = [rule for rule in dict.fromkeys(rules) if predictors.rule_weight(rule)]
     while len(kept) > 1:
         fitted = model.strictest.fitted(model.terms(kept))
@@ -216,7 +217,7 @@ def _thinned(model: Model, rules: list[Rule]) -> list[Rule]:
         able = [rule for rule in kept if not _is_exempt(model, rule)]
         gains = [(wald[fitted.place(rule)] - model.price(rule), rule) for rule in able]
         gain, weakest = min(gains, default=(math.inf, ()))
-        if gain > 0 or model.worth(others(kept, weakest)) < model.worth(kept):
+        if gain > 0 or worth(others(kept, weakest)) < worth(kept):
             break
         kept.remove(weakest)
     return kept

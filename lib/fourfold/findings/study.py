@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from fourfold import progress
 from fourfold.config import Settings
 from fourfold.data.dataset import SUBJECT, TREATMENT, Dataset
-from fourfold.execution import Engine, Partitions, engine, in_threads
+from fourfold.execution import Engine, Partitions, engine
 from fourfold.execution.threads import Threads
 from fourfold.findings.cohort import Cohort
 from fourfold.findings.layout import BLANKS, Layout, Narrowing
@@ -58,14 +58,10 @@ class Context:
         sample, covariates = self.sample(response), self.covariates.get(response.name, ())
         return Model.of(sample, self.settings, self.responses, covariates) if sample else None
 
-    def map(self, function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
-        """On threads, if the task may use further ones."""
-        return in_threads(function, items) if self.in_parallel else [*map(function, items)]
-
     def search(self, sample: Sample) -> Search:
         """The responses share the work, so each of many has a narrower beam."""
         work = _WORK / math.sqrt(self.responses)
-        return Search(sample.cohort, self.settings.max_explanatory, work, self.map)
+        return Search(sample.cohort, self.settings.max_explanatory, work, self.in_parallel)
 
 
 @dataclass(frozen=True)
@@ -101,10 +97,16 @@ class Study:
         return engine() if len(self.responses) > 1 else Threads()
 
     def by_response(
-        self, work: Callable[[Context, Response], T], context: Context | None = None
+        self,
+        work: Callable[[Context, Response], T],
+        context: Context | None = None,
+        is_light: bool = False,
     ) -> list[T]:
-        """Do some work for each response, on the engine. If they are few, each may use threads."""
-        running, responses = self.engine, self.responses
+        """Do some work for each response, on the engine. If they are few, each may use threads.
+
+        Work that `is_light`, such as a few fits, is not worth a Spark job.
+        """
+        running, responses = Threads() if is_light else self.engine, self.responses
         tasks = min(len(responses), 4 * running.cores)
         shares = [responses[first::tasks] for first in range(tasks)]
         in_parallel = running.distribute([]).is_on_driver and len(responses) < running.cores

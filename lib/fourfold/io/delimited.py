@@ -15,11 +15,11 @@ from pyarrow import csv
 from fourfold import progress
 from fourfold.config import Settings
 from fourfold.errors import InputError
+from fourfold.execution import pipelined
 from fourfold.io.dialect import Dialect, delimiter_name, given_delimiter
 from fourfold.io.file import File, Opened, Text, batch_of_columns, string_batches, string_schema
 from fourfold.io.header import NO_HEADER, SAMPLE_ROWS, Header, wanted_among
 from fourfold.io.records import is_number, is_remark, records, without_end
-from fourfold.io.table import pipelined
 from fourfold.io.values import BLANKS
 from fourfold.text import count, shorten
 

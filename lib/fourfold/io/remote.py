@@ -20,7 +20,7 @@ import pyarrow.compute as pc
 
 from fourfold.errors import InputError
 from fourfold.execution import Partitions, frames, served, session
-from fourfold.execution.files import literal
+from fourfold.execution.files import literal, path_of
 from fourfold.execution.partitions import Key
 from fourfold.execution.spark import SparkPartitions
 from fourfold.io import parquet
@@ -31,12 +31,7 @@ WHOLE_BYTES = 2**25
 
 _FILES_PER_RDD = 128  # Spark takes time in the square of the number of files in a task
 _UNPACKED = (".gz", ".bz2")  # which Hadoop decompresses as it streams them
-_NOT_STREAMED = (
-    ".lz4",
-    ".zst",
-    ".snappy",
-    ".deflate",
-)  # which it would, but with codecs of its own
+_NOT_STREAMED = (".lz4", ".zst", ".snappy", ".deflate")  # it would, but with codecs of its own
 
 Chunk = tuple[str, int, bytes]
 """Some bytes of a file, after its path and their offset."""
@@ -51,7 +46,7 @@ def _is_whole(part: Part) -> bool:
 
 def fetched(runs: list[list[Split]]) -> Partitions[tuple[Split, str | bytes]]:
     """A partition for each run: its splits in order, each with its content or a temporary copy."""
-    parts = {_path(str(part.place)): part for run in runs for part, _ in run}
+    parts = {path_of(str(part.place)): part for run in runs for part, _ in run}
     footers = {
         part.place: parquet.footer(part.place, part.size)
         for part, (number, _) in chain.from_iterable(runs)
@@ -62,7 +57,7 @@ def fetched(runs: list[list[Split]]) -> Partitions[tuple[Split, str | bytes]]:
         for position, (part, split) in enumerate(run):
             footer = footers.get(part.place)
             ranges = parquet.byte_ranges(footer, part.size, split) if footer else None
-            routes[_path(str(part.place))].append((task, position, ranges))
+            routes[path_of(str(part.place))].append((task, position, ranges))
 
     def send(chunk: Chunk) -> Iterator[tuple[Key, tuple[int, int, bytes]]]:
         path, offset, data = chunk
@@ -99,13 +94,15 @@ def _assembled(
 
 def _whole(parts: list[Part]) -> Partitions[Chunk]:
     if session.is_connect():
-        return served.chunks(str(part.place) for part in parts).map(lambda x: (_path(x[0]), *x[1:]))
+        return served.chunks(str(part.place) for part in parts).map(
+            lambda x: (path_of(x[0]), *x[1:])
+        )
     # Hadoop splits the list at commas outside braces, whether or not either is escaped.
     paths = [re.sub(r"\\?[{},]", "?", _literal(part)) for part in parts]
     lists = (paths[i : i + _FILES_PER_RDD] for i in range(0, len(paths), _FILES_PER_RDD))
     context = session.context()
     files = context.union([context.binaryFiles(",".join(some)) for some in lists])
-    return SparkPartitions(files.map(lambda file: (_path(file[0]), 0, file[1])))
+    return SparkPartitions(files.map(lambda file: (path_of(file[0]), 0, file[1])))
 
 
 def _streamed(parts: dict[str, Part]) -> Partitions[Chunk]:
@@ -155,16 +152,11 @@ def _joined(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
 def _chunk_of(row: pa.RecordBatch) -> Chunk:
     """With the start of Spark's block in place of the offset, which is not known yet."""
     path, block, data = (column[0].as_py() for column in row.columns)
-    return _path(unquote(path)), block, data + b"\n"
+    return path_of(unquote(path)), block, data + b"\n"
 
 
 def _literal(part: Part) -> str:
     """A file's URI for Hadoop, which takes every path for a glob."""
-    if ":" in _path(str(part.place)):
+    if ":" in path_of(str(part.place)):
         raise InputError(f"Hadoop cannot open {part.place}, whose path has a colon. Rename it.")
     return literal(str(part.place))
-
-
-def _path(uri: str) -> str:
-    """A URI without its scheme and host, which Spark and Hadoop spell differently."""
-    return re.sub(r"^[^:]+:(//[^/]*)?", "", uri)

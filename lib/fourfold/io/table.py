@@ -3,10 +3,8 @@
 import fnmatch
 import json
 import re
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextvars import copy_context
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar
@@ -15,17 +13,15 @@ import pyarrow as pa
 
 from fourfold.data.blocks import BLOCK_ROWS
 from fourfold.errors import InputError, nearest
-from fourfold.execution import Partitions, driver_cores, on_driver
+from fourfold.execution import Partitions, on_driver, pipelined
 from fourfold.text import listing, shorten
 
 T = TypeVar("T")
-U = TypeVar("U")
 
 Run = list[pa.RecordBatch]
 """Consecutive batches of one schema that make one block."""
 
 _RUN_BYTES = 3 * 2**28  # a block of very wide rows ends here, as all of it is in memory at once
-_MOST_THREADS = 8  # that one reader can keep busy
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
 _LISTS = (
     pa.ListType,
@@ -196,18 +192,6 @@ def in_blocks(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     """The same rows in batches of `BLOCK_ROWS`, or fewer where they end or their types change."""
     for run in _runs(batches):
         yield from pa.Table.from_batches(run).combine_chunks().to_batches() if run[1:] else run
-
-
-def pipelined(function: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
-    """`map` on a few threads, which work while the next items are read, and hold only a few."""
-    threads, pending = min(driver_cores(), _MOST_THREADS), deque[Future[U]]()
-    with ThreadPoolExecutor(threads) as pool:
-        for item in items:
-            pending.append(pool.submit(copy_context().run, function, item))
-            if len(pending) > threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
 
 
 def _runs(batches: Iterable[pa.RecordBatch], most_bytes: int | None = None) -> Iterator[Run]:

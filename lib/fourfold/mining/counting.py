@@ -7,7 +7,7 @@ import numpy as np
 from fourfold.config import Settings
 from fourfold.data.dataset import Dataset
 from fourfold.data.patterns import Counted, Patterns
-from fourfold.execution import engine, in_threads
+from fourfold.execution import engine
 from fourfold.mining.counting_kernels import Columns, Counts, count_indexed
 from fourfold.mining.indexing import index_blocks
 from fourfold.mining.rows import fits_broadcast, over_rows
@@ -25,7 +25,7 @@ def count(
     """Count patterns under contrast `pure` or `rest`, and keep their order."""
     columns = Columns.of(patterns, dataset.variables.core_rank)
     parts = count_numbered(dataset, columns, columns.number(patterns), contrast, broadcast_limit)
-    return Counted.concatenate(parts, in_threads)
+    return Counted.concatenate(parts)
 
 
 def count_numbered(

@@ -15,7 +15,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fourfold import progress
-from fourfold.data.ordering import rank_sets
 from fourfold.data.patterns import Patterns
 from fourfold.data.sets import Sets
 from fourfold.execution import Partitions, engine
@@ -178,9 +177,8 @@ def _patterns(closed: Nodes, sets: Sets, responses: int) -> dict[int, PatternBat
     found = {}
     for search in np.unique(closed["search"]).tolist():
         at = np.flatnonzero((closed["search"] == search) & (right.sizes > 0))
-        sides = left.take(at)
-        _, first, side = np.unique(rank_sets(sides), return_index=True, return_inverse=True)
-        patterns = Patterns(sides.take(first), side.astype(np.int32), right.take(at))
+        side = np.arange(len(at), dtype=np.int32)
+        patterns, _ = Patterns(left.take(at), side, right.take(at)).with_distinct_sides()
         found[search] = PatternBatch(patterns, closed["support"][at], closed["steps"][at, 1])
     return found
 

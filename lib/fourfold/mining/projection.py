@@ -16,10 +16,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fourfold.data.arrays import taken
 from fourfold.data.blocks import BLOCK_ROWS, VECTOR, Block
 from fourfold.data.dataset import Dataset
-from fourfold.data.ordering import rank_sets
 from fourfold.data.patterns import Counted, Patterns
 from fourfold.data.set_kernels import grouped
 from fourfold.data.sets import Sets
@@ -83,7 +81,7 @@ def count_projected(
 
     `ones` has each item's number of rows.
     """
-    columns, patterns = Columns(scope.variables), _with_distinct_sides(patterns)
+    columns, patterns = Columns(scope.variables), patterns.with_distinct_sides()[0]
     jobs: list = [
         partial(row_lists, blocks, scope.variables, scope.responses),
         partial(_plan, patterns, ones, pure),
@@ -115,13 +113,6 @@ def count_projected(
         return parts[i]
 
     return in_threads(finish, range(len(parts)))
-
-
-def _with_distinct_sides(patterns: Patterns) -> Patterns:
-    """The same patterns, with equal response sides stored once."""
-    ranks = rank_sets(patterns.responses)
-    responses = patterns.responses.take(np.unique(ranks, return_index=True)[1])
-    return Patterns(responses, taken(ranks.astype(np.int32), patterns.side), patterns.explanatory)
 
 
 def _margins(blocks: list[Block], scope: Scope, sides: Sets, pure: bool) -> Counts:

@@ -222,14 +222,15 @@ def _merged(parts: Sequence[_Groups], orders: Sequence[Integers]) -> tuple[Integ
     runs = joined([order + offset for order, offset in zip(orders, offsets)], np.int64)
     weighted = joined([part.weighted for part in parts], np.float64)
     order = taken(runs, np.argsort(taken(weighted, runs), kind="stable"))  # which merges the runs
-    each = in_threads if len(order) > _BATCH else map
-    return order, _Groups(*each(lambda x: taken(joined(x, x[0].dtype), order), list(zip(*parts))))
+    columns = in_threads(
+        lambda x: taken(joined(x, x[0].dtype), order), list(zip(*parts)), len(order) > _BATCH
+    )
+    return order, _Groups(*columns)
 
 
 def _in_order(columns: Sequence[NDArray], order: Integers) -> list[NDArray]:
     """Each column in the given order: on threads, unless starting them would take longer."""
-    each = in_threads if len(order) > _BATCH else map
-    return list(each(partial(taken, at=order), columns))
+    return in_threads(partial(taken, at=order), columns, len(order) > _BATCH)
 
 
 def _best_first(log_q: Floats, weighted: Floats, a: Integers) -> tuple[Integers, NDArray[np.bool_]]:

@@ -12,7 +12,7 @@ from fourfold.config import Settings
 from fourfold.data.dataset import Dataset
 from fourfold.data.patterns import Counted, Patterns
 from fourfold.errors import InputError
-from fourfold.execution import Partitions, engine, in_threads, memory_bytes
+from fourfold.execution import Partitions, engine, memory_bytes
 from fourfold.execution.threads import on_driver
 from fourfold.mining.counting import count_numbered
 from fourfold.mining.counting_kernels import Columns, count_indexed
@@ -117,7 +117,7 @@ def grow(
             counted = _count(batches, planned, dataset, scope, settings)
         batches.release()
     del batches, seen  # on threads, this frees them before the concatenation copies the result
-    return Counted.concatenate(counted, in_threads), thresholds
+    return Counted.concatenate(counted), thresholds
 
 
 def _mine(

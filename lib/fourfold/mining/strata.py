@@ -19,7 +19,6 @@ from fourfold.mining.counting_kernels import Columns, count_indexed
 from fourfold.mining.indexing import IndexedBlock, index_blocks
 from fourfold.mining.rows import over_rows
 from fourfold.stats import strata as within
-from fourfold.stats.strata import Tables
 
 KNOWN = "@known"
 """The name of a row's count of known explanatory variables, as a stratum."""
@@ -143,11 +142,6 @@ def retest(counted: Counted, dataset: Dataset, strata: Strata, settings: Setting
     return replace(counted, log_p=log_p, odds_ratio=odds_ratio)
 
 
-def log_p_of(tables: Tables, settings: Settings) -> Floats:
-    """ln p of each stratified table, under the test and the alternative of `settings`."""
-    return within.log_p(tables, settings.test, settings.alternative)
-
-
 def tests_of(tables: NDArray, settings: Settings) -> tuple[Floats, Floats]:
     """ln p and the odds ratio with its interval, for tables of [patterns, strata, 4]."""
     size, strata, _ = tables.shape
@@ -157,7 +151,7 @@ def tests_of(tables: NDArray, settings: Settings) -> tuple[Floats, Floats]:
         some = np.ascontiguousarray(tables[span], np.int64)
         group, first = group_rows(some.reshape(len(some), -1))
         distinct = some if len(first) == len(some) else some.take(first, axis=0)
-        log_p[span] = log_p_of(distinct, settings)[group]
+        log_p[span] = within.log_p(distinct, settings.test, settings.alternative)[group]
         odds_ratio[span] = within.odds_ratio(distinct)[group]
     return log_p, odds_ratio
 

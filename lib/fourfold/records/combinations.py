@@ -26,7 +26,7 @@ from fourfold.findings import conditions
 from fourfold.findings.model import Model
 from fourfold.findings.predictors import Rule, is_trend
 from fourfold.findings.responses import Response
-from fourfold.findings.search import Map, Search
+from fourfold.findings.search import Search
 from fourfold.findings.selection import forward, select
 from fourfold.findings.study import Context, prepare
 from fourfold.records.covariates import Terms
@@ -75,7 +75,7 @@ def _adds_to_the_model(context: Context, response: Response) -> bool:
         return False
     rows = replace(rows, adjusted=[rows.cohort.columns(_SCORE)[response.name]])
     model = Model.of(rows, replace(context.settings, alpha=_SCREENING_LEVEL), context.responses)
-    return bool(forward(model, _narrow_search(model, in_threads), 1))
+    return bool(forward(model, _narrow_search(model, True), 1))
 
 
 def _rules(context: Context, response: Response, folds: int) -> list[list[Rule]]:
@@ -86,7 +86,7 @@ def _rules(context: Context, response: Response, folds: int) -> list[list[Rule]]
     only scored, and predict nearly as well without that.
     """
     whole, most = context.model(response), context.settings.max_findings
-    rules = select(whole, _narrow_search(whole, in_threads), most).rules if whole else []
+    rules = select(whole, _narrow_search(whole, True), most).rules if whole else []
     longest = max(map(len, rules), default=0)
 
     def without(fold: int) -> list[Rule]:
@@ -94,14 +94,14 @@ def _rules(context: Context, response: Response, folds: int) -> list[list[Rule]]
         model = replace(context, cohort=context.cohort.take(kept)).model(response)
         if model is None:
             return []
-        return forward(model, _narrow_search(model, context.map, longest), len(rules))
+        return forward(model, _narrow_search(model, False, longest), len(rules))
 
     return [*in_threads(without, range(folds)), rules] if rules else []
 
 
-def _narrow_search(model: Model, each: Map, longest: int | None = None) -> Search:
+def _narrow_search(model: Model, in_parallel: bool, longest: int | None = None) -> Search:
     work = min(_MOST_WORK, _PASSES * model.cohort.rows.codes.size)
-    return Search(model.cohort, longest, work, each)
+    return Search(model.cohort, longest, work, in_parallel)
 
 
 def _held_out_scores(plain: Fitted, sample: Sample) -> Floats:

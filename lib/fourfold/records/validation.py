@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from fourfold.data.schema import table_of_rows
 from fourfold.data.types import Floats
 from fourfold.execution import Partitions
 from fourfold.records import schemas
@@ -44,7 +45,7 @@ def cross_validate(
 
     def table(columns: schemas.Columns, rows_of: Callable[[Performance], list]) -> pa.Table:
         rows = [{"model": kind} | row for kind in totals for row in rows_of(totals[kind])]
-        return schemas.table_of_rows(columns, rows)
+        return table_of_rows(columns, rows)
 
     totals = folds.reduce(performance, add)
     return {
