@@ -4,17 +4,21 @@ Equal rows are stored once, with their count, and sorted by a hash of their cont
 follows depends on the order or the partitioning of the input.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from fourfold.data.sets import Sets
 from fourfold.data.types import Floats, Integers, Octets, Words
 from fourfold.execution import Partitions, engine
+from fourfold.execution.partitions import Key
 from fourfold.findings.cohort_kernels import add_hashes
 
-_BUCKET_BITS = 8  # the leading bits of a key that choose its bucket in a shuffle
+_BUCKETS = np.arange(256, dtype=np.uint64) << np.uint64(56)  # the least key of each, in a shuffle
 
 
 @dataclass(frozen=True)
@@ -73,28 +77,41 @@ def gather_rows(batches: Partitions[Rows], most: float) -> Rows | None:
     return next(merge(0, batches.map_partitions(merge).stream()))
 
 
+class _Keys(NamedTuple):
+    """The distinct keys of some rows that have the same chance to be drawn."""
+
+    keys: Words
+    count: np.ndarray
+    chance: float
+
+
 def sample_rows(batches: Partitions[Rows], chances: Callable[[Rows], Floats], seed: int) -> Rows:
     """A sample in which each row is kept with its own chance, independently of the others.
 
     Equal rows can be told apart only by their number, so a shuffle of the keys first counts them.
     """
-    tasks = min(batches.count, 2**_BUCKET_BITS)
+    tasks = min(batches.count, len(_BUCKETS))
 
-    def scatter(_: int, parts: Iterable[Rows]) -> Iterator[tuple[tuple[int, ...], tuple]]:
-        """The distinct keys with their chances and counts, by bucket."""
-        listed = [(part.key, chances(part).astype(np.float32)) for part in parts]
-        if listed:
-            keys, chance = map(np.concatenate, zip(*listed))
-            first, count = _distinct(keys, np.ones(len(keys), np.int32))
-            bucket = keys[first] >> np.uint64(64 - _BUCKET_BITS)
-            for some in np.split(np.arange(len(first)), np.flatnonzero(np.diff(bucket)) + 1):
-                at = int(bucket[some[0]])
-                yield (at % tasks, at), (keys[first[some]], chance[first[some]], count[some])
+    def scatter(_: int, parts: Iterable[Rows]) -> Iterator[tuple[Key, _Keys]]:
+        """The distinct keys of each chance, by bucket."""
+        by_chance = defaultdict[float, list[Words]](list)
+        for part in parts:
+            own = chances(part).astype(np.float32)
+            for chance in np.unique(own).tolist():
+                by_chance[chance].append(part.key[own == chance])
+        for chance, listed in by_chance.items():
+            keys, count = np.unique(np.concatenate(listed), return_counts=True)
+            count = count.astype(np.min_scalar_type(count.max()))
+            ends = [*np.searchsorted(keys, _BUCKETS).tolist(), len(keys)]
+            for at, (start, stop) in enumerate(pairwise(ends)):
+                if start < stop:
+                    yield (at % tasks, at), _Keys(keys[start:stop], count[start:stop], chance)
 
-    def draw(parts: list[tuple]) -> tuple[Words, Integers]:
+    def draw(parts: list[_Keys]) -> tuple[Words, Integers]:
         """The keys of one bucket that are in the sample, and how many rows of each."""
-        keys, chance, count = map(np.concatenate, zip(*parts))
-        first, count = _distinct(keys, count.astype(np.int64))
+        chance = np.repeat([x.chance for x in parts], [len(x.keys) for x in parts])
+        keys = np.concatenate([x.keys for x in parts])
+        first, count = _distinct(keys, np.concatenate([x.count for x in parts], dtype=np.int64))
         drawn = np.random.default_rng([seed, int(keys.min())]).binomial(count, chance[first])
         return keys[first[drawn > 0]], drawn[drawn > 0]
 
@@ -102,14 +119,20 @@ def sample_rows(batches: Partitions[Rows], chances: Callable[[Rows], Floats], se
     keys, count = map(np.concatenate, zip(*drawn))
     order = np.argsort(keys)
     with engine().broadcast(keys[order]) as chosen:
-
-        def sampled(part: Rows) -> Rows:
-            found = chosen.value.take(np.searchsorted(chosen.value, part.key), mode="clip")
-            return part.take(np.flatnonzero(found == part.key))
-
-        rows = gather_rows(batches.map(sampled), np.inf)
+        rows = gather_rows(batches.map_partitions(lambda _, x: _among(chosen.value, x)), np.inf)
     assert rows is not None
     return replace(rows, count=count[order].astype(np.float64))
+
+
+def _among(keys: Words, parts: Iterable[Rows]) -> Iterator[Rows]:
+    """The rows that have one of some sorted keys. Their leading bits spare most rows the search."""
+    bits = (8 * len(keys)).bit_length()
+    shift, is_prefix = np.uint64(64 - bits), np.zeros(1 << bits, np.bool_)
+    is_prefix[keys >> shift] = True
+    for part in parts:
+        at = np.flatnonzero(is_prefix.take((part.key >> shift).view(np.int64)))
+        found = keys.take(np.searchsorted(keys, part.key[at]), mode="clip")
+        yield part.take(at[found == part.key[at]])
 
 
 def _distinct(keys: Words, count: np.ndarray) -> tuple[Integers, np.ndarray]:

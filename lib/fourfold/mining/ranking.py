@@ -22,7 +22,7 @@ from fourfold.data.ordering import Placed, group_rows, rank_sets, sort_sets
 from fourfold.data.patterns import Counted
 from fourfold.data.sets import Sets
 from fourfold.data.types import Floats, Integers
-from fourfold.execution import driver_cores, in_threads
+from fourfold.execution import driver_cores, in_threads, pipelined
 from fourfold.mining.schema import PATTERNS
 from fourfold.mining.table import Tested, is_significant, pattern_batch
 from fourfold.mining.thresholds import least_support
@@ -56,10 +56,8 @@ class Ranked:
         return len(self.order)
 
     def batches(self) -> Iterator[pa.RecordBatch]:
-        """The patterns in rank order, made a few batches at a time."""
-        spans = self._spans(len(self), _BATCH)
-        for at in range(0, len(spans), driver_cores()):
-            yield from in_threads(self._batch, spans[at : at + driver_cores()])
+        """The patterns in rank order, made a few batches ahead of their use."""
+        return pipelined(self._batch, self._spans(len(self), _BATCH))
 
     def head(self, size: int) -> pa.Table:
         """The best `size` patterns."""

@@ -3,21 +3,23 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fourfold import progress
 from fourfold.config import Settings
+from fourfold.data.blocks import Block
 from fourfold.data.dataset import Dataset
 from fourfold.data.patterns import Counted, Patterns
 from fourfold.errors import InputError
-from fourfold.execution import Partitions, engine, memory_bytes
+from fourfold.execution import Broadcast, Partitions, engine, memory_bytes
 from fourfold.execution.threads import on_driver
 from fourfold.mining.counting import count_numbered
 from fourfold.mining.counting_kernels import Columns, count_indexed
 from fourfold.mining.fpgrowth import fpgrowth
-from fourfold.mining.indexing import index_blocks
+from fourfold.mining.indexing import IndexedBlock, index_blocks
 from fourfold.mining.projection import count_projected, is_quicker
 from fourfold.mining.rows import are_shared, fits_broadcast
 from fourfold.mining.tasks import Planner, SearchTask, planning, scope_of
@@ -87,6 +89,14 @@ def _each_alone(
     return Counted.concatenate(parts), np.concatenate(thresholds)
 
 
+class _Mined(NamedTuple):
+    """Patterns that have yet to be counted."""
+
+    batches: Partitions  # those of the tasks, cached where they were found
+    planned: Sequence[Patterns] = ()  # those that were found in planning the tasks
+    rows: Broadcast[list[Block]] | None = None  # as in the plan
+
+
 def grow(
     dataset: Dataset, scope: Scope, floors: NDArray[np.int64], settings: Settings
 ) -> tuple[Counted, NDArray[np.int64]]:
@@ -109,28 +119,27 @@ def grow(
         # A pattern belongs to the first of its responses, which must have its lowest threshold.
         order = np.argsort(thresholds, kind="stable")
         branches = [Branch(seed, order[:i], thresholds[seed]) for i, seed in enumerate(order)]
-        if seen is None:
-            batches, planned = _mine(planner, branches, lowest, settings)
-        else:
-            batches, planned = on_driver(seen), []
+        mined = (
+            _mine(planner, branches, lowest, settings) if seen is None else _Mined(on_driver(seen))
+        )
         with progress.stage("count", "counting the cells"):
-            counted = _count(batches, planned, dataset, scope, settings)
-        batches.release()
-    del batches, seen  # on threads, this frees them before the concatenation copies the result
+            counted = _count(mined, dataset, scope, settings)
+        mined.batches.release()
+    del mined, seen  # on threads, this frees them before the concatenation copies the result
     return Counted.concatenate(counted), thresholds
 
 
 def _mine(
     planner: Planner, branches: Sequence[Branch], lowest: Callable, settings: Settings
-) -> tuple[Partitions, list[Patterns]]:
-    """The tasks' patterns, in cached batches, and the planner's. An InputError if too many.
+) -> _Mined:
+    """The patterns of some branches, or an InputError if they are too many.
 
     Checking their number first would double the time of every search. So it is checked only if a
     task finds more than its share of `max_patterns`, and the search is then run again.
     """
     room = memory_bytes() / _BYTES_PER_ITEM
 
-    def attempt(most_patterns: float, most_items: float) -> tuple[Partitions, list] | None:
+    def attempt(most_patterns: float, most_items: float) -> _Mined | None:
         plan = planner([branches], most_patterns)
         planned = [each.patterns for each in plan.found.values()]
         if plan.floors[0] > branches[0].threshold:
@@ -142,7 +151,7 @@ def _mine(
             lambda x: (np.inf,) * 2 if x is None else (len(x), x.explanatory.items.size)
         )
         if all(np.sum([(0, 0), *sizes.gather()], axis=0) <= (left, room)):
-            return found, planned
+            return _Mined(found, planned, plan.rows)
         found.release()
         return None
 
@@ -176,32 +185,26 @@ def _batches(
             yield batch
 
 
-def _count(
-    batches: Partitions[Patterns],
-    planned: list[Patterns],
-    dataset: Dataset,
-    scope: Scope,
-    settings: Settings,
-) -> list[Counted]:
-    """Count the batches where they were mined, if the rows can be sent there."""
+def _count(mined: _Mined, dataset: Dataset, scope: Scope, settings: Settings) -> list[Counted]:
+    """Count the batches where they were mined, if all the rows are there."""
     limit, pure = settings.broadcast_limit, settings.contrast == "pure"
-    columns = Columns(scope.variables)
+    columns, (batches, planned, rows) = Columns(scope.variables), mined
     if not fits_broadcast(dataset, limit):
-        patterns = Patterns.concatenate(planned + batches.gather())
+        patterns = Patterns.concatenate([*planned, *batches.gather()])
         return count_numbered(dataset, columns, patterns, settings.contrast, limit)
     if is_quicker(dataset, scope, batches, limit):
         patterns = Patterns.concatenate(batches.gather())
         ones = dataset.variables.ones[scope.variables]
         return count_projected(dataset.blocks.gather(), scope, ones, patterns, pure)
-    blocks = dataset.blocks.flat_map(lambda x: index_blocks([x], columns.variables, pure)).gather()
-    with engine().broadcast(blocks) as sent:
+    index = partial(index_blocks, columns=columns.variables, pure=pure)
 
-        def counted(batch: Patterns) -> Counted:
-            return columns.counted(batch, count_indexed(sent.value, batch, pure))
+    def counted(blocks: list[IndexedBlock], batch: Patterns) -> Counted:
+        return columns.counted(batch, count_indexed(blocks, batch, pure))
 
-        if are_shared():  # then the batches can be shared out anew, and evenly
-            return engine().run(counted, batches.gather())
-        return batches.map(counted).gather()
+    if rows is None or are_shared():  # then the batches can be shared out anew, and evenly
+        blocks = dataset.blocks.flat_map(lambda block: index([block])).gather()
+        return engine().run(partial(counted, blocks), batches.gather())
+    return batches.map_partitions(lambda _, x: map(partial(counted, index(rows.value)), x)).gather()
 
 
 def _too_many(settings: Settings, remedy: str) -> InputError:

@@ -18,7 +18,7 @@ from fourfold.config import Settings
 from fourfold.data.blocks import Block, pack, unpack
 from fourfold.data.dataset import EXPLANATORY, RESPONSE, Dataset
 from fourfold.data.types import Words
-from fourfold.execution import Partitions, engine
+from fourfold.execution import Broadcast, Partitions, engine
 from fourfold.mining import prefixes, rows
 from fourfold.mining.counting_kernels import core_sizes, count_indexed
 from fourfold.mining.indexing import IndexedBlock, index_blocks
@@ -74,6 +74,7 @@ class Plan(NamedTuple):
     sizes: NDArray[np.int64]  # for each search, the number of its tasks
     found: dict[int, PatternBatch]  # by search
     floors: NDArray[np.int64]  # for each search, the support from which the plan is complete
+    rows: Broadcast[list[Block]] | None = None  # those that every task gets, if they are the same
 
 
 Planner = Callable[[Searches, float], Plan]
@@ -119,7 +120,7 @@ def planning(dataset: Dataset, scope: Scope, settings: Settings) -> Iterator[Pla
                 made = tasks.map(
                     lambda share: SearchTask(sent.value, scope, share, branches, fits, root)
                 )
-                return Plan(made, sizes, {}, 0 * sizes)
+                return Plan(made, sizes, {}, 0 * sizes, sent)
 
             yield shared
         return

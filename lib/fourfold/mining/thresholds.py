@@ -30,6 +30,7 @@ Each pair of a row's 1s is a possible pattern, so the work grows with the square
 
 _MARGIN = 1.3  # how far past an equal share a task looks, as the shares are never quite equal
 _SAMPLE, _LEAST_SAMPLE = 16, 4000  # one part in so many of a task's tree, and its patterns
+_MOST_SAMPLINGS = 2  # a sample of a sample; a smaller one is mostly the top of the tree
 _KEPT_ITEMS = 2**25
 _GROWTH = 16  # the most by which a pass aims to outgrow the one before
 
@@ -200,7 +201,12 @@ def _histograms(
 
 
 def _descend(
-    task: SearchTask, branches: Sequence[Branch], least: int, cap: float, kept: Kept | None
+    task: SearchTask,
+    branches: Sequence[Branch],
+    least: int,
+    cap: float,
+    kept: Kept | None,
+    depth: int = 0,
 ) -> Histogram:
     """Search at ever lower thresholds, until more than `cap` patterns are seen or none is lower.
 
@@ -208,9 +214,9 @@ def _descend(
     step too far can triple the work, so a large search stops first where a sample of it did.
     """
     least = likely = max(least, min(branch.threshold for branch in branches))
-    if cap >= _SAMPLE * _LEAST_SAMPLE:
+    if cap >= _SAMPLE * _LEAST_SAMPLE and depth < _MOST_SAMPLINGS:
         sample = task.with_share(Share(task.share.part, task.share.parts * _SAMPLE))
-        likely = _descend(sample, branches, least, 1.2 * cap / _SAMPLE, None).floor - 1
+        likely = _descend(sample, branches, least, 1.2 * cap / _SAMPLE, None, depth + 1).floor - 1
     threshold = max(task.tree.support(branch.seed) for branch in branches) // 2
     while True:
         threshold = max(threshold, least)

@@ -135,7 +135,7 @@ class TreeSearch:
             place, counts, touched = np.zeros((3, items + 1), np.int32)
             self._lists = Lists(root.lists, place, counts, touched, marks_for(items))
             self._merging, listed = True, root.lists.number
-        words = aligned(root.matrix.size + _SPARE_WORDS)
+        words = aligned(2 * root.matrix.size + _SPARE_WORDS)  # pages that stay unused cost nothing
         words[: root.matrix.size] = root.matrix.ravel()
         core_bits = np.zeros((0, 1), np.uint64) if scope.core_bits is None else scope.core_bits
         self._walk = Walk(

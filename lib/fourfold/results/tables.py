@@ -3,7 +3,6 @@
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -61,18 +60,15 @@ class Table(ABC):
             self.write(place)
             return read_on_spark(place)
         # A cluster's executors do not see the driver's disk, so Python tasks must decode it.
-        parts = on_spark().distribute([_to_parquet(batch) for batch in self._batches_to_write()])
+        parts = on_spark().distribute(list(map(_to_parquet, self.batches())))
         return frames.to_frame(parts.flat_map(_from_parquet), _plain_schema(self.schema))
 
     def write(self, place: Place) -> None:
         """Write one Parquet file, a batch at a time."""
         schema = self.schema
         with place.writing() as path, pq.ParquetWriter(path, schema, **_options(schema)) as writer:
-            for batch in self._batches_to_write():
-                writer.write(batch)
-
-    def _batches_to_write(self) -> Batches:
-        return _prefetched(map(_without_unused_names, self.batches()))
+            for batch in self.batches():
+                writer.write(_without_unused_names(batch))
 
 
 class ArrowTable(Table):
@@ -130,9 +126,6 @@ class PartitionedTable(Table):
         else:
             self.to_spark().write.parquet(place.uri)
 
-    def _batches_to_write(self) -> Batches:
-        return self.batches()  # Spark's jobs must start from the caller's thread
-
 
 def executors_reach(place: Place) -> bool:
     """Whether Spark's tasks see a place. Those of a cluster do not see the driver's disk."""
@@ -153,15 +146,6 @@ def _plain_schema(schema: pa.Schema) -> pa.Schema:
         return kind.value_type if pa.types.is_dictionary(kind) else kind
 
     return pa.schema([field.with_type(plain(field.type)) for field in schema])
-
-
-def _prefetched(batches: Batches) -> Batches:
-    """The same batches, each made in another thread while the one before it is written."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, batches, None)
-        while (batch := coming.result()) is not None:
-            coming = pool.submit(next, batches, None)
-            yield batch
 
 
 def _options(schema: pa.Schema) -> dict[str, Any]:
@@ -191,7 +175,7 @@ def _without_unused_names(batch: pa.RecordBatch) -> pa.RecordBatch:
 
 def _to_parquet(batch: pa.RecordBatch) -> bytes:
     sink = pa.BufferOutputStream()
-    pq.write_table(pa.table(batch), sink, **_options(batch.schema))
+    pq.write_table(pa.table(_without_unused_names(batch)), sink, **_options(batch.schema))
     return sink.getvalue().to_pybytes()
 
 
