@@ -1,14 +1,12 @@
 """The rows that have a response, in a form that is quick to count by prefix and to take from."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fourfold.data.blocks import (
-    BLOCK_ROWS,
-    LIST_BELOW,
     VECTOR,
     Block,
     Plane,
@@ -21,9 +19,7 @@ from fourfold.data.set_kernels import grouped
 from fourfold.data.sets import Sets
 from fourfold.data.simd import any_set, load, lowest_bit, popcounts, splat, store, total
 from fourfold.data.types import Words
-from fourfold.execution import Partitions
 from fourfold.execution.jit import inline, lean_kernel
-from fourfold.mining.tree import Scope
 
 
 class ItemRows(NamedTuple):
@@ -40,8 +36,7 @@ class ItemRows(NamedTuple):
     @classmethod
     def of(cls, plane: Plane, variables: NDArray[np.int32], dense: NDArray[np.int32]) -> "ItemRows":
         """The rows of a plane, in which item i is `variables[i]`."""
-        bits = np.zeros((plane.bits.shape[1], -(-len(dense) // VECTOR) * VECTOR), np.uint64)
-        bits[:, : len(dense)] = plane.bitsets(variables[dense]).T
+        bits = by_word(plane.bitsets(variables[dense]))
         item_of = np.zeros(variables.max() + 1, np.int32)
         item_of[variables] = np.arange(len(variables))
         variable, row = plane.only(np.delete(variables, dense)).pairs()
@@ -62,8 +57,7 @@ class ItemRows(NamedTuple):
 
     def take(self, wanted: Words) -> "ItemRows":
         """The rows of a bitset."""
-        bits = np.zeros((words_for(int(count_bits(wanted))), self.bits.shape[1]), np.uint64)
-        _compress(self.bits, wanted, bits)
+        bits = compressed(self.bits, wanted)
         if not self.lists.number:
             return ItemRows(self.dense, bits, self.lists)
         lists = self.lists.take(np.flatnonzero(unpack(wanted, self.lists.number)))
@@ -100,22 +94,18 @@ class ByItem(NamedTuple):
     scratch: Words
 
 
-def chunks_of(blocks: Partitions[Block], scope: Scope, shares: NDArray) -> Partitions[ItemRows]:
-    """The rows that have a response, a block's worth at a time. `shares` is each item's density."""
-    variables, dense = scope.variables, np.flatnonzero(shares >= LIST_BELOW).astype(np.int32)
+def by_word(bitsets: Words) -> Words:
+    """Bitsets in the layout of `ItemRows.bits`."""
+    bits = np.zeros((bitsets.shape[1], -(-len(bitsets) // VECTOR) * VECTOR), np.uint64)
+    bits[:, : len(bitsets)] = bitsets.T
+    return bits
 
-    def chunks(_: int, partition: Iterator[Block]) -> Iterator[ItemRows]:
-        parts = []
-        for block in partition:
-            if (wanted := block.ones.union(variables[: scope.responses])).any():
-                parts.append(ItemRows.of(block.ones, variables, dense).take(wanted))
-            if 64 * sum(len(each.bits) for each in parts) >= BLOCK_ROWS:
-                yield ItemRows.join(parts)
-                parts = []
-        if parts:
-            yield ItemRows.join(parts)
 
-    return blocks.map_partitions(chunks)
+def compressed(bits: Words, wanted: Words) -> Words:
+    """Only the `wanted` rows of bitsets in that layout."""
+    kept = np.zeros((words_for(int(count_bits(wanted))), bits.shape[1]), np.uint64)
+    _compress(bits, wanted, kept)
+    return kept
 
 
 @lean_kernel

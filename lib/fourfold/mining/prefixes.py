@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fourfold import progress
+from fourfold.data.blocks import BLOCK_ROWS, LIST_BELOW, Block
 from fourfold.data.patterns import Patterns
 from fourfold.data.sets import Sets
 from fourfold.execution import Partitions, engine
@@ -64,6 +65,24 @@ class Part(NamedTuple):
     branch: Branch
     items: NDArray[np.int32]
     rows: int  # at most
+
+
+def chunks_of(blocks: Partitions[Block], scope: Scope, shares: NDArray) -> Partitions[ItemRows]:
+    """The rows that have a response, a block's worth at a time. `shares` is each item's density."""
+    variables, dense = scope.variables, np.flatnonzero(shares >= LIST_BELOW).astype(np.int32)
+
+    def chunks(_: int, partition: Iterator[Block]) -> Iterator[ItemRows]:
+        parts = []
+        for block in partition:
+            if (wanted := block.ones.union(variables[: scope.responses])).any():
+                parts.append(ItemRows.of(block.ones, variables, dense).take(wanted))
+            if 64 * sum(len(each.bits) for each in parts) >= BLOCK_ROWS:
+                yield ItemRows.join(parts)
+                parts = []
+        if parts:
+            yield ItemRows.join(parts)
+
+    return blocks.map_partitions(chunks)
 
 
 def split(

@@ -22,7 +22,8 @@ from fourfold.execution import Broadcast, Partitions, engine
 from fourfold.mining import prefixes, rows
 from fourfold.mining.counting_kernels import core_sizes, count_indexed
 from fourfold.mining.indexing import IndexedBlock, index_blocks
-from fourfold.mining.item_rows import ItemRows, chunks_of
+from fourfold.mining.item_rows import ItemRows
+from fourfold.mining.prefixes import chunks_of
 from fourfold.mining.tree import Branch, PatternBatch, Root, Scope, Share, TreeSearch
 
 Searches = Sequence[Sequence[Branch]]

@@ -14,11 +14,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fourfold import progress
-from fourfold.data.blocks import VECTOR, Block, Plane, aligned, pack, unpack, words_for
+from fourfold.data.blocks import VECTOR, Block, Plane, aligned, count_bits, words_for
 from fourfold.data.patterns import Patterns
 from fourfold.data.set_kernels import grouped, marks_for
 from fourfold.data.sets import Sets
-from fourfold.data.types import Words
+from fourfold.data.types import Indices, Words
+from fourfold.execution import in_threads
+from fourfold.mining.item_rows import by_word, compressed
 from fourfold.mining.row_lists import item_numbers, items_of_rows
 from fourfold.mining.tree_kernels import FILL, Output, advance
 from fourfold.mining.tree_nodes import BITS_ADVANTAGE
@@ -29,7 +31,6 @@ BATCH = 2**15
 
 _NO_LIMIT = 2**31
 _MERGE_ROWS = 4096  # with fewer, merging equal rows gains too little to be worth compiling
-_AT_ONCE = 256  # bitsets that are unpacked
 _SPARE_WORDS = 2**14
 _SUBTREES = 128  # for each task, into which the top of the tree is cut
 
@@ -117,10 +118,9 @@ class Root(NamedTuple):
             lists = items_of_rows(blocks, kept, item_of)
             no_bits = np.zeros((0, 0), np.uint64)
             return cls(rows, supports, no_bits, lists, _rows_of_responses(lists, scope.responses))
-        matrix = bit_matrix(planes, variables, spare=2)
-        matrix[0] = np.concatenate(kept)
-        is_whole = as_bitsets or rows > _MERGE_ROWS
-        return cls(rows, supports, matrix if is_whole else _only_rows(matrix, matrix[0]))
+        matrix = bit_matrix(planes, variables, None if as_bitsets else kept, spare=2)
+        np.bitwise_or.reduce(matrix[2 : 2 + scope.responses], out=matrix[0])
+        return cls(rows, supports, matrix)
 
 
 class TreeSearch:
@@ -227,25 +227,22 @@ def _cost(ways: float) -> int:
     return round(100 * math.log2(ways))
 
 
-def bit_matrix(planes: Sequence[Plane], variables: NDArray[np.int32], spare: int = 0) -> Words:
-    """A bitset for each variable over the rows of all the planes, after `spare` empty ones."""
-    ends = np.cumsum([plane.bits.shape[1] for plane in planes])
-    matrix = aligned((spare + len(variables)) * ends[-1]).reshape(-1, ends[-1])
-    for plane, end in zip(planes, ends):
-        matrix[spare:, end - plane.bits.shape[1] : end] = plane.bitsets(variables)
+def bit_matrix(
+    planes: Sequence[Plane], variables: Indices, kept: Sequence[Words] | None = None, spare: int = 0
+) -> Words:
+    """A bitset for each variable in the planes' rows or those `kept`, after `spare` empty ones."""
+    widths = [x.bits.shape[1] for x in planes]
+    ends = np.cumsum([0, *(widths if kept is None else map(words_for, map(count_bits, kept)))])
+    matrix = aligned((spare + len(variables)) * ends[-1]).reshape(spare + len(variables), -1)
+
+    def fill(i: int) -> None:
+        bits = planes[i].bitsets(variables)
+        if kept is not None:
+            bits = compressed(by_word(bits), kept[i])[:, : len(variables)].T
+        matrix[spare:, ends[i] : ends[i + 1]] = bits
+
+    in_threads(fill, range(len(planes)))
     return matrix
-
-
-def _only_rows(matrix: Words, kept: Words) -> Words:
-    """The same bitsets in only some rows, if that makes them shorter."""
-    at = np.flatnonzero(unpack(kept, 64 * len(kept)))
-    if not 0 < words_for(len(at)) < len(kept):
-        return matrix
-    shorter = aligned(len(matrix) * words_for(len(at))).reshape(len(matrix), -1)
-    for start in range(0, len(matrix), _AT_ONCE):
-        flags = unpack(matrix[start : start + _AT_ONCE], 64 * len(kept))
-        shorter[start : start + _AT_ONCE] = pack(flags.take(at, axis=1))
-    return shorter
 
 
 def _rows_of_responses(lists: Sets, responses: int) -> Sets:
