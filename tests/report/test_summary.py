@@ -129,3 +129,10 @@ def test_expectations_are_marked_and_missed_ones_named(subjects, tmp_path):
     assert "Expected, but not found: more kidney = 1 with assay_01 = 1." in result.summary()
     assert "Expected, but not found" in result.report()
     assert len(result.to_arrow("expectations")) == 1
+
+
+def test_a_ratio_just_above_1_is_not_shown_as_1():
+    counts = {"y": [0, 0, 1, 1], "x": [0, 1, 0, 1], "n": [250_000] * 4}
+    summary = fourfold.mine(counts, response="y", weight="n").summary()
+    # (0.84 + 2.24) standard errors of sqrt(4 / 250,000) on the log scale
+    assert "An odds ratio of about 1.01 would likely have shown." in summary

@@ -1,6 +1,7 @@
 """The engine for a cluster: Spark's RDDs and broadcasts."""
 
 import pickle
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from operator import itemgetter
@@ -63,9 +64,15 @@ class SparkPartitions(Partitions[T]):
         return self.rdd.getNumPartitions()
 
     def map_partitions(self, function: Callable[[int, Iterator[T]], Iterable[U]]) -> Partitions[U]:
+        is_cached = self.rdd.is_cached
+
         def task(partition: int, elements: Iterable[T]) -> Iterator[U]:
             prepare_for_next_task()
-            return iter(function(partition, iter(elements)))
+            rest = iter(elements)
+            try:
+                yield from function(partition, rest)
+            finally:  # Spark replaces a worker that leaves its input unread, which takes a second
+                deque(rest if is_cached else (), maxlen=0)
 
         return SparkPartitions(self.rdd.mapPartitionsWithIndex(task))
 

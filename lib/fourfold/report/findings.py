@@ -268,7 +268,10 @@ class Phrases:
         if response.get("nearest_miss"):
             yield f"The nearest miss is {self.miss(response)}."
         if size := response.get("detectable_effect"):
-            kind, about = response["effect_kind"], text.measure(float(f"{size:.2g}"))
+            kind = response["effect_kind"]
+            about = text.measure(float(f"{size:.2g}"))
+            if kind != DIFFERENCE and size < 1.1:  # which two digits could show as 1, or no effect
+                about = text.measure(1 + float(f"{size - 1:.1g}"), digits=6)
             shown = f"{'An' if kind == ODDS else 'A'} {kind} of about {about}"
             if is_trial:
                 fold = "-fold" * (kind != DIFFERENCE)
