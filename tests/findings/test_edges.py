@@ -165,3 +165,14 @@ def test_a_code_is_compared_with_all_the_rows_that_have_a_number(shift, is_found
     if is_found:
         odds = [y[rows].mean() / (1 - y[rows].mean()) for rows in (refused, ~refused)]
         assert effects["crp=refused"] == pytest.approx(odds[0] / odds[1], rel=1e-4)
+
+
+@pytest.mark.parametrize("cases", [3, 4])
+def test_a_few_cases_suffice_for_a_pair_that_predicts_every_row(cases):
+    # Its exact p is 1 / C(300, cases), about 2e-7 or less, and there are 760 such pairs.
+    flags = np.random.default_rng(cases).random((20, 300)) < 0.3
+    flags[1] &= ~flags[0]
+    flags[:2, :cases] = True
+    table = {f"x{i}": each for i, each in enumerate(flags)} | {"y": np.arange(300) < cases}
+    findings = fourfold.mine(table, response="y", min_support=100).findings
+    assert list(map(list, findings["explanatory"])) == [["x0", "x1"]]

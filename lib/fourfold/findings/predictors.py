@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 
 from fourfold.config import Settings
 from fourfold.data.dataset import EXPLANATORY, Dataset
-from fourfold.data.types import Floats
+from fourfold.data.hashing import GOLDEN
+from fourfold.data.types import Floats, Words
 from fourfold.encoding.encoder import IS_BLANK, NOT
 from fourfold.errors import InputError
 from fourfold.findings.binning import BINS, quantile_cuts
@@ -152,6 +153,14 @@ class Predictors:
         lone = [_lone_cuts(each.ties, len(each.shares)) for each in self.each]
         cost.reshape(-1, OPERATORS)[:, :EQUAL] += math.log(2) * np.concatenate([[], *lone])[:, None]
         return np.negative(cost, out=cost)
+
+    @cached_property
+    def sides(self) -> Words:
+        """A hash of each condition but for its cut, then a 0. Summed, it tells a rule's form."""
+        sides = np.arange(1, len(self.weight) + 1, dtype=np.uint64).reshape(-1, OPERATORS)
+        sides[:, :EQUAL] = sides[self.starts[self.owner], :EQUAL]
+        mixed = np.append(sides, np.uint64(0)) * GOLDEN
+        return np.asarray((mixed ^ mixed >> np.uint64(29)) * GOLDEN)
 
     def rule_cost(self, rule: Rule) -> float:
         """−ln of a rule's weight, with the same allowance for neighbouring cuts."""

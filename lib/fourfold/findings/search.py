@@ -6,13 +6,12 @@ rules are the rows of a matrix, sorted, and padded at the front with `NONE`.
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fourfold.data.blocks import pack
-from fourfold.data.hashing import GOLDEN
 from fourfold.data.types import Floats, Integers, Words
 from fourfold.execution import in_threads
 from fourfold.findings import search_kernels as kernels
@@ -21,6 +20,7 @@ from fourfold.findings.model import Model, View
 from fourfold.findings.predictors import NUMBER
 from fourfold.findings.rules import BLANK, EQUAL, FIRST, OPERATORS, TREND, Rule, is_trend
 from fourfold.findings.search_kernels import HALF, Binned, Residuals, Sums
+from fourfold.stats.regression import Fit
 from fourfold.stats.regression_kernels import LINEAR, LOGISTIC
 
 NONE = -1
@@ -31,6 +31,7 @@ DECISIVE = 30.0
 """A gain in log-likelihood, beyond the price of the rules, that is far past any doubt."""
 
 _WIDTH, _NARROWEST = 60, 8  # of the beam
+_MARGIN = 2.0  # in ln p, for the approximations of the test and of the costs
 _CHILDREN = 8  # of one rule, that compete for the beam
 _CANDIDATES = 24  # that are handed on to be tested
 _WORK_FOR_A_THREAD = 4e6  # cells
@@ -53,6 +54,7 @@ class Search:
         self.work_of_rule = (codes.size + len(rows.items.items)) / 3 + 3 * predictors.starts[-1] + 1
         self.rules_allowed = work / self.work_of_rule
         self.width = int(np.clip(self.rules_allowed / (2 * self.depth), _NARROWEST, _WIDTH))
+        self.sides = predictors.sides
         self._bitsets = {NONE: pack(np.ones(len(cohort), np.bool_))}
 
     def everywhere(self, model: Model, given: Sequence[Rule], cores: Sequence[Rule]) -> list[Rule]:
@@ -67,7 +69,8 @@ class Search:
 
     def against(self, model: Model, given: Sequence[Rule], view: View | None = None) -> "Scan":
         """Look at what the model leaves over once it holds the `given` rules."""
-        null = (view or model.strictest).fitted(model.terms(given)).null
+        fitted = (view or model.strictest).fitted(model.terms(given))
+        null = fitted.null
         score, variance = null.copies * null.weight * null.residual, null.metric
         step = rate = 0.0
         if model.treatment is not None:  # whose two arms make the score about symmetric
@@ -79,7 +82,25 @@ class Search:
                 rate = float(variance @ null.mean / (variance.sum() or 1))
             step = 1 - rate
         sign = {"two-sided": 0.0, "greater": 1.0, "less": -1.0}[model.alternative]
-        return Scan(self, self.sums(score, variance), (step, rate, sign), given)
+        return Scan(
+            self,
+            self.sums(score, variance),
+            (step, rate, sign),
+            given,
+            self._depth(model, fitted.fit),
+        )
+
+    def _depth(self, model: Model, fit: Fit) -> int:
+        """The most conditions in a rule that could pass, were it to predict every row.
+
+        With a handful of cases, no outcome is as improbable as a combination needs (Tarone 1990).
+        """
+        if fit.model.family != LOGISTIC or fit.model.subjects:
+            return self.depth
+        sizes = np.arange(1, self.depth + 1)
+        least = sizes * self.table.least_cost.min() + _size_costs(self.depth)
+        could_pass = least + model.log_responses - model.log_alpha < _MARGIN - fit.log_likelihood
+        return int(sizes[could_pass].max(initial=1))
 
     def bitsets(self, rules: Integers) -> tuple[Words, Integers]:
         """The bitsets of the rules' conditions, and the rules as positions among those."""
@@ -91,14 +112,6 @@ class Search:
     def cost(self, rules: Integers) -> Floats:
         """Of each rule's conditions."""
         return np.asarray(self.table.cost[rules].sum(1, where=rules != NONE))
-
-    def sides(self, conditions: Integers) -> Words:
-        """A hash of each condition but for its cut; 0 for NONE. Summed, it tells a rule's form."""
-        place, operator = np.divmod(conditions, OPERATORS)
-        first = self.table.starts[self.cohort.predictors.owner[place]]
-        side = np.where(operator < EQUAL, first, place) * OPERATORS + operator + 1
-        mixed = np.where(conditions == NONE, 0, side).astype(np.uint64) * GOLDEN
-        return np.asarray((mixed ^ mixed >> np.uint64(29)) * GOLDEN)
 
     @cached_property
     def halves(self) -> Integers:
@@ -149,12 +162,19 @@ class Scan:
     """
 
     def __init__(
-        self, search: Search, sums: Sums, shape: tuple[float, float, float], given: Sequence[Rule]
+        self,
+        search: Search,
+        sums: Sums,
+        shape: tuple[float, float, float],
+        given: Sequence[Rule],
+        depth: int,
     ) -> None:
-        self.search = search
+        self.search, self.depth = search, depth
         score, known = sums.unpacked(sums.total - sums.bins[search.table.starts[:-1] + BLANK])
         self.residuals = Residuals(sums, known, score / np.maximum(known, 1e-300), *shape)
-        self._in_model = [each // OPERATORS for rule in given for each in rule]
+        predictors = search.cohort.predictors
+        self._is_modelled = np.zeros(len(predictors.each), np.bool_)
+        self._is_modelled[[predictors.parts(each)[0] for rule in given for each in rule]] = True
         self._seen: list[tuple[Integers, Floats]] = []
 
     @cached_property
@@ -168,9 +188,9 @@ class Scan:
         singles, _ = self.children(as_matrix([()]), 4 * search.width)
         halves = search.halves if search.tries_all_pairs else search.halves[:0]
         beam = np.union1d(singles[: 3 * search.width, -1], halves)[:, None]
-        for _ in range(search.depth - 1):
+        for _ in range(self.depth - 1):
             beam = self._distinct(*self.children(beam, _CHILDREN), search.width)
-        if cores:
+        if cores and self.depth > 1:
             self._weigh(as_matrix(cores))
         return self.near(self.best(15))
 
@@ -184,7 +204,7 @@ class Scan:
         first = {owner[each // OPERATORS] for rule in rules for each in rule}
         for _ in range(4):
             steps = [rule for rule in rules if not is_trend(rule)]
-            parents = {(), *(rule for rule in steps if len(rule) < self.search.depth)}
+            parents = {(), *(rule for rule in steps if len(rule) < self.depth)}
             parents |= {rule[:i] + rule[i + 1 :] for rule in steps for i in range(len(rule))}
             if parents <= tried:
                 break
@@ -220,7 +240,8 @@ class Scan:
         merits = np.full((len(parents), most), -np.inf)
         if len(parents):
             self._fill(parents, conditions, merits)
-        repeats = (search.sides(conditions)[:, :, None] == search.sides(parents)[:, None]).any(2)
+        sides = search.sides
+        repeats = (sides[conditions][:, :, None] == sides[parents][:, None]).any(2)
         parent, place = np.nonzero((conditions != NONE) & ~repeats)
         rules = np.sort(np.column_stack([parents[parent], conditions[parent, place]]), axis=1)
         merits = merits[parent, place] - search.cost(parents)[parent] - _size_cost(rules)
@@ -253,7 +274,7 @@ class Scan:
     def _distinct(self, rules: Integers, merits: Floats, most: int) -> Integers:
         """The rules of most merit, with one for each set of predictors and sides."""
         order = np.argsort(-merits, kind="stable")[: 40 * most]
-        _, first = np.unique(self.search.sides(rules[order]).sum(1), return_index=True)
+        _, first = np.unique(self.search.sides[rules[order]].sum(1), return_index=True)
         best = order[np.sort(first)[:most]]
         if len(best) and merits[best[0]] > DECISIVE:
             best = best[~self._are_outdone(rules[best], merits[best])]
@@ -265,12 +286,14 @@ class Scan:
         Every strong rule has dozens of those. But merit understates a condition on a predictor
         that is in the model, so a rule that adds one is never outdone.
         """
-        sides, owner = self.search.sides(rules), self.search.cohort.predictors.owner
-        is_modelled = np.isin(owner[rules // OPERATORS], owner[self._in_model]) & (rules != NONE)
-        decisive = sides[merits > DECISIVE]
-        same = decisive[:, None, :, None] == sides[None, :, None, :]  # [better, rule, its, own]
-        holds = (same.any(3) | (decisive == 0)[:, None]).all(2)
-        holds &= ~(is_modelled & ~same.any(2)).any(2)
+        owner = self.search.cohort.predictors.owner
+        sides, place = np.unique(self.search.sides[rules], return_inverse=True)
+        has, has_modelled = np.zeros((2, len(rules), len(sides)), np.float32)
+        rule = np.arange(len(rules))[:, None]
+        has[rule, place] = rules != NONE
+        has_modelled[rule, place] = self._is_modelled[owner[rules // OPERATORS]] & (rules != NONE)
+        decisive = has[merits > DECISIVE]
+        holds = decisive @ (1 - has).T + (1 - decisive) @ has_modelled.T == 0  # [better, rule]
         return np.asarray(np.triu(holds, 1).any(0))
 
 
@@ -288,7 +311,12 @@ def _padded(rules: Integers, width: int) -> Integers:
 
 
 def _size_cost(rules: Integers) -> Floats:
-    """ln of s(s + 1) / s! for each rule of s conditions."""
-    sizes = np.arange(1, rules.shape[1] + 1)
-    costs = np.log(sizes * (sizes + 1)) - np.cumsum(np.log(sizes))
-    return costs[np.count_nonzero(rules != NONE, axis=1) - 1]
+    """That of each rule's number of conditions."""
+    return _size_costs(rules.shape[1])[np.count_nonzero(rules != NONE, axis=1) - 1]
+
+
+@cache
+def _size_costs(longest: int) -> Floats:
+    """ln of s(s + 1) / s! for s from 1."""
+    sizes = np.arange(1, longest + 1)
+    return np.log(sizes * (sizes + 1)) - np.cumsum(np.log(sizes))
