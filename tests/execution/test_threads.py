@@ -1,10 +1,11 @@
 import signal
 import threading
+from operator import length_hint
 
 import pytest
 
 from fourfold.errors import InputError
-from fourfold.execution import driver_cores, engine, in_threads
+from fourfold.execution import driver_cores, engine, in_threads, pipelined
 from processes import wait_until
 
 
@@ -14,9 +15,17 @@ def test_a_stream_runs_only_a_few_partitions_ahead():
     stream = numbers.stream()
     assert next(stream) == 0
     del stream
-    wait_until(lambda: threading.active_count() <= threads)
+    assert threading.active_count() <= threads
     assert len(computed) <= 2 * driver_cores()
     assert list(numbers.stream()) == list(range(count))
+
+
+def test_a_pipeline_reads_only_a_few_items_ahead():
+    source = iter(range(1000))
+    squares = pipelined(lambda n: n * n, source)
+    assert next(squares) == 0
+    assert 1000 - length_hint(source) <= driver_cores() + 1
+    assert list(squares) == [n * n for n in range(1, 1000)]
 
 
 def test_the_first_error_comes_out_as_itself():

@@ -20,7 +20,7 @@ def ranked_rows(matrix, found, **options):
     dataset = dataset_of(matrix, 2)
     counted = count(dataset, Patterns.of(found), "pure")
     ranked = ranking.rank(counted, dataset, Settings.of("mine", response="r*", **options))
-    rows = [row for batch in ranked.batches() for row in batch.to_pylist()]
+    rows = [row for batch in ranked.batches(len(ranked)) for row in batch.to_pylist()]
     assert ranked.significant == sum(row["significant"] for row in rows)
     return rows
 

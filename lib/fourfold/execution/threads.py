@@ -27,7 +27,7 @@ U = TypeVar("U")
 _PARTITIONS_PER_CORE = 4
 _AHEAD_PER_CORE = 2  # partitions that `stream` computes before they are asked for
 _MOST_PER_READER = 8  # threads that one reader can keep busy
-_GRACE = 1.0  # seconds for which an interrupt waits for the threads to stop
+_GRACE = 1.0  # seconds for which threads are awaited, once their answers are not wanted
 
 
 class Threads(Engine):
@@ -183,6 +183,10 @@ def _running(threads: list[threading.Thread]) -> Iterator[None]:
         except Exception:
             for thread in filter(threading.Thread.is_alive, threads):
                 thread.join()
+            raise
+        except GeneratorExit:  # the caller stopped reading, and Python must not exit under them
+            for thread in set(threads) - {threading.current_thread()}:
+                thread.join(_GRACE)
             raise
     except (KeyboardInterrupt, SystemExit):
         alive = [thread for thread in threads if thread.is_alive()]

@@ -55,15 +55,13 @@ class Ranked:
     def __len__(self) -> int:
         return len(self.order)
 
-    def batches(self) -> Iterator[pa.RecordBatch]:
-        """The patterns in rank order, made a few batches ahead of their use."""
-        return pipelined(self._batch, self._spans(len(self), _BATCH))
+    def batches(self, size: int) -> Iterator[pa.RecordBatch]:
+        """The best `size` patterns, made a few batches ahead of their use."""
+        return pipelined(self._batch, self._spans(size))
 
     def head(self, size: int) -> pa.Table:
         """The best `size` patterns."""
-        size = min(size, len(self))
-        spans = self._spans(size, min(_BATCH, max(_LEAST_SPAN, -(-size // driver_cores()))))
-        return pa.Table.from_batches(in_threads(self._batch, spans), PATTERNS)
+        return pa.Table.from_batches(in_threads(self._batch, self._spans(size)), PATTERNS)
 
     def to_arrow(self) -> pa.Table:
         return self.head(len(self))
@@ -79,10 +77,11 @@ class Ranked:
     def _names(self) -> pa.Array:
         return pa.array(self.names, pa.string())
 
-    def _spans(self, size: int, most: int) -> list[slice]:
-        """Cut the first `size` ranks into batches of at most `most`."""
-        mean_length = len(self.counted.in_core) // max(1, len(self)) + 1
-        step = max(1, min(most, _BATCH_NAMES // mean_length))
+    def _spans(self, size: int) -> list[slice]:
+        """Cut the first `size` ranks into batches: one for each core at least, unless tiny."""
+        size, mean_length = min(size, len(self)), len(self.counted.in_core) // max(1, len(self)) + 1
+        for_a_core = max(_LEAST_SPAN, -(-size // driver_cores()))
+        step = max(1, min(_BATCH, for_a_core, _BATCH_NAMES // mean_length))
         return [slice(start, min(start + step, size)) for start in range(0, size, step)]
 
     def _batch(self, span: slice) -> pa.RecordBatch:

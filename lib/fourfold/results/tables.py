@@ -97,7 +97,10 @@ class PatternTable(Table):
         return PATTERNS
 
     def batches(self) -> Batches:
-        return self._ranked.batches()
+        return self.head(len(self._ranked))
+
+    def head(self, rows: int) -> Batches:
+        return self._ranked.batches(rows)
 
     def to_arrow(self) -> pa.Table:
         return self._ranked.to_arrow()
