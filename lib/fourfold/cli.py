@@ -95,7 +95,8 @@ def _parser_of(command: str) -> _Parser:
 def _argument(option: Option) -> dict[str, Any]:
     """The keywords of `add_argument` for an option."""
     default = option.shown_default and f" [{option.shown_default}]"
-    text = (option.help + "; repeatable" * option.repeatable + default).replace("%", "%%")
+    repeatable = "; repeatable" if option.repeatable else ""
+    text = (option.help + repeatable + default).replace("%", "%%")
     if option.metavar is None:
         return {"action": "store_true", "default": None, "help": text}
     action = "append" if option.repeatable else "store"

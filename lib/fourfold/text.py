@@ -22,9 +22,14 @@ def lines(parts: Iterable[str]) -> str:
     return "\n".join(plain(line).rstrip() for line in parts)
 
 
-def count(number: int, noun: str, plural: str | None = None) -> str:
+def noun(number: int, singular: str, plural: str | None = None) -> str:
+    """The form of a noun that goes with a number."""
+    return singular if number == 1 else plural or singular + "s"
+
+
+def count(number: int, singular: str, plural: str | None = None) -> str:
     """A number with its noun, as in "1 row" and "2,048 rows"."""
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+    return f"{number:,} {noun(number, singular, plural)}"
 
 
 def percent(share: float | None) -> str:
@@ -86,7 +91,7 @@ def alike(values: Sequence[float | None]) -> list[str]:
     if len(finite) < len(values) or not 1e-5 < scale < 1e15:
         return [*map(measure, values)]
     decimals = max(0, 1 - math.floor(math.log10(scale / 3)))
-    comma = "," * (max(map(abs, finite)) >= 1e4)
+    comma = "," if max(map(abs, finite)) >= 1e4 else ""
     return [f"{each:z{comma}.{decimals}f}" for each in finite]
 
 

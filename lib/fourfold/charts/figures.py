@@ -98,8 +98,9 @@ def _rows(axes: Axes, chart: Chart) -> None:
     axes.set_yticks(range(len(names)), names)
     for row, label in zip(chart.rows, axes.get_yticklabels()):
         label.set_fontweight("bold" if row.is_heading else "normal")
-    lines = [(i, row.cells) for i, row in enumerate(chart.rows) if row.cells]
-    lines += [(-0.8, chart.columns)] * bool(chart.columns)  # type: ignore[list-item]
+    lines = [(float(i), row.cells) for i, row in enumerate(chart.rows) if row.cells]
+    if chart.columns:
+        lines.append((-0.8, chart.columns))
     ends = np.cumsum([12 + 5.6 * max(map(len, x)) for x in zip(*(cells for _, cells in lines))])
     for y, cells in lines:
         for end, cell in zip(ends, cells):

@@ -47,11 +47,14 @@ class _Canvas:
             self.left = _width([label for _, label in chart.y.ticks]) + 34
         self.right = width - 22 - sum(self.cell_widths)
         self.legend, self.top = self._legend()
-        self.top += _LINE * bool(chart.columns or any(label for _, label in chart.x.guides))
+        if chart.columns or any(label for _, label in chart.x.guides):
+            self.top += _LINE
         self.step = max(36, 8 + _LINE * max(map(len, self.names), default=0))
         self.bottom = self.top + (self.step * len(chart.rows) or (300 if chart.wide else 220))
         self.counted = [each for each in chart.series if each.counts]
-        self.height = self.bottom + 46 + (_LINE + 1) * (len(self.counted) + 1) * bool(self.counted)
+        self.height = self.bottom + 46
+        if self.counted:
+            self.height += (_LINE + 1) * (len(self.counted) + 1)
 
     def x(self, value: float) -> float:
         return round(self.left + (self.right - self.left) * _share(self.chart.x, value), 1)
@@ -67,7 +70,8 @@ class _Canvas:
         every = math.ceil(_width([label for _, label in ticks]) / max(gap, 1)) or 1
         for i, (at, label) in enumerate(ticks):
             yield _path(f"M{self.x(at)} {top}V{bottom}", f'stroke="{GRID}"')
-            yield _text(self.x(at), bottom + 17, label, "middle") * (i % every == 0)
+            if i % every == 0:
+                yield _text(self.x(at), bottom + 17, label, "middle")
         for at, label in () if chart.rows else chart.y.ticks:
             yield _path(f"M{left} {self.y(at)}H{right}", f'stroke="{GRID}"')
             yield _text(left - 7, self.y(at) + 4, label, "end")
@@ -96,11 +100,12 @@ class _Canvas:
         for end, heading in zip(ends, self.chart.columns):
             yield _text(end, self.top - 5, heading, "end", 'font-weight="bold"')
         for i, (row, lines) in enumerate(zip(self.chart.rows, self.names)):
-            first, style = self.y(i) + 4 - _LINE * (len(lines) - 1) / 2, 'font-weight="bold"'
-            rule = _path(f"M0 {self.y(i - 0.5)}H{self.width}", f'stroke="{GRID}"')
-            yield rule * self.chart.wide
+            first = self.y(i) + 4 - _LINE * (len(lines) - 1) / 2
+            style = 'font-weight="bold"' if row.is_heading else ""
+            if self.chart.wide:
+                yield _path(f"M0 {self.y(i - 0.5)}H{self.width}", f'stroke="{GRID}"')
             for j, line in enumerate(lines):
-                yield _text(2, first + _LINE * j, line, "start", style * row.is_heading)
+                yield _text(2, first + _LINE * j, line, "start", style)
             yield from (_text(end, self.y(i) + 4, x, "end") for end, x in zip(ends, row.cells))
 
     def marks(self, series: Series) -> Iterator[str]:
@@ -109,7 +114,8 @@ class _Canvas:
         yield f'<g fill="{colour}" stroke="{colour}" stroke-width="1.5">'
         if series.mark in ("line", "linked", "steps") and points:
             line = self._line([(each.x, each.y) for each in points], series.mark)
-            yield _path(line, 'stroke-width="2"' + ' stroke-dasharray="6 4"' * series.dashed)
+            dashes = ' stroke-dasharray="6 4"' if series.dashed else ""
+            yield _path(line, f'stroke-width="2"{dashes}')
         if series.mark in ("line", "steps"):
             yield self._band(series)
         elif series.mark == "cloud" and not any(each.note for each in points):
@@ -152,7 +158,7 @@ class _Canvas:
             spots = [(x, *one[1:]) for one, next_ in pairwise(spots) for x in (one[0], next_[0])]
         outline = [(x, low) for x, low, _ in spots] + [(x, high) for x, _, high in spots[::-1]]
         area = self._line(outline, "line") if spots else ""  # type: ignore[arg-type]
-        return f'<path d="{area}" stroke="none" opacity=".13"/>' * bool(area)
+        return f'<path d="{area}" stroke="none" opacity=".13"/>' if area else ""
 
     def _point(self, point: Point, mark: str) -> str:
         x, y, across = self.x(point.x), self.y(point.y), bool(self.chart.rows)
@@ -187,7 +193,7 @@ def _key(series: Series, x: float, y: float) -> str:
     """What stands for a series in the legend."""
     shape = _symbol(series.mark, x + 9, y)
     if series.mark in ("line", "linked", "steps"):
-        dashes = ' stroke-dasharray="5 2"' * series.dashed
+        dashes = ' stroke-dasharray="5 2"' if series.dashed else ""
         shape = _path(f"M{x} {y}h19", f'stroke-width="2.5"{dashes}')
     return f'<g fill="{series.colour}" stroke="{series.colour}" stroke-width="1.5">{shape}</g>'
 

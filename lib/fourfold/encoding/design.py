@@ -76,7 +76,9 @@ def apply_design(
     parsed, notes = counted_rows(parsed, weight, required)
     if weight:
         roles = roles.with_role(weight, WEIGHT)
-        remedy = " It looks like a table of counts; --weight none turns this off." * bool(detected)
+        remedy = (
+            " It looks like a table of counts; --weight none turns this off." if detected else ""
+        )
         notes.append(weight_note(weight, rows, parsed.rows) + remedy)
     given = roles.column_of(SUBJECT)
     ids = [c for c in candidates.subjects if _could_identify(parsed, c, settings)]
@@ -86,9 +88,8 @@ def apply_design(
         notes.append(f"No value of {given!r} repeats, so each row is a subject of its own.")
     if subject:
         roles = roles.with_role(subject, SUBJECT)
-        notes.append(
-            subject_note(parsed, subject) + " --subject none turns this off." * (not given)
-        )
+        remedy = "" if given else " --subject none turns this off."
+        notes.append(subject_note(parsed, subject) + remedy)
     if subject and (option := settings.needs_independent_rows):
         raise InputError(
             f"The values of {subject!r} repeat in {parsed.table.source}, so its rows belong to "

@@ -95,7 +95,8 @@ def refuse_unreadable(
                 )
         elif words := _new_codes(rule, values, found.filled[name], name in responses):
             codes[name] = f"{counted(values)}, which the earlier data did not"
-            suspects += [replace(rule, levels=(*rule.levels, *words))] * (len(words) < len(values))
+            if len(words) < len(values):
+                suspects.append(replace(rule, levels=(*rule.levels, *words)))
         else:
             suspects.append(rule)
     suspects += [rule for name, rule in by_column.items() if name in responses and rule.levels]

@@ -53,7 +53,7 @@ def learn_rules(parsed: ParsedTable, roles: Roles, settings: Settings) -> Learnt
     for name, why in reasons.items():
         is_asked = name in roles.named and roles.of_column[name] == ADJUSTED
         if is_asked and why not in ("constant", "empty"):
-            remedy = f", or --type {shlex.quote(f'{name}=category')}" * (why != "nested")
+            remedy = "" if why == "nested" else f", or --type {shlex.quote(f'{name}=category')}"
             raise InputError(
                 f"--adjust {name!r} is neither numbers nor categories ({why}). "
                 f"Give a column that is{remedy}."

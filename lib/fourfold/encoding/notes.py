@@ -94,7 +94,7 @@ def per_column(sentence: str, clauses: Mapping[str, str]) -> list[str]:
     """A sentence with two gaps for each of the first few columns, and the names of the others."""
     said = [sentence.format(repr(name), clause) for name, clause in clauses.items()]
     rest = list(clauses)[_MOST_COLUMNS:]
-    return said[:_MOST_COLUMNS] + [f"Likewise {quoted(rest)}."] * bool(rest)
+    return [*said[:_MOST_COLUMNS], f"Likewise {quoted(rest)}."] if rest else said
 
 
 def counted(counts: Counts, most: int = 8) -> str:

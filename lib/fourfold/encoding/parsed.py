@@ -146,12 +146,14 @@ def counted_rows(
             "rows. Give a table of fewer records, or --weight none if they are not counts."
         )
     if not total:
-        why = [f"a blank in {quoted(blanks)}"] * bool(blanks) + ["a weight of 0"] * bool(weight)
+        why = [f"a blank in {quoted(blanks)}"] if blanks else []
+        if weight:
+            why.append("a weight of 0")
         raise InputError(f"Every row of {table.source} has {' or '.join(why)}. Check the columns.")
     kept = _repeated(cells, repeats, total) if weight else _filtered(cells, repeats)
     note = f"{count(left_out, 'row')} with a blank in {quoted(blanks)}: left out."
     counted = ParsedTable.of(table, kept, list(parsed.profiles))
-    return replace(counted, blank_rows=left_out), [note] * bool(blanks)
+    return replace(counted, blank_rows=left_out), [note] if blanks else []
 
 
 def is_count(numbers: NDArray[np.float64]) -> NDArray[np.bool_]:

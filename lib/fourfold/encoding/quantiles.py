@@ -91,7 +91,7 @@ def quantiles(
     Unless `exact`, one pass gives the top of the histogram's bin that holds each.
     """
     first = _histograms(batches, series, None)
-    found: list[list[float]] = [[math.nan] * len(shares) * (len(h.keys) > 0) for h in first]
+    found: list[list[float]] = [[math.nan] * len(shares) if len(h.keys) else [] for h in first]
     pending = [
         (i, j, histogram, max(1, math.ceil(share * int(histogram.counts.sum()))))
         for i, histogram in enumerate(first)

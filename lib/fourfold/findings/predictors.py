@@ -137,10 +137,10 @@ class Predictors:
         lower, higher = condition - OPERATORS, condition + OPERATORS
         if not self.of_condition(condition).ties or condition % OPERATORS == TREND:
             return []
-        is_cut = self.weight[higher] > 0  # the last bin has none
-        return [lower] * (self.ties(condition) == 1) + [higher] * bool(
-            is_cut and self.ties(higher) == 1
-        )
+        found = [lower] if self.ties(condition) == 1 else []
+        if self.weight[higher] > 0 and self.ties(higher) == 1:  # the last bin has no cut
+            found.append(higher)
+        return found
 
     @cached_property
     def cost(self) -> Floats:

@@ -81,7 +81,7 @@ class _Keys(NamedTuple):
     """The distinct keys of some rows that have the same chance to be drawn."""
 
     keys: Words
-    count: np.ndarray
+    rows: np.ndarray  # with each key
     chance: float
 
 
@@ -111,7 +111,7 @@ def sample_rows(batches: Partitions[Rows], chances: Callable[[Rows], Floats], se
         """The keys of one bucket that are in the sample, and how many rows of each."""
         chance = np.repeat([x.chance for x in parts], [len(x.keys) for x in parts])
         keys = np.concatenate([x.keys for x in parts])
-        first, count = _distinct(keys, np.concatenate([x.count for x in parts], dtype=np.int64))
+        first, count = _distinct(keys, np.concatenate([x.rows for x in parts], dtype=np.int64))
         drawn = np.random.default_rng([seed, int(keys.min())]).binomial(count, chance[first])
         return keys[first[drawn > 0]], drawn[drawn > 0]
 

@@ -51,7 +51,9 @@ def open_excel(file: File, settings: Settings) -> Opened:
         return records(every, header.cells, header.keeps_empty, file, notes)
 
     others = [other for other in book.sheet_names if other != name and not settings.sheet]
-    notes = header.notes + [f"It also has {quoted(others)}; --sheet picks one."] * bool(others)
+    notes = list(header.notes)
+    if others:
+        notes.append(f"It also has {quoted(others)}; --sheet picks one.")
     blanked: dict[str, dict[str, int]] = {}
     for row, column, spelling in errors:
         if row >= header.end and column < len(header.names):

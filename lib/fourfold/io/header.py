@@ -160,7 +160,8 @@ def _header_among(rows: Rows, settings: Settings) -> int:
             first_full = i
             break
         sizes.append(sum(map(bool, row)))
-        named += [i] * is_named
+        if is_named:
+            named.append(i)
     if first_full and not any(map(is_number, rows[first_full])) and _has_gaps(rows[first_full - 1]):
         unlike = unlike_records(rows[first_full], rows[first_full + 1 :])
         if not named and any(unlike) and not any(map(is_unit, unlike[0])):
@@ -243,7 +244,8 @@ def _labels(names: list[str], groups: list[str], under: Rows) -> list[str]:
     title = ""
     for name, group, *texts in islice(zip_longest(names, groups, *under), len(names)):
         title = group or title
-        texts = [title] * (uses[name] > 1) + texts
+        if uses[name] > 1:
+            texts.insert(0, title)
         shown = (t for t in texts if t and t != name and t.strip("-") and not is_tool_field(t))
         labels.append(", ".join(shown))
     return labels

@@ -102,7 +102,7 @@ class _Variable:
         counts = Counter(cells) if letters or ranges else {}
         missing = {value: n for value, n in counts.items() if is_missing(value)}
         blanked = {
-            "." * (value in letters)
+            ("." if value in letters else "")
             + text_of(value)
             + (f" ({labels[value]})" if value in labels else ""): n
             for value, n in missing.items()

@@ -63,7 +63,7 @@ def search(dataset: Dataset, settings: Settings) -> SearchResult:
     fits = counted.has_cores_within(settings.max_responses, settings.max_explanatory)
     min_support = np.zeros(len(dataset.variables), np.int64)
     min_support[scope.variables[: scope.responses]] = thresholds
-    notes = (_WIDE_NOTE.format(len(scope.variables) - scope.responses),) * is_wide
+    notes = (_WIDE_NOTE.format(len(scope.variables) - scope.responses),) if is_wide else ()
     return SearchResult(
         counted if fits.all() else counted.take(np.flatnonzero(fits)), min_support, notes
     )

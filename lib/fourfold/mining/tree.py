@@ -232,7 +232,9 @@ def bit_matrix(
 ) -> Words:
     """A bitset for each variable in the planes' rows or those `kept`, after `spare` empty ones."""
     widths = [x.bits.shape[1] for x in planes]
-    ends = np.cumsum([0, *(widths if kept is None else map(words_for, map(count_bits, kept)))])
+    if kept is not None:
+        widths = [words_for(int(count_bits(each))) for each in kept]
+    ends = np.cumsum([0, *widths])
     matrix = aligned((spare + len(variables)) * ends[-1]).reshape(spare + len(variables), -1)
 
     def fill(i: int) -> None:

@@ -68,7 +68,7 @@ def fit_regression(folds: Partitions[Folded], study: Study, settings: Settings) 
         f"The table is large, so the logistic model learnt from a seeded sample of "
         f"{len(sample.fold):,} records that favours the rarer categories, and was validated on all."
     )
-    return Fits(models, fitted.records, fitted.penalties, (note,) * (most < study.used))
+    return Fits(models, fitted.records, fitted.penalties, (note,) if most < study.used else ())
 
 
 def _most_records(study: Study) -> int:

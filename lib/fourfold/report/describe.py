@@ -51,7 +51,10 @@ def _by_kind(every: Sequence[Row]) -> list[list[str]]:
     used_first = sorted(every, key=lambda row: not row["kind"])
     names = grouped((text.shorten(row["column"], 24), _kind(row)) for row in used_first)
     is_wide = len(every) > _MOST_COLUMNS
-    return [[f"{len(own):,}", kind, text.listing(own, 3) * is_wide] for kind, own in names.items()]
+    return [
+        [f"{len(own):,}", kind, text.listing(own, 3) if is_wide else ""]
+        for kind, own in names.items()
+    ]
 
 
 def _sample(every: Sequence[Row]) -> list[Row]:
@@ -72,7 +75,7 @@ def _columns(shown: Sequence[Row], rows: int) -> Iterator[str]:
         blanks = text.percent(row["blanks"] / rows) if row["blanks"] else ""
         wrapped = [x for each in _details(row) for x in textwrap.wrap(each, _WIDTH - 20)]
         first, *details = wrapped or [""]
-        kind = (row["kind"] or "left out") + " (!)" * bool(row["trouble"])
+        kind = (row["kind"] or "left out") + (" (!)" if row["trouble"] else "")
         cells.append([text.shorten(row["column"], 32), kind, blanks, first])
         cells += [["", "", "", each] for each in details]
     yield from text.table(cells, "<<><")
@@ -88,7 +91,7 @@ def _details(row: Row) -> Iterator[str]:
     if levels := row["levels"]:
         first = [f"{text.shorten(label, 24)} ({cells:,})" for label, cells in levels[:5]]
         more = max(len(levels), row["variables"]) - len(first)
-        yield ", ".join(first) + f" and {more:,} more" * (more > 0)
+        yield ", ".join(first) + (f" and {more:,} more" if more > 0 else "")
     if row["label"]:
         yield f"label: {row['label']}"
     if row["codes"]:

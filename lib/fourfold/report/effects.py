@@ -75,7 +75,9 @@ def name_of(say: Phrases, row: Row) -> str:
 
 def forests(all_lines: Sequence[Line], estimates: Sequence[Estimate]) -> dict[str, Chart]:
     """Plots of one kind of effect each. Differences, being in their own units, are kept apart."""
-    alike = wording.grouped((x, x.kind + x.response * (x.kind == DIFFERENCE)) for x in all_lines)
+    alike = wording.grouped(
+        (x, (x.kind, x.response if x.kind == DIFFERENCE else None)) for x in all_lines
+    )
     starts = [(own, at) for own in alike.values() for at in range(0, len(own), _FOREST_LINES)]
     return {
         f"forest {number}" if number > 1 else "forest": _forest(own[at:][:_FOREST_LINES], estimates)
@@ -88,11 +90,13 @@ def _forest(shown: Sequence[Line], estimates: Sequence[Estimate]) -> Chart:
     responses = list(dict.fromkeys(line.response for line in shown))
     printed = estimates[-2:] if len(estimates) > 2 else estimates
     for response, own in groupby(shown, lambda line: line.response):
-        labels += [Label(response, is_heading=True)] * (len(responses) > 1)
+        if len(responses) > 1:
+            labels.append(Label(response, is_heading=True))
         for line in own:
             places.append(len(labels))
             cells = [
-                interval(line.values, x.column, kind) * (x.column in line.values) for x in printed
+                interval(line.values, x.column, kind) if x.column in line.values else ""
+                for x in printed
             ]
             labels.append(Label(line.name, [f"{line.rows:,}", *cells]))
 

@@ -90,7 +90,8 @@ def _keywords(terms: pa.Table, category: str, verdict: str) -> pa.Table:
 def _field_q(field: Row) -> str:
     """Below 1 / (1 + permutations), p is an extrapolation whose digits mean little."""
     least = -math.log10(1 + field["shuffles"]) if field["shuffles"] else -math.inf
-    return "~" * (field["log10_p"] < least - 1e-9) + text.probability(field["log10_q"])
+    q = text.probability(field["log10_q"])
+    return f"~{q}" if field["log10_p"] < least - 1e-9 else q
 
 
 def _field_lines(rows: list[Row], alpha: float) -> list[str]:

@@ -103,7 +103,7 @@ class Phrases:
         if self.design["treatment"]:
             return f"the treatment's effect {'changes' if is_trend else 'differs'} with {rule}"
         if is_trend:
-            risk = "risk " * (row["effect_kind"] != DIFFERENCE)
+            risk = "" if row["effect_kind"] == DIFFERENCE else "risk "
             return f"{risk}{'rises' if more else 'falls'} with {rule}"
         return f"{_STEPS.get(row['effect_kind'], ('lower', 'higher'))[more]} with {rule}"
 
@@ -116,7 +116,8 @@ class Phrases:
         """The rows, and their figure beside the expected one or, if `is_crude`, the others'."""
         seen, usual = observed_and_expected(row)
         rows = text.count(row["rows"], "row")
-        rows += f" with {self.names.rule(row['explanatory'])}" * (row["shape"] == "trend")
+        if row["shape"] == "trend":
+            rows += f" with {self.names.rule(row['explanatory'])}"
         rows += ": among the treated, " if self.design["treatment"] else ": "
         if is_crude and row["effect_kind"] == ODDS:
             return f"{rows}{seen} with, {usual} without"
@@ -128,7 +129,7 @@ class Phrases:
         if row["parent"]:
             yield f"the effect comes on top of finding {row['parent']}, which holds here too"
         if inner := [*map(str, row["children"])]:
-            which = f"finding{'s' * (len(inner) > 1)} {text.listing(inner)}"
+            which = f"{text.noun(len(inner), 'finding')} {text.listing(inner)}"
             yield f"the effect is that in its rows outside {which}"
         if others := row["alternatives"]:
             # One that is not a column is a word or an item.
@@ -194,14 +195,16 @@ class Phrases:
     def miss(self, response: Row) -> str:
         """As in "a trend in age (q = 0.18)": what came nearest to being a response's finding."""
         miss = response["nearest_miss"]
-        rule = "a trend in " * (miss["shape"] == "trend") + self.term(miss)
+        rule = f"a trend in {self.term(miss)}" if miss["shape"] == "trend" else self.term(miss)
         return f"{rule} (q = {text.probability(miss['log10_q'])})"
 
     def listed(self, shown: Iterable[str]) -> list[Row]:
         """The responses that get a heading: those with findings, and the rest if they are few."""
         by_name = {each["name"]: each for each in self.responses}
-        is_trial, most = bool(self.design["treatment"]), self.result.settings.max_findings
-        are_few = len(by_name) <= (IN_SUMMARY if is_trial else _IN_FULL * bool(most))
+        if self.design["treatment"]:
+            are_few = len(by_name) <= IN_SUMMARY
+        else:
+            are_few = len(by_name) <= _IN_FULL and self.result.settings.max_findings > 0
         return [by_name[name] for name in dict.fromkeys([*shown, *(by_name if are_few else ())])]
 
     def is_crude(self, response: Row) -> bool:
@@ -274,7 +277,7 @@ class Phrases:
                 about = text.measure(1 + float(f"{size - 1:.1g}"), digits=6)
             shown = f"{'An' if kind == ODDS else 'A'} {kind} of about {about}"
             if is_trial:
-                fold = "-fold" * (kind != DIFFERENCE)
+                fold = "" if kind == DIFFERENCE else "-fold"
                 shown = f"Subgroups whose effects lay about {about}{fold} apart"
             yield f"{shown} would likely have shown."
 

@@ -96,8 +96,9 @@ def _warnings(facts: Mapping[str, Any]) -> list[str]:
     brier = (1 - shares @ shares) / (2 if len(shares) == 2 else 1)
     sentences = []
     for kind, own in facts["validation"].items():
-        faults = ["it is right less often"] * bool(own["accuracy"] < shares.max() - 1e-9)
-        faults += [f"its Brier score is above {brier:.3f}"] * bool(own["brier"] > brier + 5e-4)
+        faults = ["it is right less often"] if own["accuracy"] < shares.max() - 1e-9 else []
+        if own["brier"] > brier + 5e-4:
+            faults.append(f"its Brier score is above {brier:.3f}")
         if faults:
             sentences.append(
                 f"The {kind} model is worse than always guessing: {' and '.join(faults)}."

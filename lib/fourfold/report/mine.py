@@ -106,13 +106,13 @@ def _flow(result: Computed, overview: Overview) -> list[tuple[str, str]]:
         roles = " or ".join(filter(None, map(design.get, ("time", "treatment", "weight"))))
         counts[f"left out for a blank in {roles}"] = blank
     if len(responses) == 1 and (used := responses[0]["rows"]):
-        held = " or held out" * bool(result.settings.holdout)
+        held = " or held out" if result.settings.holdout else ""
         counts[f"left out for a blank response{held}"] = rows - used
         subjects = responses[0]["subjects"]
         counts["rows used" + (f", of {text.count(subjects, 'subject')}" if subjects else "")] = used
     else:
-        counts["response" + "s" * (len(overview.responses) != 1)] = len(overview.responses)
-    counts["column" + "s" * (len(overview.columns) != 1) + " searched"] = len(overview.columns)
+        counts[text.noun(len(overview.responses), "response")] = len(overview.responses)
+    counts[f"{text.noun(len(overview.columns), 'column')} searched"] = len(overview.columns)
     return [(f"{count:,}", meaning) for meaning, count in counts.items()]
 
 

@@ -107,7 +107,7 @@ class _Painter:
         x = Axis(time, limits=(0, ticks[-1]), ticks=[(each, f"{each:,.10g}") for each in ticks])
         y = Axis(f"Event-free ({self.outcome})", "percent", (floor, 1))
         chart = Chart("Kaplan-Meier curves", x, y, series, counts_title="Number at risk")
-        caption = "Not adjusted." + self._intervals("Bands") * (len(groups) == 2)
+        caption = "Not adjusted." + (self._intervals("Bands") if len(groups) == 2 else "")
         return Picture(chart, caption)
 
     def _style(self, within: str | None, group: str) -> tuple[str, str, bool]:
@@ -136,7 +136,7 @@ class _Painter:
         for group, rows in groups.items():
             name, colour, shift = styles[group]
             spots = [
-                Point(i + shift * bool(others), x["value"], x["low"], x["high"])
+                Point(i + shift if others else i, x["value"], x["low"], x["high"])
                 for i, x in enumerate(rows)
             ]
             counts = [(i, f"{x['rows']:,}") for i, x in enumerate(rows)]
@@ -145,7 +145,9 @@ class _Painter:
         limits = -0.5, len(ends) - 0.5
         x = Axis(names.column(column), limits=limits, ticks=sorted(ticks.items()), guides=guides)
         title = f"{self.outcome} along {names.column(column)}"
-        caption = "Not adjusted." + " Each point is the rows between two ticks." * is_binned
+        caption = "Not adjusted."
+        if is_binned:
+            caption += " Each point is the rows between two ticks."
         caption += " Lines span the quartiles." if self.is_number else self._intervals("Lines")
         return Picture(Chart(title, x, self._axis("Median"), series, counts_title="Rows"), caption)
 

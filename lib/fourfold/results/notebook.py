@@ -16,13 +16,12 @@ def to_html(name: str, table: Table, wanted: Sequence[str], summary: str) -> str
     """A table's first rows, in the `wanted` columns or else all, above the summary."""
     columns = [each for each in wanted or table.schema.names if each in table.schema.names]
     shown = table.to_pandas(_ROWS + 1)[columns].dropna(axis=1, how="all")
-    cells = shown[:_ROWS].map(_cell).to_html(index=False, border=0) * bool(len(shown))
-    more = f"<p>The first {_ROWS} rows of {name}.</p>"
+    cells = shown[:_ROWS].map(_cell).to_html(index=False, border=0) if len(shown) else ""
+    more = f"<p>The first {_ROWS} rows of {name}.</p>" if len(shown) > _ROWS else ""
     summary = f'<pre style="white-space:pre-wrap">{html.escape(summary)}</pre>'
-    details = f"<details{' open' * (not cells)}><summary>Summary</summary>{summary}</details>"
+    details = f"<details{'' if cells else ' open'}><summary>Summary</summary>{summary}</details>"
     # Without the class, Jupyter reads a formula between two dollar signs.
-    parts = cells, more * (len(shown) > _ROWS), details
-    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+    return f'<div class="tex2jax_ignore mathjax_ignore">{cells}{more}{details}</div>'
 
 
 def _cell(value: Any) -> str:
