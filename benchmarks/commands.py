@@ -22,6 +22,7 @@ BIN, ROOT = Path(sys.executable).parent, Path(__file__).resolve().parents[1]
 FOURFOLD = [BIN / "fourfold", "mine"]
 SUBMIT = [BIN / "spark-submit", ROOT / "jobs/mine.py"]
 LAUNCHERS = {"fourfold": FOURFOLD, "spark-submit": SUBMIT}
+_PYTHONS = ("python", "fourfold")  # how the name of the driver's process starts
 
 EMPTY_JOB = """
 from pyspark.sql import SparkSession
@@ -32,7 +33,7 @@ spark.stop()
 
 
 def command(*words: object, memory: bool = False, status: int = 0, **variables: str) -> tuple:
-    """Seconds; with `memory`, also the peak GB of the largest Python process and of them all."""
+    """Seconds; with `memory`, also the peak GB of the driver's Python and of all processes."""
     start, largest, together = time.perf_counter(), 0, 0
     environment = os.environ | {"SPARK_LOCAL_IP": "127.0.0.1"} | variables
     with tempfile.TemporaryFile("w+") as log:
@@ -43,7 +44,7 @@ def command(*words: object, memory: bool = False, status: int = 0, **variables: 
             try:
                 family = [process, *process.children(recursive=True)]
                 used = {each: each.memory_full_info().pss for each in family}
-                driver = next(each for each in family if "java" not in each.name())
+                driver = next(each for each in family if each.name().startswith(_PYTHONS))
             except (psutil.Error, StopIteration):
                 continue
             largest, together = max(largest, used[driver]), max(together, sum(used.values()))
