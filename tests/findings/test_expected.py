@@ -119,6 +119,7 @@ def test_a_list_column_and_a_header_in_any_case(tmp_path):
         ("g!=a", "site!=a + smoker"),
         ("word", "notes:rash"),
         ("number", "age>60"),
+        ("number", "age\t>\N{NO-BREAK SPACE}6e+001"),
         ("survival", "smoker"),
         ("treatment", "crp>4"),
         ("subject", "site=b"),

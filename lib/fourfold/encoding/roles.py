@@ -45,6 +45,8 @@ SINGLE_ROLES = (TIME, TREATMENT, SUBJECT, WEIGHT)
 WHOLE_ROLES = (ADJUSTED, STRATUM)
 """The roles whose patterns pick whole columns, never single variables."""
 
+_COMPARISON = re.compile(r"(.+?) *(<=|>=|<|>) *([+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?)")
+
 
 @dataclass(frozen=True)
 class Choice:
@@ -244,8 +246,8 @@ def _choice(pattern: str, role: str, names: Collection[str]) -> Choice:
     columns = frozenset(matching(pattern, names))
     if columns or role in WHOLE_ROLES:
         return Choice(pattern, role, columns, ())
-    if (found := Comparison.parse(pattern)) and (parents := matching(found[0], names)):
-        return Choice(pattern, role, columns, tuple(parents), found[1])
+    if (match := _COMPARISON.fullmatch(pattern)) and (parents := matching(match[1], names)):
+        return Choice(pattern, role, columns, tuple(parents), Comparison(match[2], float(match[3])))
     return Choice(pattern, role, columns, tuple(_parents(pattern, names)))
 
 

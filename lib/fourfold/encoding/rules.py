@@ -1,7 +1,6 @@
 """How one column becomes variables. Rules are stored, to encode new records the same way."""
 
 import math
-import re
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -25,20 +24,12 @@ from fourfold.io.values import (
     numbers_of,
 )
 
-_COMPARISON = re.compile(r"(.+?) *(<=|>=|<|>) *([+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?)")
-
 
 class Comparison(NamedTuple):
     """A condition on a number, as an option spells it: `<`, `<=`, `>` or `>=`, and a value."""
 
     operator: str
     value: float
-
-    @classmethod
-    def parse(cls, text: str) -> tuple[str, "Comparison"] | None:
-        """The name and the condition in a text such as `bwt<=2500`, if it has that form."""
-        match = _COMPARISON.fullmatch(text)
-        return (match[1], cls(match[2], float(match[3]))) if match else None
 
     @property
     def is_strict(self) -> bool:

@@ -30,6 +30,7 @@ _COLUMNS = ("response", "variables", "direction")
 _MORE = ("more", "positive", "higher", "up", "increase", "greater", "+", "+1", "1")
 _LESS = ("less", "negative", "lower", "down", "decrease", "fewer", "-", "-1")
 _JOINTS = (r"\s\+\s", r"\+", ";", ",", "&", r"\|", r"\sand\s", r"\s+")
+_CUT = re.compile(r"(.+?)\s*(<=|>=|<|>)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)")
 
 _Test = tuple[float, float]  # a normal deviate, and its ln p
 _UNTESTED = 0.0, 0.0
@@ -223,9 +224,9 @@ class _Line:
         variables = self.dataset.variables
         numbers = {each.column for each in self.dataset.measured if each.role == role}
         numbers |= self.dataset.ordered if role == EXPLANATORY else set()
-        if role == EXPLANATORY and (found := Comparison.parse(name)) and found[0] in numbers:
-            column, comparison = found
-            return Condition(name, column, None, comparison.cut, ">" in comparison.operator)
+        if role == EXPLANATORY and (cut := _CUT.fullmatch(name)) and cut[1] in numbers:
+            value = Comparison(cut[2], float(cut[3])).cut
+            return Condition(name, cut[1], None, value, cut[2].startswith(">"))
         spellings = [
             (name, True),
             (name.removeprefix(NOT), False),
