@@ -72,7 +72,8 @@ class SparkPartitions(Partitions[T]):
             try:
                 yield from function(partition, rest)
             finally:  # Spark replaces a worker that leaves its input unread, which takes a second
-                deque(rest if is_cached else (), maxlen=0)
+                if is_cached:
+                    deque(rest, maxlen=0)
 
         return SparkPartitions(self.rdd.mapPartitionsWithIndex(task))
 
